@@ -1,0 +1,18 @@
+"""Settings for every test and docstring example."""
+
+import os
+import tempfile
+
+os.environ.setdefault("PLAIT_VERIFY", "1")
+_cache = tempfile.TemporaryDirectory(prefix="plait-tests-")
+os.environ.setdefault("PLAIT_CACHE_DIR", _cache.name)
+
+import numpy as np  # noqa: E402
+import pytest  # noqa: E402
+
+import plait  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(doctest_namespace):
+    doctest_namespace.update(np=np, plait=plait, pnp=plait.numpy, lax=plait.lax)

@@ -1,0 +1,96 @@
+"""plait compiles NumPy-style code to native code, and differentiates and vectorises it."""
+
+from plait import lax, numpy
+from plait.api.callbacks import io_callback, pure_callback
+from plait.api.custom_rules import custom_jvp, custom_vjp
+from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
+from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from plait.api.jit import clear_caches, jit
+from plait.api.signatures import ShapeDtypeStruct
+from plait.api.staging import block_until_ready, checkpoint, eval_shape, make_program
+from plait.api.vmap import vmap
+from plait.core.array import Array
+from plait.core.config import config
+from plait.core.errors import (
+    ArgumentError,
+    AxisError,
+    CheckError,
+    ConcretizationError,
+    DerivativeError,
+    DTypeError,
+    EscapedTracerError,
+    IndexingError,
+    PlaitError,
+    RaggedError,
+    ShapeError,
+    UnsupportedError,
+)
+from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.core.state import hooks as _hooks
+from plait.runtime.executable import run_natively as _run_natively
+
+__version__ = "0.1.0"
+remat = checkpoint
+_hooks.run_natively = _run_natively
+
+__all__ = [
+    "ArgumentError",
+    "Array",
+    "AxisError",
+    "CheckError",
+    "ConcretizationError",
+    "DTypeError",
+    "DerivativeError",
+    "EscapedTracerError",
+    "IndexingError",
+    "PlaitError",
+    "RaggedError",
+    "ShapeDtypeStruct",
+    "ShapeError",
+    "UnsupportedError",
+    "block_until_ready",
+    "checkpoint",
+    "clear_caches",
+    "config",
+    "custom_jvp",
+    "custom_vjp",
+    "eval_shape",
+    "grad",
+    "hessian",
+    "io_callback",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
+    "jit",
+    "jvp",
+    "lax",
+    "linear_transpose",
+    "linearize",
+    "make_program",
+    "numpy",
+    "pure_callback",
+    "remat",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
+
+_LAZY_MODULES = {
+    "catalyst",
+    "debug",
+    "distributed",
+    "experimental",
+    "extend",
+    "flatten_util",
+    "interop",
+    "nn",
+    "ops",
+    "optimizers",
+    "quantum",
+    "random",
+    "scipy",
+    "test_util",
+    "tree",
+    "tree_util",
+}
+__getattr__ = _lazy_attributes(__name__, _LAZY_MODULES)

@@ -1,0 +1,1 @@
+"""The transformations as users call them: on pytrees, with options and error messages."""

@@ -1,0 +1,117 @@
+"""Jacobians. The function runs once, and only its linear part is batched."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+from plait.api.derivatives import Differentiable, check_inputs, check_outputs, chosen_arguments
+from plait.api.signatures import wraps
+from plait.core.array import Array
+from plait.core.interpreter import run
+from plait.core.sizes import size_array
+from plait.ir import ArrayType
+from plait.primitives.conversions import converted
+from plait.primitives.logic import equal
+from plait.primitives.shapes import all_mapped, iota, move_axis, or_zeros, reshape
+from plait.primitives.slices import slice_axis
+from plait.transforms.batching import batch
+from plait.transforms.forward import Flat
+from plait.transforms.lists import expand
+from plait.transforms.reverse import pull_back
+
+
+def _images(function: Flat, sources: Sequence[ArrayType], targets: Sequence[ArrayType]) -> Any:
+    """For each source and target, the images of the source's unit vectors, along the first axis."""
+    *starts, total = accumulate((type.size for type in sources), initial=0)
+    units = []
+    for type, start in zip(sources, starts, strict=True):
+        shape = (total, type.size)
+        hits = equal(iota(shape, 0), iota(shape, 1) + size_array(start))
+        units.append(reshape(converted(hits, type.dtype), (total, *type.shape)))
+    values, mapped = batch(
+        lambda *xs: list(map(or_zeros, function(*xs), targets)), total, units, [True] * len(units)
+    )
+    images = all_mapped(total, mapped, values)
+    return [
+        [slice_axis(x, 0, start, t.size) for x in images]
+        for t, start in zip(sources, starts, strict=True)
+    ]
+
+
+def _assemble(flat: Differentiable, outputs: Sequence[Array], block: Any, argnums: Any) -> Any:
+    """The result's tree, with the arguments' tree of blocks at each leaf."""
+    rows = []
+    for i, y in enumerate(outputs):
+        blocks = [
+            reshape(block(i, j), y.type.shape + x.type.shape) for j, x in enumerate(flat.primals)
+        ]
+        row = flat.arguments.unflatten(blocks)
+        rows.append(row if isinstance(argnums, Sequence) else row[0])
+    return flat.results.unflatten(rows)
+
+
+def _types(arrays: Sequence[Array]) -> list[ArrayType]:
+    return [x.type for x in arrays]
+
+
+def jacfwd(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The Jacobian of `fun`, a column at a time: best with few inputs. Result axes come first."""
+
+    @wraps(fun)
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        flat = chosen_arguments(fun, args, kwargs, argnums, has_aux)
+        check_inputs("jacfwd", flat.primals, "f", holomorphic)
+        outputs, linear, aux = flat.linearize()
+
+        def push(*tangents: Array) -> list[Any]:
+            return expand(linear.nonzero, run(linear.program, [*linear.residuals, *tangents]))
+
+        columns = _images(push, _types(flat.primals), _types(outputs))
+        tree = _assemble(
+            flat, outputs, lambda i, j: move_axis(columns[j][i], 0, outputs[i].ndim), argnums
+        )
+        return (tree, *aux) if has_aux else tree
+
+    return jacobian
+
+
+def jacrev(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Callable[..., Any]:
+    """The Jacobian of `fun`, a row at a time: best with few outputs. Result axes come first."""
+
+    @wraps(fun)
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        flat = chosen_arguments(fun, args, kwargs, argnums, has_aux)
+        check_inputs("jacrev", flat.primals, "biufc" if allow_int else "fc", holomorphic)
+        outputs, linear, aux = flat.linearize()
+        check_outputs("jacrev", outputs, holomorphic)
+        rows = _images(lambda *xs: pull_back(linear, xs), _types(outputs), _types(flat.primals))
+        tree = _assemble(flat, outputs, lambda i, j: rows[i][j], argnums)
+        return (tree, *aux) if has_aux else tree
+
+    return jacobian
+
+
+jacobian = jacrev
+
+
+def hessian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The second derivatives of `fun`, by forward mode over reverse mode."""
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

@@ -1,0 +1,248 @@
+"""`jit`: trace once for each signature, and run as one native function."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from plait.api.signatures import Flattened, named_arrays, wraps
+from plait.core import pytrees
+from plait.core.array import Array
+from plait.core.config import config
+from plait.core.errors import ArgumentError, ShapeError
+from plait.core.primitive import apply
+from plait.core.sizes import conform, size_array
+from plait.core.state import state, using
+from plait.core.traces import Recording
+from plait.ir import INDEX, ArrayType, Dim, Size
+from plait.transforms.call import Call, close_call
+from plait.transforms.region import last
+
+# Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
+_TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+_TRACES_KEPT = 1024
+
+
+class Traced:
+    """A function's program for one signature."""
+
+    def __init__(self, call: Call, captured: list[Array], flat: Flattened) -> None:
+        self.call, self.captured = call, captured
+        self.results, self.weak = flat.results, flat.weak
+
+    def __call__(self, operands: Sequence[Array]) -> Any:
+        outputs = last(len(self.weak), apply(self.call, [*self.captured, *operands]))
+        return self.results.unflatten(map(Array.with_weak_type, outputs, self.weak))
+
+
+def _as_tuple(option: Any) -> tuple[Any, ...]:
+    return () if option is None else (option,) if isinstance(option, int | str) else tuple(option)
+
+
+def _static_key(value: Any) -> Any:
+    """Tells apart 1, 1.0 and True, and 0.0 and -0.0, which Python takes to be equal."""
+    if isinstance(value, tuple):
+        return type(value), tuple(map(_static_key, value))
+    return type(value), repr(value) if isinstance(value, float | complex) else value
+
+
+def _is_axis_list(entry: Any) -> bool:
+    is_sequence = isinstance(entry, tuple | list)
+    return is_sequence and all(name is None or isinstance(name, str) for name in entry)
+
+
+class Jitted:
+    """What `jit` returns."""
+
+    def __init__(
+        self, function: Callable[..., Any], static: tuple[Any, ...], dynamic_axes: Any
+    ) -> None:
+        wraps(function)(self)
+        self.function, self.static, self.dynamic_axes = function, static, dict(dynamic_axes or {})
+        try:
+            self.traces = _TRACES.setdefault(function, {})
+        except TypeError:  # It cannot be hashed or weakly referenced.
+            self.traces = {}
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        if (
+            getattr(sys.modules.get(self.__module__), name, None) is self
+            and self.__module__ != "__main__"
+        ):
+            return name
+        return Jitted, (self.function, self.static, self.dynamic_axes)
+
+    def clear_cache(self) -> None:
+        self.traces.clear()
+
+    @cached_property
+    def _parameter_names(self) -> list[str]:
+        try:
+            parameters = inspect.signature(self.function).parameters.values()
+        except ValueError:  # A builtin.
+            return []
+        return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+
+    def _places(self, selector: int | str, args: Sequence[Any], kwargs: Any) -> list[int | str]:
+        """Where in this call the argument is that `selector` numbers or names, if anywhere."""
+        names = self._parameter_names
+        if isinstance(selector, str):
+            number, name = names.index(selector) if selector in names else len(args), selector
+        else:
+            number = selector + len(args) if selector < 0 else selector
+            name = names[number] if 0 <= number < len(names) else ""
+        return [number] if 0 <= number < len(args) else [name] if name in kwargs else []
+
+    def _axis_names(self, arguments: dict[Any, Any], args: Any, kwargs: Any) -> list[Any]:
+        """For each leaf, the names of its dynamic axes, or `None`."""
+        prefix = dict.fromkeys(arguments)
+        for selector, axes in self.dynamic_axes.items():
+            places = [p for p in self._places(selector, args, kwargs) if p in arguments]
+            if not places:
+                raise ArgumentError(
+                    f"dynamic_axes names {selector!r}, which is no traced argument."
+                )
+            prefix[places[0]] = axes
+        return [
+            names
+            for place, value in arguments.items()
+            for names in pytrees.broadcast_prefix(
+                prefix[place], pytrees.flatten(value)[1], _is_axis_list
+            )
+        ]
+
+    def prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
+        """The program for these arguments, and its operands."""
+        arguments: dict[Any, Any] = dict(enumerate(args)) | dict(sorted(kwargs.items()))
+        places = [p for selector in self.static for p in self._places(selector, args, kwargs)]
+        static = {place: arguments.pop(place) for place in dict.fromkeys(places)}
+        leaves, treedef = pytrees.flatten(tuple(arguments.values()))
+        arrays = named_arrays(leaves, lambda: self._leaf_names(arguments))
+        sizes: dict[str, Dim] = {}
+        shapes: list[Any] = [x.type.shape for x in arrays]
+        if self.dynamic_axes:
+            for k, names in enumerate(self._axis_names(arguments, args, kwargs)):
+                if names is not None:
+                    arrays[k], shapes[k] = _abstract(arrays[k], names, sizes)
+        signature = tuple(
+            (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
+        )
+        key = (treedef, tuple(arguments), signature, _static_key(tuple(static.items())), state.mode)
+        try:
+            traced = self.traces.get(key)
+        except TypeError as error:
+            raise ArgumentError(
+                f"static arguments must be hashable, but {error}.",
+                "Pass a tuple in place of a list, and do not mark arrays as static.",
+            ) from None
+        if traced is None:
+
+            def call(*values: Any) -> Any:
+                given = static | dict(zip(arguments, values, strict=True))
+                positional = [given.pop(k) for k in range(len(args))]
+                return self.function(*positional, **given)
+
+            traced = _trace(Flattened(call, treedef), signature, list(sizes))
+            if not traced.captured:
+                if len(self.traces) >= _TRACES_KEPT:
+                    self.traces.pop(next(iter(self.traces)), None)
+                self.traces[key] = traced
+        return traced, [*map(size_array, sizes.values()), *arrays]
+
+    def _leaf_names(self, arguments: dict[Any, Any]) -> list[str]:
+        names = dict(enumerate(self._parameter_names))
+        return [
+            leaf
+            for place, value in arguments.items()
+            for leaf in pytrees.leaf_names(
+                pytrees.flatten(value)[1], f"argument {names.get(place, place)}"
+            )
+        ]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if config.disable_jit:
+            return self.function(*args, **kwargs)
+        traced, operands = self.prepare(args, kwargs)
+        return traced(operands)
+
+
+def _abstract(x: Array, names: Sequence[Any], sizes: dict[str, Dim]) -> tuple[Array, Any]:
+    """`x`, checked against the sizes named so far, and its shape with names for dynamic axes."""
+    if len(names) != x.ndim:
+        raise ShapeError(
+            f"dynamic_axes gives {tuple(names)} for an argument that is {x.type}.",
+            "Give a name, or None, for each axis.",
+        )
+    pairs = list(zip(names, x.type.shape, strict=True))
+    agreed = tuple(dim if name is None else sizes.setdefault(name, dim) for name, dim in pairs)
+    for (name, dim), expected in zip(pairs, agreed, strict=True):
+        if isinstance(dim, int) and isinstance(expected, int) and dim != expected:
+            raise ShapeError(
+                f"the dynamic axis {name!r} has size {expected} in one place and {dim} in another.",
+                "Give axes that may differ different names.",
+            )
+    return conform(x, agreed), tuple(dim if name is None else name for name, dim in pairs)
+
+
+def _trace(flat: Flattened, signature: Sequence[Any], size_names: Sequence[str]) -> Traced:
+    with using(Recording(state.trace, embed=True)) as recording:
+        sizes = {}
+        for name in size_names:
+            var = recording.new_input(ArrayType((), INDEX)).var
+            var.label, var.nonnegative, sizes[name] = name, True, Size.of(var)
+        inputs = [
+            recording.new_input(ArrayType([sizes.get(dim, dim) for dim in shape], dtype), weak)
+            for shape, dtype, weak in signature
+        ]
+        return Traced(*close_call(recording, flat(*inputs)), flat)
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    dynamic_axes: Mapping[int | str, Any] | None = None,
+    donate_argnums: Any = None,
+    donate_argnames: Any = None,
+    keep_unused: bool = False,
+    inline: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """Compile `fun` to native code, once for each combination of argument shapes and dtypes.
+
+    Args:
+        fun: A function of pytrees of arrays. Without it, `jit` returns a decorator.
+        static_argnums: Arguments that stay Python values. Each new value compiles again.
+        static_argnames: The same, by name.
+        dynamic_axes: For an argument's position or name, a name or `None` for each axis. One
+            compilation serves every size of a named axis; equal names have equal sizes.
+
+    The other options are JAX's. They change no result, and plait has no use for them.
+
+    Example:
+        >>> total = plait.jit(lambda x: x.sum(), dynamic_axes={0: ("n",)})
+        >>> float(total(pnp.ones(3))), float(total(pnp.ones(500)))
+        (3.0, 500.0)
+    """
+    static = (*_as_tuple(static_argnums), *_as_tuple(static_argnames))
+    if fun is None:
+        return partial(Jitted, static=static, dynamic_axes=dynamic_axes)
+    return Jitted(fun, static, dynamic_axes)
+
+
+def clear_caches() -> None:
+    """Forget every trace, so that jitted functions are traced again."""
+    for traces in list(_TRACES.values()):
+        traces.clear()

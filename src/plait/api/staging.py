@@ -1,0 +1,76 @@
+"""Looking at a function without running it, and marking it for recomputation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from plait.api.signatures import Flattened, ShapeDtypeStruct, type_of, wraps
+from plait.core import pytrees
+from plait.core.array import Array, as_array, scalar, user_size
+from plait.core.state import state, using
+from plait.core.traces import Recording
+from plait.ir import INDEX, Program, size_variables
+from plait.transforms.cond import Branches
+
+
+def _record(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+    leaves, treedef = pytrees.flatten((args, kwargs))
+    flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
+    types = list(map(type_of, leaves))
+    weak = [(as_array(x) if type(x) in (int, float, complex) else x) for x in leaves]
+    with using(Recording(state.trace, embed=True)) as recording:
+        inputs = [
+            recording.new_input(t, getattr(x, "weak_type", False))
+            for t, x in zip(types, weak, strict=True)
+        ]
+        outputs = flat(*inputs)
+        local = {*recording.definitions, *recording.inputs}
+        program = recording.finish(outputs)[0]
+
+    def described(x: Array) -> ShapeDtypeStruct:
+        shape = [
+            None if local.intersection(size_variables([d])) else user_size(d) for d in x.type.shape
+        ]
+        return ShapeDtypeStruct(shape, x.dtype, weak_type=x.weak_type)
+
+    return program, flat.results.unflatten(map(described, outputs))
+
+
+def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The `ShapeDtypeStruct`s of `fun`'s result. A size that depends on values is `None`."""
+    return _record(fun, args, kwargs)[1]
+
+
+def make_program(fun: Callable[..., Any]) -> Callable[..., Program]:
+    """A function that returns the printable program that `fun` traces to."""
+    return wraps(fun)(lambda *args, **kwargs: _record(fun, args, kwargs)[0])
+
+
+def checkpoint(
+    fun: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Sequence[int] = (),
+    prevent_cse: bool = True,
+    policy: Any = None,
+) -> Any:
+    """Make reverse mode recompute `fun` instead of keeping its intermediate values.
+
+    Results of callbacks are still kept, so nothing with an effect runs twice. `fun` sees its
+    arguments as they are, so JAX's options change nothing.
+    """
+    if fun is None:
+        return checkpoint
+
+    @wraps(fun)
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        flat = Flattened(partial(fun, *args, **kwargs), pytrees.flatten(())[1])
+        return flat.rebuild(Branches([flat], is_checkpoint=True).select(scalar(0, INDEX)))
+
+    return recomputed
+
+
+def block_until_ready(x: Any) -> Any:
+    """Return `x`. plait's calls are synchronous, so every result is ready."""
+    return x

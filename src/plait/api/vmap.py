@@ -1,0 +1,111 @@
+"""`vmap`: a function of one example, applied to many."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from plait.api.signatures import Flattened, named_arrays, wraps
+from plait.core import pytrees
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, AxisError, ShapeError
+from plait.core.sizes import conform, may_agree
+from plait.ir import Dim
+from plait.primitives.checks import as_size
+from plait.primitives.shapes import move_axis, repeat_over
+from plait.transforms.batching import batch
+from plait.transforms.lists import present
+
+
+def _axes(option: str, prefix: Any, treedef: pytrees.TreeDef) -> list[int | None]:
+    try:
+        axes = pytrees.broadcast_prefix(prefix, treedef)
+    except ValueError:
+        raise ArgumentError(
+            f"vmap's {option} {prefix!r} does not fit {pytrees.describe(treedef)}.",
+            "Give one integer or None for everything, or one for each entry.",
+        ) from None
+    if not all(axis is None or hasattr(axis, "__index__") for axis in axes):
+        raise ArgumentError(f"vmap's {option} must hold integers and None, not {prefix!r}.")
+    return axes
+
+
+def _position(axis: int, ndim: int, what: str) -> int:
+    if not -ndim <= axis < ndim:
+        raise AxisError(
+            f"vmap cannot map axis {axis} of {what}, which has {ndim} axes.",
+            "Use None for a value that all lanes share.",
+        )
+    return axis % ndim
+
+
+def _common_size(arrays: Sequence[Array], names: Sequence[str], axis_size: Any) -> Dim:
+    sizes = {name: x.type.shape[0] for name, x in zip(names, arrays, strict=True)}
+    if axis_size is not None:
+        sizes["axis_size"] = as_size(axis_size)
+    if not sizes:
+        raise ArgumentError("vmap has nothing to map.", "Map an argument, or pass axis_size.")
+    lanes = min(sizes.values(), key=lambda size: not isinstance(size, int))
+    if not all(may_agree((size,), (lanes,)) for size in sizes.values()):
+        found = ", ".join(f"{size} for {name}" for name, size in sizes.items())
+        raise ShapeError(
+            f"vmap got inconsistent sizes for the mapped axis: {found}.",
+            "Set in_axes to None for arguments that all lanes share.",
+        )
+    return lanes
+
+
+def vmap(
+    fun: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: Any = None,
+    axis_size: Any = None,
+) -> Callable[..., Any]:
+    """Map `fun` over an axis of its arguments. Each lane behaves as if it ran alone.
+
+    `in_axes` and `out_axes` give an axis, or `None` for a shared value, for everything or for each
+    part of the positional arguments and the result. Keyword arguments are mapped along axis 0.
+
+    Raises:
+        RaggedError: If the size of a result differs from lane to lane.
+
+    Example:
+        >>> plait.vmap(lambda row: row[row > 0].sum())(pnp.array([[1, -2], [3, 4]])).tolist()
+        [1, 7]
+    """
+
+    @wraps(fun)
+    def mapped_function(*args: Any, **kwargs: Any) -> Any:
+        leaves, treedef = pytrees.flatten((args, kwargs))
+        prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+        axes = _axes("in_axes", prefix, treedef.child(0)) + [0] * treedef.child(1).num_leaves
+        places = [k for k, axis in enumerate(axes) if axis is not None]
+        every = [
+            *pytrees.leaf_names(treedef.child(0), "args"),
+            *pytrees.leaf_names(treedef.child(1), "kwargs"),
+        ]
+        names = [every[k] for k in places]
+        arrays = named_arrays([leaves[k] for k in places], lambda: names)
+        arrays = [
+            move_axis(x, _position(axes[k], x.ndim, name), 0)
+            for x, k, name in zip(arrays, places, names, strict=True)
+        ]  # type: ignore[arg-type]
+        lanes = _common_size(arrays, names, axis_size)
+        for k, x in zip(places, arrays, strict=True):
+            leaves[k] = conform(x, (lanes, *x.type.shape[1:]), "vmap's arguments differ")
+        flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
+        values, flags = batch(flat, lanes, leaves, present(axes))
+        outputs = []
+        for x, is_mapped, axis in zip(
+            values, flags, _axes("out_axes", out_axes, flat.results), strict=True
+        ):
+            if axis is None and is_mapped:
+                raise ArgumentError("out_axes is None for a result that differs from lane to lane.")
+            if axis is not None:
+                x = x if is_mapped else repeat_over(lanes, x)
+                x = move_axis(x, 0, _position(axis, x.ndim, "a result"))
+            outputs.append(x)
+        return flat.rebuild(outputs)
+
+    return mapped_function

@@ -1,0 +1,62 @@
+"""Elementary functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from plait.kernel.scalars import (
+    Complex,
+    Scalar,
+    aligned,
+    call_text,
+    from_lanes,
+    intrinsic,
+    lane_of,
+    pure,
+)
+
+
+def libm(name: str, *values: Any) -> Scalar:
+    """The C library's function, lane by lane."""
+    operands = aligned(*values)
+    x = operands[0]
+    if x.lanes > 1:
+        return from_lanes([libm(name, *(lane_of(v, i) for v in operands)) for i in range(x.lanes)])
+    symbol = name if x.dtype.itemsize == 8 else f"{name}f"
+    return pure(x.dtype, call_text(symbol, x.llvm_type, operands), *operands)
+
+
+def hypot(x: Scalar, y: Scalar) -> Scalar:
+    return libm("hypot", x, y)
+
+
+def sqrt(x: Any) -> Any:
+    return intrinsic("sqrt", x)
+
+
+def exp(x: Any) -> Any:
+    if isinstance(x, Complex):
+        return Complex(cos(x.imag), sin(x.imag)) * exp(x.real)
+    return libm("exp", x)
+
+
+def log(x: Any) -> Any:
+    if isinstance(x, Complex):
+        return Complex(log(hypot(x.real, x.imag)), libm("atan2", x.imag, x.real))
+    return libm("log", x)
+
+
+def sin(x: Any) -> Any:
+    return libm("sin", x)
+
+
+def cos(x: Any) -> Any:
+    return libm("cos", x)
+
+
+def tanh(x: Any) -> Any:
+    return libm("tanh", x)
+
+
+def power(x: Any, y: Any) -> Any:
+    return libm("pow", x, y)

@@ -1,0 +1,381 @@
+"""Arrays of generated code: strided views of memory, and the buffers behind them.
+
+A small array is instead held "in registers", as a NumPy object array of scalars.
+
+A function keeps its heap blocks in slots. A slot reallocates only to grow, passes from one buffer
+to the next as they die, and is freed when the function returns, also after a failure. So the
+steps of a loop allocate nothing once the first has run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.ir import BOOL, INDEX
+from plait.kernel import control
+from plait.kernel.access import load, offset_pointer, store
+from plait.kernel.code import current
+from plait.kernel.scalars import (
+    POINTER,
+    Scalar,
+    address,
+    argument,
+    call,
+    constant,
+    convert,
+    lane_numbers,
+    lift,
+    quotient,
+    select,
+)
+
+LARGEST_ALLOCATION = 1 << 46
+_LARGEST_STACK_BUFFER = 2048
+_STACK_BUDGET = 64 * 1024
+_UNROLLED_COPY = 8
+
+
+class Slot:
+    """Two words of a function's frame: the address and the capacity of a heap block."""
+
+    def __init__(self) -> None:
+        self.function = current.module.function
+        slots = argument("%slots", POINTER)
+        self.address = offset_pointer(slots, 2 * self.function.slot_count, INDEX)
+        self.function.slot_count += 1
+        self.last_size: int | None = None
+
+    def read(self) -> tuple[Scalar, Scalar]:
+        return load(self.address, 0, POINTER), load(self.address, 1, INDEX)
+
+    def write(self, content: Sequence[Any]) -> None:
+        for word, value in enumerate(content):
+            store(self.address, word, lift(value))
+
+    def release(self) -> None:
+        self.function.free_slots.append(self)
+
+
+def take_slot(size: int | None = None) -> Slot:
+    """A free slot, if possible one that has held about `size` bytes."""
+    function = current.module.function
+    free = function.free_slots
+    if not free:
+        with function.at_entry():
+            free.append(Slot())
+    wanted = math.log1p(size or 1 << 20)
+    slot = min(reversed(free), key=lambda s: abs(math.log1p(s.last_size or 1 << 20) - wanted))
+    free.remove(slot)
+    slot.last_size = size
+    return slot
+
+
+class Buffer:
+    """The memory behind some views, and what the compiler may do with it."""
+
+    def __init__(self, slot: Slot | None = None, writable: bool = False) -> None:
+        self.slot = slot
+        self.writable = writable
+        self.users = 0
+
+    def retain(self) -> None:
+        self.users += 1
+
+    def release(self) -> None:
+        self.users -= 1
+        if self.users == 0 and self.slot is not None:
+            self.slot.release()
+            self.slot = None
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two sizes, offsets or strides are provably equal."""
+    return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
+
+
+def plain(value: Any) -> Any:
+    """A Python integer if `value` is constant."""
+    return value.constant if isinstance(value, Scalar) and value.constant is not None else value
+
+
+def dense_strides(shape: Sequence[Any], unit: int = 1) -> tuple[Any, ...]:
+    strides, stride = [], unit
+    for extent in reversed(shape):
+        strides.append(stride)
+        stride = plain(stride * extent)
+    return tuple(reversed(strides))
+
+
+class View:
+    """An array in memory. Extents, offset and strides count elements; each is int or `Scalar`."""
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        base: Scalar,
+        dtype: np.dtype,
+        shape: Sequence[Any],
+        strides: Sequence[Any] | None = None,
+        offset: Any = 0,
+        partial: bool = False,
+    ) -> None:
+        self.buffer, self.base, self.dtype = buffer, base, dtype
+        self.shape = tuple(map(plain, shape))
+        self.strides = dense_strides(self.shape) if strides is None else tuple(map(plain, strides))
+        self.offset = plain(offset)
+        self.partial = partial  # Whether it leaves out part of its buffer.
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return plain(math.prod(self.shape))
+
+    @property
+    def pointer(self) -> Scalar:
+        """The address of the first element."""
+        return offset_pointer(self.base, self.offset, self.dtype)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is provably in C order without gaps."""
+        expected = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return all(same(extent, 1) or same(a, b) for extent, a, b in expected)
+
+    @property
+    def repeats_elements(self) -> bool:
+        return any(
+            same(s, 0) and not same(n, 1) for n, s in zip(self.shape, self.strides, strict=True)
+        )
+
+    def coincides_with(self, other: View) -> bool:
+        mine, theirs = ((v.base, v.offset, *v.strides) for v in (self, other))
+        return len(mine) == len(theirs) and all(map(same, mine, theirs))
+
+    def restride(
+        self, shape: Sequence[Any], strides: Sequence[Any], shift: Any = 0, partial: bool = False
+    ) -> View:
+        offset, partial = self.offset + shift, self.partial or partial
+        return View(self.buffer, self.base, self.dtype, shape, strides, offset, partial)
+
+    def with_buffer(self, buffer: Buffer) -> View:
+        """The same elements, as all of `buffer`."""
+        return View(buffer, self.base, self.dtype, self.shape, self.strides, self.offset)
+
+    def _shift(self, index: Sequence[Any]) -> Any:
+        return sum(i * stride for i, stride in zip(index, self.strides, strict=False))
+
+    def at(self, *index: Any) -> View:
+        """The sub-array at an index of the leading axes."""
+        rank = len(index)
+        return self.restride(self.shape[rank:], self.strides[rank:], self._shift(index), True)
+
+    def window(
+        self, starts: Sequence[Any], shape: Sequence[Any], steps: Sequence[int] = ()
+    ) -> View:
+        strides = [s * k for s, k in zip(self.strides, steps or [1] * self.ndim, strict=True)]
+        return self.restride(shape, strides, self._shift(starts), partial=True)
+
+    def along(self, axis: int, start: Any, extent: Any) -> View:
+        """A window that is whole on the other axes."""
+        shape = (*self.shape[:axis], extent, *self.shape[axis + 1 :])
+        return self.restride(shape, self.strides, start * self.strides[axis], partial=True)
+
+    def transpose(self, order: Sequence[int]) -> View:
+        return self.restride([self.shape[a] for a in order], [self.strides[a] for a in order])
+
+    @property
+    def T(self) -> View:
+        return self.transpose(range(self.ndim)[::-1])
+
+    def merged(self, *counts: int) -> View | None:
+        """The view with each run of `counts` axes as one, if the strides allow it."""
+        shape, strides, axes = [], [], iter(zip(self.shape, self.strides, strict=True))
+        for count in counts:
+            extent, stride = 1, 1
+            for n, s in [next(axes) for _ in range(count)]:
+                if same(n, 1):
+                    continue
+                if not (same(extent, 1) or same(stride, plain(s * n))):
+                    return None
+                extent, stride = plain(extent * n), s
+            shape.append(extent)
+            strides.append(stride)
+        return self.restride(shape, strides)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Load one element."""
+        shift = self._shift(index if isinstance(index, tuple) else (index,))
+        return load(self.base, self.offset + shift, self.dtype)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        shift = self._shift(index if isinstance(index, tuple) else (index,))
+        store(self.base, self.offset + shift, lift(value, self.dtype))
+
+
+def tabulate(shape: Sequence[int], element: Callable[[tuple[int, ...]], Any]) -> np.ndarray:
+    """An array in registers."""
+    array = np.empty(shape, object)
+    for index in np.ndindex(*shape):
+        array[index] = element(index)
+    return array
+
+
+def constants(values: np.ndarray) -> np.ndarray:
+    return tabulate(values.shape, lambda index: constant(values[index], values.dtype))
+
+
+def in_registers(array: Any) -> np.ndarray:
+    return tabulate(array.shape, array.__getitem__) if isinstance(array, View) else array
+
+
+def table(values: np.ndarray) -> View:
+    """A constant array in the compiled code."""
+    return View(
+        Buffer(), address(current.module.table(values.tobytes())), values.dtype, values.shape
+    )
+
+
+def in_memory(array: Any, dtype: np.dtype) -> View:
+    if isinstance(array, View):
+        return array
+    if all(getattr(x, "constant", None) is not None for x in array.flat):
+        return table(np.array([x.constant for x in array.flat], dtype).reshape(array.shape))
+    view = empty(array.shape, dtype)
+    copy(view, array)
+    return view
+
+
+def _cannot_allocate(size: int) -> BaseException:
+    if size < 0:
+        return MemoryError("an array's size is negative or too large to address")
+    return MemoryError(f"cannot allocate {size / 2**30:,.2f} GiB for an array")
+
+
+def byte_count(shape: Sequence[Any], itemsize: int) -> Any:
+    """The bytes that an array takes, or -1 if an extent is negative or the product overflows."""
+    exact = math.prod(shape, start=itemsize)
+    if isinstance(exact, int):
+        return exact if exact < LARGEST_ALLOCATION else -1
+    rough = math.prod(convert(lift(n), np.float64) for n in shape) * itemsize
+    valid = rough < LARGEST_ALLOCATION
+    for extent in shape:
+        valid = valid & (lift(extent) >= 0)
+    return select(valid, exact, -1)
+
+
+def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
+    """Make `slot` hold at least `size` bytes, and preserve the first `keep`."""
+    base = call("plait_reserve", POINTER, slot.address, size, keep)
+    control.check(~base.equals(address("null")), _cannot_allocate, size)
+    return base
+
+
+def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
+    """A new array. In a vector loop each lane gets its own, interleaved with the others."""
+    function, dtype = current.module.function, np.dtype(dtype)
+    lanes, shape = function.lanes, [plain(n) for n in shape]
+    size = plain(byte_count(shape, dtype.itemsize * lanes))
+    static = size if isinstance(size, int) and size >= 0 else None
+    fits = static is not None and static <= _LARGEST_STACK_BUFFER
+    if fits and not on_heap and function.stack_bytes < _STACK_BUDGET:
+        buffer, base = Buffer(writable=True), argument(function.reserve_stack(size), POINTER)
+    else:
+        slot = take_slot(static)
+        buffer, base = Buffer(slot, writable=True), reserve(slot, size)
+        current.module.note("buffer", f"{dtype}{describe(shape)}")
+        current.module.new_buffers.append(buffer)
+    offset = lane_numbers(lanes) if lanes > 1 else 0
+    return View(buffer, base, dtype, shape, dense_strides(shape, lanes), offset)
+
+
+def describe(shape: Sequence[Any]) -> str:
+    return f"[{','.join(str(n) if isinstance(n, int) else '?' for n in shape)}]"
+
+
+def lanes_for(dtype: np.dtype) -> int:
+    """How many elements fill a vector register."""
+    return max(2, current.module.target.vector_bytes // (4 if dtype == BOOL else dtype.itemsize))
+
+
+def for_each(views: Sequence[View], visit: Callable[..., None]) -> None:
+    """Call `visit` with 0-d views of corresponding elements, in the first view's memory order."""
+    first = views[0]
+    if first.ndim == 0:
+        return visit(*views)
+    if all(isinstance(stride, int) for stride in first.strides):
+        order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
+        views = [view.transpose(order) for view in views]
+    while views[0].ndim > 1:
+        counts = [1] * (views[0].ndim - 2) + [2]
+        flatter = [merged for view in views if (merged := view.merged(*counts))]
+        if len(flatter) < len(views):
+            break
+        views = flatter
+    extent = views[0].shape[0]
+
+    def row(i: Any, _: Any = None) -> None:
+        for_each([view.at(i) for view in views], visit)
+
+    if views[0].ndim > 1:
+        control.loop(extent, row)
+    elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
+        for i in range(extent):
+            row(i)
+    elif current.module.function.lanes == 1 and same(views[0].strides[0], 1):
+        lanes = lanes_for(first.dtype)
+        whole = quotient(extent, lanes) * lanes
+        control.vector_loop(0, whole, lanes, row, whole_steps=True)
+        control.loop(extent - whole, lambda i: row(whole + i))
+    else:
+        control.loop(extent, row)
+
+
+def copy(target: View, source: Any) -> None:
+    """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
+    if not isinstance(source, View):
+        for index in np.ndindex(*source.shape):
+            target[index] = source[index]
+    elif not target.coincides_with(source):
+        for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
+
+
+def duplicate(view: View, on_heap: bool = False) -> View:
+    result = empty(view.shape, view.dtype, on_heap)
+    current.module.note("copy", f"{view.dtype}{describe(view.shape)}")
+    copy(result, view)
+    return result
+
+
+def dense(view: View) -> View:
+    """`view` in C order, copied only if need be."""
+    return view if view.is_dense else duplicate(view)
+
+
+def move_blocks(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
+    """Give each target the block of its source, all at once. Displaced blocks go to the sources."""
+    displaced = [slot for slot in targets if slot not in sources]
+    vacated = [slot for slot in sources if slot not in targets]
+    moves = [
+        (t, s)
+        for t, s in zip([*targets, *vacated], [*sources, *displaced], strict=True)
+        if t is not s
+    ]
+    for target, content in [(target, source.read()) for target, source in moves]:
+        target.write(content)
+
+
+def for_each_core(rank: int, views: Sequence[View], visit: Callable[..., Any]) -> None:
+    """Call `visit` with the sub-arrays at each index of the first `rank` axes."""
+    if rank == 0:
+        visit(*views)
+    else:
+        control.loop(
+            views[0].shape[0], lambda i: for_each_core(rank - 1, [v.at(i) for v in views], visit)
+        )

@@ -1,0 +1,84 @@
+"""Loops in checkpointed blocks, so that reverse mode keeps O(sqrt(steps)) carries.
+
+The outer loop saves one carry a block, and each block is run again to get its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from plait.core.array import Array, as_array, scalar
+from plait.core.dtypes import FLOAT
+from plait.core.interpreter import run
+from plait.core.sizes import conform, size_array
+from plait.core.traces import dim_of, mark_nonnegative
+from plait.ir import INDEX
+from plait.primitives.arithmetic import minimum
+from plait.primitives.conversions import converted
+from plait.primitives.elementary import sqrt
+from plait.primitives.slices import slice_axis
+from plait.transforms.cond import Branches
+from plait.transforms.lists import cut
+from plait.transforms.loop_staging import Outcome, StagedLoop, loop
+
+
+def _recomputed(block: Callable[[], Sequence[Array]]) -> list[Array]:
+    return Branches([block], is_checkpoint=True).select(scalar(0, INDEX))
+
+
+def blocked_scan(staged: StagedLoop, carries: Sequence[Array], rows: Sequence[Array]) -> Outcome:
+    original = staged.primitive
+    steps = size_array(original.length)
+    if isinstance(original.length, int):
+        width = size_array(math.isqrt(original.length) + 1)
+    else:
+        width = converted(sqrt(converted(steps, FLOAT)), INDEX) + 1
+
+    def in_order(x: Array) -> Array:
+        n = x.type.shape[0]
+        return slice_axis(x, 0, n - 1, n, -1) if original.reverse else x
+
+    ordered = list(map(in_order, rows))
+
+    def outer(block: Array, current: list[Array], _: Any) -> Any:
+        start = block * width
+        count = mark_nonnegative(minimum(width, steps - start))
+
+        def inner(i: Array, values: list[Array], row: list[Array]) -> Any:
+            index = steps - 1 - (start + i) if original.reverse else start + i
+            return original.output_parts(
+                run(original.body, [*staged.captured, index, *values, *row])
+            )
+
+        def whole_block() -> list[Array]:
+            done = loop(
+                inner, count, current, [slice_axis(x, 0, dim_of(start), count) for x in ordered]
+            )
+            return done.carries + done.stacked
+
+        following, pieces = cut(_recomputed(whole_block), len(current))
+        return following, (), pieces
+
+    blocks = (steps + width - 1) // width
+    outcome = loop(outer, int(blocks) if blocks.is_known() else mark_nonnegative(blocks), carries)
+    stacked = [in_order(conform(x, (original.length, *x.type.shape[1:]))) for x in outcome.joined]
+    return Outcome(original.length, outcome.carries, stacked, [])
+
+
+def blocked_while(staged: StagedLoop, carries: Sequence[Array]) -> Outcome:
+    """Block k takes up to k + 1 steps, so the total need not be known."""
+
+    def outer(block: Array, current: list[Array], _: Any) -> Any:
+        def inner(i: Array, values: list[Array], _: Any) -> Any:
+            following = run(staged.primitive.body, [*staged.captured, i, *values[1:]])
+            return [following[0] & (i < block), *following], (), ()
+
+        return (
+            _recomputed(lambda: loop(inner, None, [as_array(True), *current]).carries[1:]),
+            (),
+            (),
+        )
+
+    return loop(outer, None, carries)

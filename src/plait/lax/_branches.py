@@ -1,0 +1,80 @@
+"""Branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from plait.api.signatures import Flattened, require_structure
+from plait.core import pytrees
+from plait.core.array import Array, as_array, is_array_like
+from plait.core.dtypes import promote
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.core.sizes import may_agree
+from plait.ir import BOOL, INDEX
+from plait.primitives.arithmetic import maximum, minimum
+from plait.primitives.conversions import converted
+from plait.transforms.cond import Branches
+
+_UNSET: Any = object()
+
+
+def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequence[str]) -> Any:
+    if not all(callable(function) for function in functions):
+        raise ArgumentError("branches must be functions.", "To choose between values, use where.")
+    operands = pytrees.map_leaves(lambda x: as_array(x) if is_array_like(x) else x, operands)
+    flats = [Flattened(partial(f, *operands), pytrees.flatten(())[1]) for f in functions]
+    branches, first = Branches(flats), flats[0]
+    for flat, name in zip(flats, names, strict=True):
+        require_structure(
+            flat.results, first.results, f"the result of {name}", f"that of {names[0]}"
+        )
+    dtypes = []
+    for k, values in enumerate(zip(*branches.results, strict=True)):
+        dtype, first.weak[k] = promote(*((x.dtype, x.weak_type) for x in values))
+        fits = all(x.weak_type or x.dtype == dtype for x in values)
+        if not (fits and all(may_agree(x.type.shape, values[0].type.shape) for x in values)):
+            found = ", ".join(f"{x.type} in {name}" for x, name in zip(values, names, strict=True))
+            raise (ShapeError if fits else DTypeError)(
+                f"the branches disagree: {pytrees.leaf_names(first.results, 'result')[k]} is {found}.",
+                "All branches must return the same shapes and dtypes.",
+            )
+        dtypes.append(dtype)
+    return first.rebuild(
+        branches.select(index, lambda values: list(map(converted, values, dtypes)))
+    )
+
+
+def cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any, operand: Any = _UNSET) -> Any:
+    """`true_fun(*operands)` if the scalar `pred` holds, else `false_fun(*operands)`.
+
+    Only the chosen branch runs, for each lane under `vmap` too.
+
+    Example:
+        >>> float(lax.cond(2 > 1, pnp.negative, pnp.sqrt, 9.0))
+        -9.0
+    """
+    pred = as_array(pred)
+    if pred.ndim:
+        raise ShapeError(
+            f"cond needs a scalar predicate, not {pred.type}.",
+            "Use where to choose element by element, or reduce with any or all.",
+        )
+    index = converted(converted(pred, BOOL), INDEX)
+    operands = operands if operand is _UNSET else (operand,)
+    return _choose(index, [false_fun, true_fun], operands, ["false_fun", "true_fun"])
+
+
+def switch(
+    index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _UNSET
+) -> Any:
+    """`branches[index](*operands)`, with `index` clamped into range."""
+    index, branches = as_array(index), list(branches)
+    if index.ndim or index.dtype.kind not in "biu":
+        raise DTypeError(f"switch needs an integer scalar as its index, not {index.type}.")
+    if not branches:
+        raise ArgumentError("switch needs at least one branch.")
+    index = minimum(maximum(converted(index, INDEX), 0), len(branches) - 1)
+    operands = operands if operand is _UNSET else (operand,)
+    return _choose(index, branches, operands, [f"branch {k}" for k in range(len(branches))])

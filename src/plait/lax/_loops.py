@@ -1,0 +1,270 @@
+"""Loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from plait.api.signatures import arrays_of, require_structure
+from plait.core import pytrees
+from plait.core.array import Array, as_array
+from plait.core.dtypes import promote
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.core.sizes import conform, may_agree, size_array
+from plait.core.state import blaming, state
+from plait.ir import BOOL, Dim
+from plait.lax._blocks import blocked_scan, blocked_while
+from plait.lax._branches import cond
+from plait.numpy._promotion import normalize_axis
+from plait.primitives.checks import as_dim, as_size, at_least_zero
+from plait.primitives.conversions import converted
+from plait.primitives.shapes import move_axis, repeat_over, reshape, zeros
+from plait.transforms.loop_staging import StagedLoop, stage_loop
+
+
+class _Promoted(Exception):
+    """A carry that started as a Python number has met its dtype, so the body is traced again."""
+
+
+class _Carry:
+    """The state of a loop, and the checks that its body keeps that state's form."""
+
+    def __init__(self, initial: Any, name: str) -> None:
+        self.values, self.treedef = arrays_of(initial, "the initial carry")
+        self.name = name
+
+    def stage(self, attempt: Callable[[], StagedLoop]) -> StagedLoop:
+        while True:
+            try:
+                return attempt()
+            except _Promoted:
+                pairs = zip(self.values, self.settled, strict=True)
+                self.values = [
+                    converted(x, dtype).with_weak_type(weak) for x, (dtype, weak) in pairs
+                ]
+
+    def check(self, returned: Any) -> list[Array]:
+        following, treedef = arrays_of(returned, "the carry")
+        require_structure(
+            treedef, self.treedef, f"the carry that {self.name}'s body returns", "the initial one"
+        )
+        settled, again = [], False
+        for k, (old, new) in enumerate(zip(self.values, following, strict=True)):
+            dtype, weak = promote((old.dtype, old.weak_type), (new.dtype, new.weak_type))
+            fits = all(x.weak_type or x.dtype == dtype for x in (old, new))
+            if not (may_agree(old.type.shape, new.type.shape) and fits):
+                raise (ShapeError if fits else DTypeError)(
+                    f"{pytrees.leaf_names(treedef, 'carry')[k]} enters {self.name}'s body as "
+                    f"{old.type}, but leaves it as {new.type}.",
+                    "A carry keeps its shape and dtype: start from a value of the final type.",
+                )
+            settled.append((dtype, weak))
+            again |= dtype != old.dtype or (weak != old.weak_type and _uses_narrower(dtype))
+        self.settled = settled
+        if again:
+            raise _Promoted
+        return [converted(x, dtype) for x, (dtype, _) in zip(following, settled, strict=True)]
+
+    def rebuild(self, values: Sequence[Array]) -> Any:
+        weak = [weak for _, weak in self.settled]
+        return self.treedef.unflatten(
+            x.with_weak_type(w) for x, w in zip(values, weak, strict=True)
+        )
+
+
+def _uses_narrower(dtype: Any) -> bool:
+    """Whether the body so far could have rounded a weak value of `dtype` to fewer bits."""
+    types = {var.type.dtype for var in (*state.trace.definitions, *state.trace.inputs)}
+    return any(
+        other != BOOL
+        and promote((other, False), (dtype, True))[0] != promote((other, False), (dtype, False))[0]
+        for other in types
+    )
+
+
+def _length(rows: Sequence[Array], length: Any, name: str) -> Dim:
+    if any(x.ndim == 0 for x in rows):
+        raise ShapeError(
+            f"{name} needs arrays with a leading axis, not scalars.", "Close over the scalars."
+        )
+    sizes = [x.type.shape[0] for x in rows] + ([] if length is None else [as_size(length)])
+    if not sizes:
+        raise ArgumentError(f"{name} has no arrays to loop over.", "Pass xs or length.")
+    steps = min(sizes, key=lambda size: not isinstance(size, int))
+    if not all(may_agree((size,), (steps,)) for size in sizes):
+        raise ShapeError(
+            f"{name} got different lengths: {', '.join(str(size) for size in sizes)}.",
+            "The leading axes of xs, and length if it is given, must be equal.",
+        )
+    return steps
+
+
+def _scan(
+    f: Any, init: Any, xs: Any, length: Any, reverse: bool, checkpoint: bool, name: str
+) -> Any:
+    """`scan`, for a body `f(index, carry, x)`."""
+    carry = _Carry(init, name)
+    rows, row_tree = arrays_of(xs, "xs")
+    steps = _length(rows, length, name)
+    rows = [conform(x, (steps, *x.type.shape[1:]), f"{name}'s lengths differ") for x in rows]
+    stacked_tree, weak = None, []
+
+    def step(index: Array, current: list[Array], row: list[Array]) -> Any:
+        nonlocal stacked_tree, weak
+        with blaming(None):
+            returned = f(index, carry.treedef.unflatten(current), row_tree.unflatten(row))
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise ShapeError(
+                f"scan's body must return a pair (carry, y), not {type(returned).__name__}.",
+                "Return (carry, None) if there is nothing to stack.",
+            )
+        ys, stacked_tree = arrays_of(returned[1], "y")
+        weak = [y.weak_type for y in ys]
+        return carry.check(returned[0]), ys, ()
+
+    staged = carry.stage(lambda: stage_loop(step, steps, carry.values, rows, bool(reverse)))
+    outcome = (
+        blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)
+    )
+    stacked = [y.with_weak_type(w) for y, w in zip(outcome.stacked, weak, strict=True)]
+    return carry.rebuild(outcome.carries), stacked_tree.unflatten(stacked)  # type: ignore[attr-defined]
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: Any = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    *,
+    checkpoint: bool = False,
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` over the leading axis of `xs`; return the carry and all `y`.
+
+    `length` may be traced. Reverse mode keeps one carry per step or, with `checkpoint`, about
+    2 sqrt(steps) of them, for one more forward pass. `unroll` changes nothing.
+
+    Example:
+        >>> powers = plait.jit(lambda k: lax.scan(lambda c, _: (2 * c, c), 1, length=k)[1])
+        >>> powers(4).tolist()
+        [1, 2, 4, 8]
+    """
+    return _scan(lambda _, carry, x: f(carry, x), init, xs, length, reverse, checkpoint, "scan")
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | bool | None = None,
+    checkpoint: bool = False,
+) -> Any:
+    """Run `state = body_fun(i, state)` for `i` from `lower` up to `upper`, which may be traced."""
+    bounds = as_array(lower), as_array(upper)
+    if any(x.ndim or x.dtype.kind not in "iu" for x in bounds):
+        raise DTypeError(
+            f"fori_loop's bounds must be integer scalars, not {bounds[0].type} and {bounds[1].type}."
+        )
+    dtype, weak = promote(*((x.dtype, x.weak_type) for x in bounds))
+    steps = at_least_zero(as_dim(bounds[1]) - as_dim(bounds[0]))
+
+    def body(index: Array, value: Any, _: None) -> Any:
+        i = (
+            index
+            if type(lower) is int and lower == 0
+            else index + converted(bounds[0], index.dtype)
+        )
+        return body_fun(converted(i, dtype).with_weak_type(weak), value), None
+
+    return _scan(body, init_val, None, steps, False, checkpoint, "fori_loop")[0]
+
+
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """Stack `f(x)` for each `x` along the leading axis of `xs`. `batch_size` changes nothing."""
+    return _scan(lambda _, carry, x: (None, f(x)), None, xs, None, False, False, "map")[1]
+
+
+def while_loop(
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], Any],
+    init_val: Any,
+    *,
+    checkpoint: bool = False,
+) -> Any:
+    """Apply `body_fun` to the state for as long as `cond_fun` holds, and return the last state.
+
+    Derivatives treat the number of steps as a constant. Reverse mode keeps one state per step or,
+    with `checkpoint`, about 3 sqrt(steps) of them. Under `vmap`, each lane stops on its own.
+
+    Example:
+        >>> def power_past_ten(x):
+        ...     return lax.while_loop(lambda p: p < 10, lambda p: p * x, x)
+        >>> float(plait.grad(power_past_ten)(2.0))  # The loop computes x**4.
+        32.0
+    """
+    carry = _Carry(init_val, "while_loop")
+
+    def goes_on(values: Sequence[Array]) -> Array:
+        with blaming(None):
+            verdict = cond_fun(carry.rebuild(values))
+        leaves, treedef = arrays_of(verdict, "the result of cond_fun")
+        if not treedef.is_leaf() or leaves[0].type.key != ((), BOOL):
+            found = leaves[0].type if treedef.is_leaf() else pytrees.describe(treedef)
+            raise DTypeError(
+                f"while_loop's cond_fun must return a boolean scalar, not {found}.",
+                "Reduce an array with any or all.",
+            )
+        return leaves[0]
+
+    def step(index: Array, current: list[Array], row: list[Array]) -> Any:
+        with blaming(None):
+            following = carry.check(body_fun(carry.treedef.unflatten(current[1:])))
+        return [goes_on(following), *following], (), ()
+
+    staged = carry.stage(lambda: stage_loop(step, None, [as_array(True), *carry.values]))
+    initial = [goes_on(carry.values), *carry.values]
+    return carry.rebuild(
+        (blocked_while(staged, initial) if checkpoint else staged.run(initial)).carries[1:]
+    )
+
+
+def associative_scan(
+    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
+) -> Any:
+    """The running combination of `elems` along `axis`, for an associative `fn`.
+
+    As in JAX, `fn` gets slices that keep the axis. plait combines them in order, inside one
+    native loop: that takes half the work of a tree, and the length may be a run-time size.
+
+    Example:
+        >>> lax.associative_scan(pnp.add, pnp.arange(4)).tolist()
+        [0, 1, 3, 6]
+    """
+    leaves, treedef = arrays_of(elems, "elems")
+    axes = [normalize_axis(axis, x.ndim) for x in leaves]
+    rows = [move_axis(x, a, 0) for x, a in zip(leaves, axes, strict=True)]
+
+    def combine(total: list[Array], row: list[Array]) -> list[Array]:
+        left, right = (
+            treedef.unflatten(
+                move_axis(repeat_over(1, x), 0, a) for x, a in zip(side, axes, strict=True)
+            )
+            for side in (total, row)
+        )
+        values, found = arrays_of(fn(left, right), "the result of fn")
+        if found.num_leaves != treedef.num_leaves:
+            require_structure(found, treedef, "the result of fn", "elems")
+        return [reshape(x, old.type.shape) for x, old in zip(values, row, strict=True)]
+
+    steps = _length(rows, None, "associative_scan")
+
+    def body(index: Array, total: list[Array], row: list[Array]) -> Any:
+        is_first = index == (size_array(steps - 1) if reverse else 0)
+        return (cond(is_first, lambda: row, lambda: combine(total, row)),) * 2
+
+    start = [zeros(x.type.row()) for x in rows]
+    totals = _scan(body, start, rows, None, reverse, False, "associative_scan")[1]
+    return treedef.unflatten(move_axis(x, 0, a) for x, a in zip(totals, axes, strict=True))

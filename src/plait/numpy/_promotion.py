@@ -1,0 +1,119 @@
+"""What NumPy does to arguments before it computes: conversion, promotion and broadcasting."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array, as_array, scalar
+from plait.core.dtypes import inexact_dtype, promote
+from plait.core.errors import AxisError, DTypeError, ShapeError
+from plait.core.sizes import conform, may_agree
+from plait.ir import INDEX, Dim, Shape, Size
+from plait.primitives.conversions import converted
+from plait.primitives.shapes import broadcast, reshape
+
+_WEAK_INT = (INDEX, True)
+
+
+def to_array(x: Any) -> Array:
+    """An argument as an array. Nested lists are accepted, as NumPy accepts them."""
+    if isinstance(x, list | tuple | range):
+        from plait.numpy._creation import array
+
+        return array(x)
+    return as_array(x)
+
+
+def with_dtype(x: Array, dtype: np.dtype, weak: bool = False) -> Array:
+    return (x if x.type.dtype is dtype else converted(x, dtype)).with_weak_type(weak)
+
+
+def promote_dtypes(*values: Any, inexact: bool = False) -> list[Array]:
+    """The values as arrays of their common dtype, which can be made `inexact`."""
+    # Python's integers stay as they are until the dtype is known, since they may not fit int64.
+    operands = [x if isinstance(x, Array) or type(x) is int else to_array(x) for x in values]
+    dtype, weak = promote(
+        *[_WEAK_INT if type(x) is int else (x.type.dtype, x.weak_type) for x in operands]
+    )
+    if inexact:
+        dtype = inexact_dtype(dtype)
+    return [
+        scalar(x, dtype, weak) if type(x) is int else with_dtype(x, dtype, weak) for x in operands
+    ]
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The common shape. Only a static 1 stretches; run-time sizes are checked when they run."""
+    result: list[Dim] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, dim in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1 or (
+                dim != 1 and isinstance(result[axis], Size) and isinstance(dim, int)
+            ):
+                result[axis] = dim
+            elif isinstance(dim, int) and dim not in (1, result[axis]):
+                raise ShapeError(
+                    f"cannot broadcast the shapes {' and '.join(map(str, shapes))}: axis "
+                    f"{axis - len(result)} has sizes {result[axis]} and {dim}.",
+                    "Counted from the last axis, sizes must be equal or 1. Add axes with x[:, None].",
+                )
+    return tuple(result)
+
+
+def broadcast_to(x: Array, shape: Sequence[Dim]) -> Array:
+    """`x` under a shape of sizes, by NumPy's rules."""
+    shape, own = tuple(shape), x.type.shape
+    if own == shape:
+        return x
+    offset = len(shape) - len(own)
+    kept = [
+        axis
+        for axis, dim in enumerate(own, offset)
+        if offset >= 0 and (dim != 1 or shape[axis] == 1)
+    ]
+    core = tuple(shape[axis] for axis in kept)
+    squeezed = tuple(own[axis - offset] for axis in kept)
+    if offset < 0 or not may_agree(squeezed, core):
+        raise ShapeError(
+            f"cannot broadcast {x.type} to the shape {shape}.",
+            "Counted from the last axis, each size must be equal to the target's, or 1.",
+        )
+    return broadcast(conform(reshape(x, squeezed), core, "cannot broadcast"), shape, kept)
+
+
+def broadcast_together(arrays: Sequence[Array], keep_scalars: bool = False) -> list[Array]:
+    """The arrays under their common shape. Elementwise primitives take scalars as they are."""
+    shapes = {x.type.shape: None for x in arrays if x.type.shape or not keep_scalars}
+    if len(shapes) <= 1:
+        return list(arrays)
+    shape = broadcast_shapes(*shapes)
+    return [broadcast_to(x, shape) if x.ndim or not keep_scalars else x for x in arrays]
+
+
+def elementwise_operands(*values: Any, inexact: bool = False) -> list[Array]:
+    """The values, promoted and broadcast for an elementwise primitive."""
+    return broadcast_together(promote_dtypes(*values, inexact=inexact), keep_scalars=True)
+
+
+def normalize_axis(axis: Any, ndim: int) -> int:
+    try:
+        number = operator.index(axis)
+    except TypeError:
+        raise DTypeError(f"an axis must be a static integer, not {axis!r}.") from None
+    if not -ndim <= number < ndim:
+        raise AxisError(f"axis {number} is out of bounds for an array of dimension {ndim}.")
+    return number % ndim
+
+
+def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """`axis`, which is one, several or `None` for all, as distinct positions."""
+    if axis is None:
+        return tuple(range(ndim))
+    axes = tuple(normalize_axis(a, ndim) for a in (axis if np.ndim(axis) else [axis]))
+    if len(set(axes)) < len(axes):
+        raise AxisError(f"the axes {axis} name one axis twice.")
+    return axes

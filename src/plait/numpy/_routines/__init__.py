@@ -1,0 +1,3 @@
+"""Routines built on the basic array functions."""
+
+__all__: list[str] = []

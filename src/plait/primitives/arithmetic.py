@@ -1,0 +1,341 @@
+"""Arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.errors import ArgumentError
+from plait.core.primitive import Linear, Sample, not_linear
+from plait.kernel import control, maths
+from plait.kernel.scalars import (
+    Complex,
+    binary,
+    constant,
+    convert,
+    greater,
+    intrinsic,
+    lesser,
+    real_dtype,
+    select,
+)
+from plait.primitives.conversions import conjugate, converted, real_part
+from plait.primitives.elementwise import Elementwise, Piecewise, for_operand, literal_value
+from plait.primitives.logic import equal, where
+
+
+class Add(Elementwise):
+    ufunc, arity, kinds = np.add, 2, "iufc"
+
+    def identity(self, dtype: np.dtype) -> Any:
+        return 0
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        return tangent
+
+    def transpose(self, cotangent: Array, x: Any, y: Any) -> Sequence[Array | None]:
+        return for_operand(cotangent, x), for_operand(cotangent, y)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return x + y
+
+
+class Subtract(Elementwise):
+    ufunc, arity, kinds = np.subtract, 2, "iufc"
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        if tangents[0] is None or tangents[1] is None:
+            return super().tangent(result, primals, tangents)
+        return self(*tangents)
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        return negative(tangent) if position else tangent
+
+    def transpose(self, cotangent: Array, x: Any, y: Any) -> Sequence[Array | None]:
+        second = for_operand(cotangent, y)
+        return for_operand(cotangent, x), None if second is None else negative(second)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return x - y
+
+
+class Negative(Elementwise):
+    ufunc, kinds, is_linear = np.negative, "iufc", True
+
+    def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
+        return [self(cotangent)]
+
+    def emit(self, x: Any) -> Any:
+        return -x
+
+
+class Multiply(Elementwise):
+    ufunc, arity, kinds = np.multiply, 2, "iufc"
+
+    def identity(self, dtype: np.dtype) -> Any:
+        return 1
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        return self(tangent, primals[1 - position])
+
+    def transpose(self, cotangent: Array, x: Any, y: Any) -> Sequence[Array | None]:
+        if isinstance(x, Linear) and isinstance(y, Linear):
+            raise not_linear(self)
+        scaled = self(cotangent, y if isinstance(x, Linear) else x)
+        return for_operand(scaled, x), for_operand(scaled, y)
+
+    def simplify(self, producer: Any, x: Array, y: Array) -> Any:
+        for factor, other in ((x, y), (y, x)):
+            if literal_value(factor) == 1 and factor.dtype.kind != "c":
+                return other
+        return super().simplify(producer, x, y)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return x * y
+
+
+class Divide(Elementwise):
+    ufunc, arity, domain = np.divide, 2, (0.5, 2.0)
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        divisor = primals[1]
+        return tangent * -(result / divisor) if position else self(tangent, divisor)
+
+    def transpose(self, cotangent: Array, x: Any, y: Any) -> Sequence[Array | None]:
+        if isinstance(y, Linear):
+            raise not_linear(self)
+        return for_operand(self(cotangent, y), x), None
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return x / y
+
+
+def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
+    """NumPy's `divmod`. For integers a divisor of 0 gives 0, and no division can trap."""
+    if x.dtype.kind == "f":
+        rest = maths.libm("fmod", x, y)
+        wraps = ~rest.equals(0) & ((y < 0) ^ (rest < 0))
+        ratio = (x - rest) / y - select(wraps, constant(1, x.dtype), 0)
+        whole = intrinsic("floor", ratio)
+        whole = select(ratio - whole > 0.5, whole + 1, whole)
+        whole = select(ratio.equals(0), intrinsic("copysign", 0, x / y), whole)
+        rest = select(rest.equals(0), intrinsic("copysign", 0, y), select(wraps, rest + y, rest))
+        return select(y.equals(0), x / y, whole), rest
+    signed = x.dtype.kind == "i"
+    trapping = y.equals(0) | y.equals(-1) if signed else y.equals(0)
+    divisor = select(trapping, 1, y)
+    whole = binary("sdiv" if signed else "udiv", x, divisor)
+    rest = x - whole * divisor
+    if signed:
+        wraps = ~rest.equals(0) & ((rest ^ y) < 0)
+        whole, rest = select(wraps, whole - 1, whole), select(wraps, rest + y, rest)
+        whole = select(y.equals(-1), -x, whole)
+    return select(y.equals(0), 0, whole), rest
+
+
+class FloorDivide(Piecewise):
+    ufunc, arity, kinds, domain = np.floor_divide, 2, "iuf", (-9.0, 9.0)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return _floor_divmod(x, y)[0]
+
+
+class Remainder(Elementwise):
+    """The remainder with the sign of the divisor."""
+
+    ufunc, arity, kinds, domain = np.remainder, 2, "iuf", (-9.0, 9.0)
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        return tangent * -floor_divide(*primals) if position else tangent
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return _floor_divmod(x, y)[1]
+
+
+class IntegerPower(Elementwise):
+    """A power by repeated squaring. A negative `exponent` needs an inexact operand."""
+
+    exponent: int
+    kinds: ClassVar[str] = "iufc"
+
+    def _power(self, x: Any, one: Any) -> Any:
+        result, square, bits = None, x, abs(self.exponent)
+        while bits:
+            if bits & 1:
+                result = square if result is None else result * square
+            bits >>= 1
+            square = square * square if bits else square
+        return one if result is None else one / result if self.exponent < 0 else result
+
+    def evaluate(self, x: np.ndarray) -> Any:
+        return self._power(x, np.ones_like(x))
+
+    def slope(self, position: int, result: Array, x: Array) -> Any:
+        n = self.exponent
+        return n * integer_power(x, n - 1) if n else None
+
+    def emit(self, x: Any) -> Any:
+        return self._power(x, constant(1, x.dtype))
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        uses = [(5, "f64"), (-3, "f64"), (0, "f32"), (3, "i32"), (-2, "c128")]
+        return [Sample(cls(n), f"{dtype}[n]", 0.5, 3.0) for n, dtype in uses]
+
+
+def integer_power(x: Array, exponent: int) -> Array:
+    return x if exponent == 1 else IntegerPower(exponent)(x)
+
+
+def negative_power_error(*_: int) -> ArgumentError:
+    return ArgumentError(
+        "integers cannot be raised to negative integer powers.", "Convert the base to a float."
+    )
+
+
+class Power(Elementwise):
+    ufunc, arity, kinds, domain = np.power, 2, "fc", (0.5, 3.0)
+
+    def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
+        if position:
+            from plait.primitives.elementary import log
+
+            return result * log(where(equal(x, 0), 1, x))
+        # 0**0 is constant in x, although 0**-1 is infinite.
+        return y * self(where(equal(x, 0) & equal(y, 0), 1, x), y - 1)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return maths.power(x, y)
+
+
+class WholePower(Piecewise):
+    """An integer to an integer power, which wraps around on overflow."""
+
+    ufunc, arity, kinds, domain = np.power, 2, "iu", (0.0, 6.0)
+
+    @property
+    def can_fail(self) -> bool:
+        return True
+
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> Any:
+        if (np.broadcast_arrays(x, y)[1] < 0).any():
+            raise negative_power_error()
+        return np.power(x, y)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        def step(_: Any, result: Any, square: Any, bits: Any) -> Any:
+            return select((bits & 1).equals(1), result * square, result), square * square, bits >> 1
+
+        control.check(y >= 0, negative_power_error)
+        start = [constant(1, x.dtype), x, y]
+        return control.repeat(lambda _, result, square, bits: bits > 0, step, start)[1][0]
+
+
+class Absolute(Elementwise):
+    ufunc, kinds = np.absolute, "iufc"
+
+    def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
+        return real_dtype(super().result_dtype(*dtypes))
+
+    def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
+        if x.dtype.kind == "f":
+            return where(x >= 0, tangent, -tangent)
+        modulus = converted(where(equal(result, 0), 1, result), x.dtype)
+        return real_part(tangent * (conjugate(x) / modulus))
+
+    def emit(self, x: Any) -> Any:
+        return maths.hypot(x.real, x.imag) if isinstance(x, Complex) else abs(x)
+
+
+class Sign(Piecewise):
+    ufunc, kinds = np.sign, "iuf"
+
+    def emit(self, x: Any) -> Any:
+        sign = convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
+        return select(x.is_nan(), x, sign) if x.dtype.kind == "f" else sign
+
+
+class CopySign(Elementwise):
+    ufunc, arity, kinds = np.copysign, 2, "f"
+
+    def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
+        return None if position else self(1, x) * self(1, y)
+
+    def emit(self, x: Any, y: Any) -> Any:
+        return intrinsic("copysign", x, y)
+
+
+class _Extremum(Elementwise):
+    """NaN wins, and a tie shares the derivative equally."""
+
+    arity, kinds = 2, "biuf"
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
+        share = where(
+            equal(*primals), 0.5, converted(equal(primals[position], result), result.dtype)
+        )
+        return where(equal(share, 0), 0, tangent * share)
+
+
+class Maximum(_Extremum):
+    ufunc = np.maximum
+
+    def identity(self, dtype: np.dtype) -> Any:
+        return {"b": False, "f": -np.inf}[dtype.kind] if dtype.kind in "bf" else np.iinfo(dtype).min
+
+    def emit(self, x: Any, y: Any) -> Any:
+        if x.dtype.kind == "f":
+            return select(x.is_nan() | (y < x), x, y)
+        return x | y if x.dtype.kind == "b" else greater(x, y)
+
+
+class Minimum(_Extremum):
+    ufunc = np.minimum
+
+    def identity(self, dtype: np.dtype) -> Any:
+        return {"b": True, "f": np.inf}[dtype.kind] if dtype.kind in "bf" else np.iinfo(dtype).max
+
+    def emit(self, x: Any, y: Any) -> Any:
+        if x.dtype.kind == "f":
+            return select(x.is_nan() | (x < y), x, y)
+        return x & y if x.dtype.kind == "b" else lesser(x, y)
+
+
+class _Rounding(Piecewise):
+    kinds, domain = "f", (-9.0, 9.0)
+    instruction: ClassVar[str]
+
+    def emit(self, x: Any) -> Any:
+        return intrinsic(self.instruction, x)
+
+
+class Floor(_Rounding):
+    ufunc, instruction = np.floor, "floor"
+
+
+class Ceil(_Rounding):
+    ufunc, instruction = np.ceil, "ceil"
+
+
+class Trunc(_Rounding):
+    ufunc, instruction = np.trunc, "trunc"
+
+
+class Rint(_Rounding):
+    """The nearest integer; a tie goes to the even one."""
+
+    ufunc, instruction = np.rint, "nearbyint"
+
+
+add, subtract, negative, multiply, divide = Add(), Subtract(), Negative(), Multiply(), Divide()
+floor_divide, remainder, power, whole_power = FloorDivide(), Remainder(), Power(), WholePower()
+absolute, sign, copysign, maximum, minimum = Absolute(), Sign(), CopySign(), Maximum(), Minimum()
+floor, ceil, trunc, rint = Floor(), Ceil(), Trunc(), Rint()
+
+
+def add_cotangents(a: Array | None, b: Array | None) -> Any:
+    """The sum of two values that may be symbolic zeros."""
+    return b if a is None else a if b is None else add(a, b)

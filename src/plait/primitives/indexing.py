@@ -1,0 +1,275 @@
+"""Reading and writing at computed positions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.errors import IndexingError, ShapeError
+from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
+from plait.core.sizes import size_array
+from plait.ir import INDEX, ArrayType, Dim
+from plait.kernel import control, memory
+from plait.kernel.memory import View
+from plait.kernel.scalars import bitcast, select
+from plait.primitives.arithmetic import add, maximum, minimum
+from plait.primitives.conversions import converted
+from plait.primitives.elementwise import Piecewise
+from plait.primitives.logic import equal, where
+from plait.primitives.shapes import (
+    Iota,
+    all_mapped,
+    broadcast,
+    full,
+    iota,
+    move_axis,
+    or_zeros,
+    reshape,
+    zeros,
+)
+
+
+class _OutOfRange(NamedTuple):
+    axis: int
+
+    def __call__(self, index: int, extent: int) -> IndexingError:
+        return IndexingError(
+            f"index {index} is out of range for axis {self.axis} of size {extent}.",
+            "Keep it in range, or say what should happen with mode='clip', 'fill' or 'drop' in "
+            "x.at[i].get(...), x.at[i].set(...) or take.",
+        )
+
+
+class CheckIndex(Piecewise):
+    """An index for an axis of the given extent, with negative ones counted from the end."""
+
+    axis: int  # For the message.
+    kinds: ClassVar[str] = "i"
+
+    @property
+    def can_fail(self) -> bool:
+        return True
+
+    def evaluate(self, index: np.ndarray, extent: np.ndarray) -> Any:
+        wrong = (index < -extent) | (index >= extent)
+        if wrong.any():
+            first = (np.broadcast_to(x, wrong.shape)[wrong][0] for x in (index, extent))
+            raise _OutOfRange(self.axis)(*first)
+        return np.where(index < 0, index + extent, index)
+
+    def simplify(self, producer: Any, index: Array, extent: Array) -> Any:
+        return None  # Checking before a broadcast would refuse indices that an empty axis drops.
+
+    def emit(self, index: Any, extent: Any) -> Any:
+        wrapped = select(index < 0, index + extent, index)
+        inside = bitcast(wrapped, np.uint64) < bitcast(extent, np.uint64)
+        control.check(inside, _OutOfRange(self.axis), index, extent)
+        return wrapped
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda i: cls(0)(i, 5), "i64[n]", -5, 4)]
+
+
+def checked_index(index: Array, extent: Dim, axis: int = 0) -> Array:
+    return CheckIndex(axis)(converted(index, INDEX), size_array(extent))
+
+
+def _common_shape(indices: Sequence[ArrayType]) -> tuple[Dim, ...]:
+    if any(index != ArrayType(indices[0].shape, INDEX) for index in indices):
+        raise ShapeError(f"indices must be int64 arrays of one shape, not {indices}.")
+    return indices[0].shape
+
+
+def _pick(x: np.ndarray, index: Sequence[Any]) -> np.ndarray:
+    """`x[index]` among registers, by a chain of selections."""
+    if not index:
+        return x
+    if index[0].constant is not None:
+        return _pick(x[min(index[0].constant, len(x) - 1), ...], index[1:])
+    result = _pick(x[0, ...], index[1:])
+    for position in range(1, len(x)):
+        row, hit = _pick(x[position, ...], index[1:]), index[0].equals(position)
+        result = memory.tabulate(row.shape, lambda i: select(hit, row[i], result[i]))  # noqa: B023
+    return result
+
+
+class Gather(Primitive):
+    """`x[i, j, ...]` for index arrays of one shape, which must be in range."""
+
+    def result_type(self, x: ArrayType, *indices: ArrayType) -> ArrayType:
+        return x.with_shape((*_common_shape(indices), *x.shape[len(indices) :]))
+
+    def evaluate(self, x: np.ndarray, *indices: np.ndarray) -> Any:
+        return x[indices]
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(tangents[0], *primals[1:])
+
+    def transpose(self, cotangent: Array, x: Linear, *indices: Array) -> Any:
+        return [
+            Scatter(add)(or_zeros(x.take(), x.type), cotangent, *indices),
+            *[None] * len(indices),
+        ]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array, *indices: Array) -> Array:
+        if not any(mapped[1:]):
+            gathered = self(move_axis(x, 0, len(indices)), *indices)
+            return move_axis(gathered, indices[0].ndim, 0)
+        spread = all_mapped(lanes, mapped[1:], indices)
+        return self(x, *[iota(spread[0].type.shape)] * mapped[0], *spread)
+
+    def axes(self, x: ArrayType, *indices: ArrayType) -> Axes:
+        rank, count = indices[0].ndim, len(indices)
+        window = range(rank, rank + x.ndim - count) if rank else [None] * (x.ndim - count)
+        return Axes([[*[None] * count, *window], *[range(rank)] * count], [[*range(rank), *window]])
+
+    def unroll(self, x: np.ndarray, *indices: np.ndarray) -> Any:
+        if x.size * indices[0].size > 256 and any(i.constant is None for i in indices[0].flat):
+            return NotImplemented
+        return self._each(lambda index: _pick(x, index), indices, x.shape[len(indices) :])
+
+    def _each(self, read: Any, indices: Sequence[np.ndarray], window: Sequence[int]) -> np.ndarray:
+        result = np.empty((*indices[0].shape, *window), object)
+        for place in np.ndindex(*indices[0].shape):
+            result[(*place, ...)] = read([index[place] for index in indices])
+        return result
+
+    def lower(self, context: Any, x: View, *_: View) -> Any:
+        indices = [context.registers(k) for k in range(1, len(context.operand_types))]
+        if indices[0].ndim == 0:
+            return x.at(*(index[()] for index in indices))
+        return self._each(lambda i: memory.in_registers(x.at(*i)), indices, x.shape[len(indices) :])
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(cls(), "f64[4,3] i64[n]", 0, 3),
+            Sample(cls(), "f64[4,4,n] i64[2,3] i64[2,3]", 0, 3),
+            Sample(cls(), "c64[90,n] i64[]", 0, 80),
+        ]
+
+
+gather = Gather()
+
+
+class Scatter(Primitive):
+    """`x[i, j, ...] = combine(x[i, j, ...], updates)`, in order, for indices that are in range.
+
+    Without `combine` the last update of an element wins. `unique` promises that there is only one.
+    """
+
+    combine: Any = None
+    unique: bool = False
+    updates_in_place: ClassVar[bool] = True
+
+    def result_type(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> ArrayType:
+        if updates != (expected := gather.result_type(x, *indices)):
+            raise ShapeError(f"cannot write {updates} to a part {expected}.")
+        return x
+
+    def evaluate(self, x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> Any:
+        result = x.copy()
+        if self.combine is None:
+            result[tuple(np.ravel(i) for i in indices)] = updates.reshape(
+                indices[0].size, *x.shape[len(indices) :]
+            )
+        else:
+            self.combine.ufunc.at(result, indices, updates)
+        return result
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        (x, updates, *indices), (dx, dupdates, *_) = primals, tangents
+        if self.combine == add and dupdates is None:
+            return dx
+        dx, dupdates = or_zeros(dx, x.type), or_zeros(dupdates, updates.type)
+        if self.combine in (None, add):
+            return self(dx, dupdates, *indices)
+        if self.combine not in (maximum, minimum):
+            return NotImplemented
+        stays, wins, total = (
+            equal(x, result),
+            equal(updates, gather(result, *indices)),
+            Scatter(add),
+        )
+        ties = total(converted(stays, x.dtype), converted(wins, x.dtype), *indices)
+        return total(where(stays, dx, 0), where(wins, dupdates, 0), *indices) / maximum(ties, 1)
+
+    def _survivors(self, x: ArrayType, updates: ArrayType, indices: Sequence[Array]) -> Array:
+        """Which updates no later one overwrites."""
+        shape = indices[0].type.shape
+        turn = reshape(Iota(indices[0].type.size)(), shape)
+        last = Scatter()(full(ArrayType(x.shape[: len(indices)], INDEX), -1), turn, *indices)
+        return broadcast(equal(gather(last, *indices), turn), updates.shape, range(len(shape)))
+
+    def transpose(self, cotangent: Array, x: Any, updates: Any, *indices: Array) -> Any:
+        if self.combine not in (None, add):
+            raise not_linear(self)
+        read, rest = None, cotangent
+        if isinstance(updates, Linear):
+            read = gather(cotangent, *indices)
+            if self.combine is None and not self.unique and indices[0].type.size != 1:
+                read = where(self._survivors(x.type, updates.type, indices), read, 0)
+        if isinstance(x, Linear) and self.combine is None:
+            rest = self(cotangent, zeros(updates.type), *indices)
+        return [rest if isinstance(x, Linear) else None, read, *[None] * len(indices)]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        x, updates = all_mapped(lanes, mapped[:2], operands[:2])
+        indices = operands[2:]
+        if not any(mapped[2:]):
+            x, updates = move_axis(x, 0, len(indices)), move_axis(updates, 0, indices[0].ndim)
+            return move_axis(self(x, updates, *indices), len(indices), 0)
+        unique = self.unique or operands[2].ndim == mapped[2]
+        spread = all_mapped(lanes, mapped[2:], indices)
+        return self.replace(unique=unique)(x, updates, iota(spread[0].type.shape), *spread)
+
+    def axes(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> Axes:
+        rank, whole = indices[0].ndim, [None] * x.ndim
+        # Where order matters, the lanes of an inner axis may not go before those of an outer one.
+        lanes = [a if a == 0 or self.combine or self.unique else None for a in range(rank)]
+        labels = [whole, [*lanes, *[None] * (updates.ndim - rank)], *[lanes] * len(indices)]
+        return Axes(labels, [whole], fold=self.combine, accumulates=True)
+
+    def _combined(self, old: Any, new: Any) -> Any:
+        return new if self.combine is None else self.combine.emit(old, new)
+
+    def unroll(self, x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> Any:
+        if x.size * indices[0].size > 256 and any(i.constant is None for i in indices[0].flat):
+            return NotImplemented
+        result, rank = x.copy(), len(indices)
+        for place in np.ndindex(*indices[0].shape):
+            for target in np.ndindex(*x.shape[:rank]):
+                hit: Any = True
+                for index, position in zip(indices, target, strict=True):
+                    hit = index[place].equals(position) & hit
+                for inner in np.ndindex(*x.shape[rank:]) if hit.constant is not False else ():
+                    old = result[target + inner]
+                    result[target + inner] = select(
+                        hit, self._combined(old, updates[place + inner]), old
+                    )
+        return result
+
+    def lower(self, context: Any, *operands: View) -> View:
+        result, updates = context.claim(0), context.operand(1)
+        indices = [context.registers(k) for k in range(2, len(operands))]
+
+        def update(element: View, new: View) -> None:
+            element[()] = self._combined(element[()], new[()])
+
+        for place in np.ndindex(*indices[0].shape):
+            memory.for_each([result.at(*(i[place] for i in indices)), updates.at(*place)], update)
+        return result
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(cls(), "f64[4,3] f64[n,3] i64[n]", 0, 3),
+            Sample(cls(add), "f64[4,4,n] f64[2,3,n] i64[2,3] i64[2,3]", 0, 3),
+            Sample(cls(add), "c128[90] c128[n] i64[n]", 0, 80),
+            Sample(cls(maximum), "f64[5] f64[n] i64[n]", 0, 4),
+            Sample(cls(), "i32[90,n] i32[n] i64[]", 0, 80),
+        ]

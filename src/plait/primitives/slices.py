@@ -1,0 +1,239 @@
+"""Regular parts of arrays: reading, overwriting and joining them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.errors import ShapeError
+from plait.core.primitive import Axes, Linear, Primitive, Sample
+from plait.ir import ArrayType, Dim, Shape
+from plait.kernel import memory
+from plait.kernel.memory import View
+from plait.primitives.arithmetic import add
+from plait.primitives.shapes import (
+    Broadcast,
+    all_mapped,
+    broadcast,
+    or_zeros,
+    without,
+    zeros,
+)
+
+
+class _Windowed(Primitive):
+    """On each axis, `shape` elements from `starts`, `steps` apart. The caller keeps it in range."""
+
+    starts: Shape
+    shape: Shape
+    steps: tuple[int, ...]
+
+    @property
+    def window(self) -> tuple[Any, ...]:
+        return self.starts, self.shape, self.steps
+
+    @property
+    def index(self) -> Any:
+        def part(start: int, count: int, step: int) -> slice:
+            stop = start + count * step
+            return slice(start, stop if stop >= 0 else None, step) if count else slice(0, 0)
+
+        return (*map(part, *self.window), ...)
+
+    def whole_axes(self, x: ArrayType) -> list[int | None]:
+        parts = zip(*self.window, strict=True)
+        return [a if part == (0, x.shape[a], 1) else None for a, part in enumerate(parts)]
+
+    def batched(self, lanes: Dim) -> Any:
+        return self.replace(
+            starts=(0, *self.starts), shape=(lanes, *self.shape), steps=(1, *self.steps)
+        )
+
+    def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
+        starts, shape, steps = (without(part, label) for part in self.window)
+        return self.replace(starts=starts, shape=shape, steps=steps)(*operands)
+
+    def view_of(self, context: Any, x: View) -> View:
+        return x.window(context.shape(self.starts), context.shape(self.shape), self.steps)
+
+
+class Slice(_Windowed):
+    is_linear: ClassVar[bool] = True
+    is_view: ClassVar[bool] = True
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x.with_shape(self.shape)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x[self.index]
+
+    unroll = evaluate
+
+    def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
+        if (total := x.take()) is None:
+            return [UpdateSlice(*self.window)(zeros(x.type), cotangent)]
+        return [UpdateSlice(*self.window)(total, add(self(total), cotangent))]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return self.batched(lanes)(x)
+
+    def simplify(self, producer: Any, x: Array) -> Any:
+        inner, operands = producer(x)
+        if None not in self.whole_axes(x.type):
+            return x
+        if isinstance(inner, Broadcast):
+            kept = (tuple(part[axis] for axis in inner.kept) for part in self.window)
+            return broadcast(Slice(*kept)(*operands), self.shape, inner.kept)
+        if isinstance(inner, UpdateSlice) and inner.window == self.window:
+            return operands[1]
+        return None
+
+    def axes(self, x: ArrayType) -> Axes:
+        return Axes([self.whole_axes(x)], [self.whole_axes(x)])
+
+    def lower(self, context: Any, x: View) -> View:
+        return self.view_of(context, x)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        def backwards(x: Array) -> Array:
+            n = x.type.shape[0]
+            return cls((n - 1, 1), (n, 2), (-1, 2))(x)
+
+        return [Sample(backwards, "f64[n,5]"), Sample(cls((3,), (70,), (1,)), "c64[90]")]
+
+
+def slice_axis(x: Array, axis: int, start: Dim, count: Dim, step: int = 1) -> Array:
+    """`count` elements along one axis, which the caller knows to be in range."""
+    if (start, count, step) == (0, x.type.shape[axis], 1):
+        return x
+    return Slice(*axis_window(x.type.shape, axis, start, count, step))(x)
+
+
+def axis_window(shape: Shape, axis: int, start: Dim, count: Dim, step: int = 1) -> tuple[Any, ...]:
+    parts = [(start, count, step) if a == axis else (0, n, 1) for a, n in enumerate(shape)]
+    return tuple(zip(*parts, strict=True))
+
+
+class UpdateSlice(_Windowed):
+    """The first operand, with the second in the window."""
+
+    updates_in_place: ClassVar[bool] = True
+
+    def result_type(self, x: ArrayType, update: ArrayType) -> ArrayType:
+        if update != x.with_shape(self.shape):
+            raise ShapeError(f"cannot write {update} to a part {x.with_shape(self.shape)}.")
+        return x
+
+    def evaluate(self, x: np.ndarray, update: np.ndarray) -> np.ndarray:
+        result = x.copy()
+        result[self.index] = update
+        return result
+
+    unroll = evaluate
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(*(or_zeros(t, p.type) for p, t in zip(primals, tangents, strict=True)))
+
+    def transpose(self, cotangent: Array, x: Any, update: Any) -> Sequence[Array | None]:
+        written = Slice(*self.window)(cotangent) if isinstance(update, Linear) else None
+        return self(cotangent, zeros(update.type)) if isinstance(x, Linear) else None, written
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return self.batched(lanes)(*all_mapped(lanes, mapped, operands))
+
+    def simplify(self, producer: Any, x: Array, update: Array) -> Any:
+        return update if None not in self.whole_axes(x.type) else None
+
+    def axes(self, x: ArrayType, update: ArrayType) -> Axes:
+        return Axes([self.whole_axes(x)] * 2, [self.whole_axes(x)])
+
+    def lower(self, context: Any, x: View, update: View) -> View:
+        result = context.placed_result()
+        if result is None:
+            result, update = context.claim(0), context.operand(1)
+        else:  # The update is already in the result, so only the border is missing.
+            self._copy_border(x, result)
+        memory.copy(self.view_of(context, result), update)
+        return result
+
+    def _copy_border(self, source: View, target: View) -> None:
+        for axis, (start, count) in enumerate(zip(self.starts, self.shape, strict=True)):
+            for span in ((0, start), (start + count, source.shape[axis] - start - count)):
+                memory.copy(target.along(axis, *span), source.along(axis, *span))
+            source, target = source.along(axis, start, count), target.along(axis, start, count)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(lambda x, u: cls((0, 4), u.type.shape, (1, -2))(x, u), "f64[n,5] f64[n,3]"),
+            Sample(lambda x, u: cls((1, 1), (10, 10), (1, 1))(x, -u), "f32[12,12] f32[10,10]"),
+        ]
+
+
+class Concatenate(Primitive):
+    axis: int
+
+    def result_type(self, *operands: ArrayType) -> ArrayType:
+        first = operands[0]
+        for x in operands:
+            if x.dtype != first.dtype or without(x.shape, self.axis) != without(
+                first.shape, self.axis
+            ):
+                raise ShapeError(f"cannot join {first} and {x} along axis {self.axis}.")
+        shape = list(first.shape)
+        shape[self.axis] = sum(x.shape[self.axis] for x in operands)  # type: ignore[assignment]
+        return first.with_shape(shape)
+
+    def spans(self, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any, Any]]:
+        """Where each operand starts, and its length."""
+        lengths = [shape[self.axis] for shape in shapes]
+        return list(zip(accumulate(lengths, initial=0), lengths, strict=False))
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return np.concatenate(operands, self.axis)
+
+    unroll = evaluate
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(*(or_zeros(t, p.type) for p, t in zip(primals, tangents, strict=True)))
+
+    def transpose(self, cotangent: Array, *operands: Any) -> Sequence[Array | None]:
+        spans = self.spans([x.type.shape for x in operands])
+        return [
+            slice_axis(cotangent, self.axis, *span) if isinstance(x, Linear) else None
+            for x, span in zip(operands, spans, strict=True)
+        ]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return Concatenate(self.axis + 1)(*all_mapped(lanes, mapped, operands))
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        filled = [x for x in operands if x.type.shape[self.axis] != 0] or operands[:1]
+        if len(filled) == 1:
+            return filled[0]
+        return self(*filled) if len(filled) < len(operands) else None
+
+    def axes(self, *operands: ArrayType) -> Axes:
+        labels = [None if axis == self.axis else axis for axis in range(operands[0].ndim)]
+        return Axes([labels] * len(operands), [labels])
+
+    def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
+        return Concatenate(self.axis - (label < self.axis))(*operands)
+
+    def lower(self, context: Any, *operands: View) -> View:
+        result = context.placed_result() or context.new_result()
+        for x, span in zip(operands, self.spans([x.shape for x in operands]), strict=True):
+            memory.copy(result.along(self.axis, *span), x)
+        return result
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(lambda x, y: cls(0)(-x, y, x), "f64[n,2] f64[3,2]"),
+            Sample(cls(1), "u8[n,2] u8[n,n]"),
+        ]

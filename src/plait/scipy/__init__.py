@@ -1,0 +1,6 @@
+"""SciPy's functions for plait's arrays, as in `jax.scipy`."""
+
+from plait.core.namespaces import lazy_attributes
+
+__all__: list[str] = []
+__getattr__ = lazy_attributes(__name__, {"linalg", "optimize", "sparse", "special", "stats"})

@@ -1,0 +1,1 @@
+"""Transformations of flat functions and programs, and the primitives that hold programs."""

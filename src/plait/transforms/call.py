@@ -1,0 +1,156 @@
+"""The call of a compiled function.
+
+Each rule makes another compiled function and remembers it, so that transforming a jitted function
+eagerly compiles once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any
+
+from plait.core.array import Array
+from plait.core.config import config
+from plait.core.interpreter import run
+from plait.core.primitive import Linear, Sample, apply
+from plait.core.sizes import size_array
+from plait.core.state import hooks, state, using
+from plait.core.traces import EAGER, Recording
+from plait.ir import INDEX, ArrayType, Dim, Program, Size, Var
+from plait.ir.fingerprint import Fingerprint, fingerprint
+from plait.transforms.batching import batch_program, mapped_inputs
+from plait.transforms.forward import Flat, jvp_program
+from plait.transforms.halves import Unzipped, save_all_but_views
+from plait.transforms.lists import compact, cut, expand, merge, present, separate
+from plait.transforms.region import Region, SizedAxis, expose_sizes, last
+from plait.transforms.reverse import is_linear, transpose_program
+
+
+def close_call(recording: Recording, outputs: Sequence[Array]) -> tuple[Call, list[Array]]:
+    """The call of what `recording` holds, and the captured values that are its first operands."""
+    (extended,), sized = expose_sizes([recording], [outputs])
+    program, captured = recording.finish(extended)
+    return Call(sized, program), captured
+
+
+class Call(Region):
+    program: Program
+
+    @property
+    def subprograms(self) -> tuple[Program, ...]:
+        return (self.program,)
+
+    def with_programs(self, programs: Sequence[Program], sized: tuple[SizedAxis, ...]) -> Call:
+        return Call(sized, programs[0])
+
+    def prune(self, used: Sequence[bool], keep_checks: bool) -> Any:
+        key = ("pruned call", tuple(used), keep_checks)
+        if key not in self.program.derived:
+            self.program.derived[key] = super().prune(used, keep_checks)
+        return self.program.derived[key]
+
+    def execute(self, *operands: Array) -> Sequence[Array]:
+        if config.disable_jit or not self.program.equations:
+            return run(self.program, operands)
+        return hooks.run_natively(self.program, operands)
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return run(self.program, operands)
+
+    def _derived(self, key: Hashable, build: Callable[[Recording], Any]) -> tuple[Any, Any]:
+        """A function that runs what `build` records, and whatever else `build` returns."""
+        if key not in self.program.derived:
+            with using(Recording(EAGER, embed=True)) as recording:
+                outputs, extra = build(recording)
+                self.program.derived[key] = close_call(recording, outputs)[0], len(outputs), extra
+        call, count, extra = self.program.derived[key]
+        return lambda *operands: last(count, apply(call, operands)), extra
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        active = present(tangents)
+
+        def build(recording: Recording) -> Any:
+            inputs = recording.new_inputs_like(self.program.inputs, {})
+            slopes = [recording.new_input(x.type) for x in compress(inputs, active)]
+            results, slopes = jvp_program(self.program, inputs, expand(active, slopes))
+            return results + compact(slopes), present(slopes)
+
+        joint, nonzero = self._derived(("jvp", *active), build)
+        results, slopes = cut(joint(*primals, *compact(tangents)), len(nonzero))
+        return results, expand(nonzero, slopes)
+
+    def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        if trace.is_staged:  # The enclosing program decides what is saved.
+            with using(trace):
+                return run(self.program, operands)
+        flags = list(map(trace.is_linear, operands))
+        if (key := ("halves", *flags)) not in self.program.derived:
+            unzipped = Unzipped(self.program, flags)
+            halves = unzipped.divide(unzipped.linear_outputs, save_all_but_views)
+            self.program.derived[key] = halves, unzipped.linear_outputs
+        halves, linear_outputs = self.program.derived[key]
+        known, linear = separate(flags, operands)
+
+        def build(recording: Recording) -> Any:
+            return run(halves.known, recording.new_inputs_like(halves.known.inputs, {})), None
+
+        with using(trace.parent):
+            outputs = self._derived(("known", *flags), build)[0](*known)
+        results, saved = cut(outputs, linear_outputs.count(False))
+        slopes = trace.record(Call((), halves.linear), [*known, *saved, *linear])
+        return merge(linear_outputs, results, slopes)
+
+    def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Any]:
+        flags, given = is_linear(operands), present(cotangents)
+        known_vars, linear_vars = separate(flags, self.program.inputs)
+
+        def build(recording: Recording) -> Any:
+            sizes: dict[Var, Dim] = {}
+            known = recording.new_inputs_like(known_vars, sizes)
+            linear = [Linear(var.type.substitute(sizes.__getitem__)) for var in linear_vars]
+            types = [
+                x.type.substitute(sizes.__getitem__) for x in compress(self.program.outputs, given)
+            ]
+            incoming = expand(given, list(map(recording.new_input, types)))
+            transpose_program(self.program, merge(flags, known, linear), incoming)
+            return compact(x.total for x in linear), present(x.total for x in linear)
+
+        backward, nonzero = self._derived(("transpose", *flags, *given), build)
+        totals = backward(*separate(flags, operands)[0], *compact(cotangents))
+        return expand(flags, expand(nonzero, totals))
+
+    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+        is_dynamic = isinstance(lanes, Size)
+
+        def build(recording: Recording) -> Any:
+            count = lanes
+            if is_dynamic:
+                count = Size.of(recording.new_input(ArrayType((), INDEX)).var)
+            inputs = mapped_inputs(recording, self.program.inputs, mapped, count)
+            return batch_program(self.program, count, inputs, mapped)
+
+        batched, flags = self._derived(("batch", is_dynamic or (lanes,), *mapped), build)
+        if any(flags[size] for _, _, size in self.sized):
+            return None
+        return batched(*[size_array(lanes)] * is_dynamic, *operands), flags
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda x, y: call_of(lambda z: [x * z], [y.type])(y), "f64[n] f64[n]")]
+
+
+@lru_cache(maxsize=256)
+def _calls_with(structure: Fingerprint) -> dict[Any, Call]:
+    return {}
+
+
+def call_of(function: Flat, types: Sequence[ArrayType]) -> Flat:
+    """`function`, compiled. Equal functions share their code, and that of their derivatives."""
+    with using(state.trace.nested_recording(embed=True)) as recording:
+        outputs = function(*map(recording.new_input, types))
+        call, captured = close_call(recording, outputs)
+    if not any(equation.operation.has_custom_rule for equation in call.program.walk()):
+        call = _calls_with(fingerprint(call.program)).setdefault(call.sized, call)
+    return lambda *operands: last(len(outputs), apply(call, [*captured, *operands]))

@@ -1,0 +1,89 @@
+"""Calls from a program back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.dtypes import PYTHON_DTYPES
+from plait.core.errors import DTypeError, ShapeError
+from plait.core.primitive import Primitive, Sample
+from plait.core.state import blaming, using
+from plait.core.traces import EAGER
+from plait.ir import ArrayType, Dim
+from plait.primitives.shapes import all_mapped, repeat_over
+
+VMAP_METHODS = (
+    None,
+    "sequential",
+    "sequential_unrolled",
+    "expand_dims",
+    "broadcast_all",
+    "legacy_vectorized",
+)
+
+
+class Callback(Primitive):
+    """Call `function` on NumPy arrays, with no transformation in progress, for results of `types`."""
+
+    function: Callable[..., Sequence[Any]]
+    types: tuple[ArrayType, ...]
+    is_effect: bool = False
+    vmap_method: str | None = None
+    multiple_results: ClassVar[bool] = True
+
+    @property
+    def name(self) -> str:
+        return "io_callback" if self.is_effect else "pure_callback"
+
+    @property
+    def has_effects(self) -> bool:
+        return self.is_effect
+
+    @property
+    def calls_python(self) -> bool:
+        return True
+
+    def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
+        return self.types
+
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        with using(EAGER), blaming(None):
+            results = self.function(*[np.array(x, order="C") for x in operands])
+        return [
+            self._checked(k, x, t) for k, (x, t) in enumerate(zip(results, self.types, strict=True))
+        ]
+
+    def _checked(self, position: int, result: Any, expected: ArrayType) -> np.ndarray:
+        """A copy of `result`. A Python number, having no precision, takes the declared one."""
+        value = np.array(result)
+        if (
+            type(result) in PYTHON_DTYPES
+            and np.result_type(result, expected.dtype) == expected.dtype
+        ):
+            value = np.array(result, expected.dtype)
+        if value.shape != expected.shape or value.dtype != expected.dtype:
+            raise (ShapeError if value.shape != expected.shape else DTypeError)(
+                f"result {position} of a callback has shape {value.shape} and dtype {value.dtype}, "
+                f"but shape {expected.shape} and dtype {expected.dtype} were declared.",
+                "Convert what the callback returns, or correct result_shape_dtypes.",
+            )
+        return value
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        if self.vmap_method == "broadcast_all":
+            inputs = all_mapped(lanes, mapped, operands)
+        elif self.vmap_method == "expand_dims":
+            inputs = [x if m else repeat_over(1, x) for x, m in zip(operands, mapped, strict=True)]
+        elif self.vmap_method == "legacy_vectorized":
+            inputs = list(operands)
+        else:
+            return NotImplemented
+        return self.replace(types=tuple(type.stacked(lanes) for type in self.types))(*inputs)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda x: cls(lambda v: [v // 2], (x.type,))(x), "i64[n,2]")]

@@ -1,0 +1,231 @@
+"""Functions with a derivative rule of their own.
+
+A `rule` is a Python function from primals and tangents (`None` for zero) to results and tangents.
+`custom_vjp` is the case whose rule computes the tangents with a `Pullback`.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress
+from typing import Any, ClassVar
+
+from plait.core.array import Array
+from plait.core.derivatives import Differentiation, LinearRecording
+from plait.core.errors import DerivativeError, EscapedTracerError
+from plait.core.interpreter import run
+from plait.core.primitive import Sample, apply
+from plait.core.sizes import size_array
+from plait.core.state import blaming, state, using
+from plait.core.traces import EAGER, Recording, dim_of
+from plait.ir import INDEX, ArrayType, Dim, Program, Size
+from plait.primitives.arithmetic import add_cotangents
+from plait.primitives.shapes import all_mapped
+from plait.transforms.batching import batch, batch_program, mapped_inputs
+from plait.transforms.forward import Flat, jvp_program
+from plait.transforms.lists import compact, cut, expand, present
+from plait.transforms.region import Region, expose_sizes, last
+
+Rule = Callable[[Sequence[Array], Sequence[Any]], tuple[Sequence[Array], Sequence[Any]]]
+
+
+class _Discovery(threading.local):
+    """Set while a rule is traced only to learn what it captures."""
+
+    active = False
+
+
+_discovery = _Discovery()
+
+
+class Custom(Region):
+    """Run `body`, whose first `captured` inputs are what it or its rule closes over.
+
+    `rule` takes all the operands as primals, and tangents for those that are not captured.
+    """
+
+    body: Program
+    rule: Rule
+    captured: int
+    has_custom_rule: ClassVar[bool] = True
+
+    @property
+    def subprograms(self) -> tuple[Program, ...]:
+        return (self.body,)
+
+    def structure(self) -> tuple[Any, ...]:
+        return self.sized, self.body
+
+    def prune(self, used: Sequence[bool], keep_checks: bool) -> None:
+        return None
+
+    def execute(self, *operands: Array) -> Sequence[Array]:
+        return run(self.body, operands)
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return run(self.body, operands)
+
+    def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        with using(trace):
+            return run(self.body, operands)
+
+    def _with_sizes(self, results: Sequence[Array]) -> list[Array]:
+        """The rule's results, after the sizes that the body yields too."""
+        added = len(self.body.outputs) - len(results)
+        sizes = {size: results[r - added].type.shape[axis] for r, axis, size in self.sized}
+        return [*(size_array(sizes[k]) for k in range(added)), *results]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        closed_over, own = cut(tangents, self.captured)
+        if not any(present(closed_over)):
+            results, slopes = self.rule(primals, own)
+        else:  # No rule covers captured values, so their part comes from the body.
+            results, through_body = jvp_program(self.body, primals, closed_over + [None] * len(own))
+            if not any(present(own)):
+                return results, through_body
+            results, slopes = self.rule(primals, own)
+            slopes = list(map(add_cotangents, slopes, last(len(slopes), through_body)))
+        extended = self._with_sizes(results)
+        return extended, [*[None] * (len(extended) - len(slopes)), *slopes]
+
+    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+        """Every result is mapped, since the rule may depend on inputs that the body ignores."""
+        if self.sized:
+            return None
+        count, shared = len(operands), self.captured
+
+        def body(*inputs: Array) -> list[Array]:
+            values, flags = batch_program(self.body, dim(inputs), inputs[1:], mapped)
+            return all_mapped(dim(inputs), flags, values)
+
+        def rule(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+            active, nonzero = present(tangents), []
+
+            def lane(*inputs: Array) -> list[Array]:
+                results, slopes = self.rule(inputs[:count], expand(active, inputs[count:]))
+                nonzero[:] = present(slopes)
+                return [*results, *compact(slopes)]
+
+            inputs = [*primals[1:], *compact(tangents)]
+            flags = [*mapped, *compress(mapped[shared:], active)]
+            values, flags = batch(lane, dim(primals), inputs, flags)
+            results, slopes = cut(all_mapped(dim(primals), flags, values), len(nonzero))
+            return results, expand(nonzero, slopes)
+
+        def dim(inputs: Sequence[Array]) -> Dim:
+            return dim_of(inputs[0]) if isinstance(lanes, Size) else lanes
+
+        with using(Recording(EAGER, embed=True)) as recording:
+            inputs: list[Array] = [recording.new_input(ArrayType((), INDEX))]
+            inputs += mapped_inputs(recording, self.body.inputs, mapped, dim(inputs))
+            program = recording.finish(body(*inputs))[0]
+        results = apply(Custom((), program, rule, shared + 1), [size_array(lanes), *operands])
+        return results, [True] * len(results)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        def scaled_square(scale: Array, x: Array) -> Sequence[Array]:
+            def rule(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+                return [scale * primals[0] ** 2], [2 * scale * primals[0] * tangents[0]]
+
+            return call_with_rule(lambda y: [scale * y**2], rule, [x])
+
+        return [Sample(scaled_square, "f64[] f64[n]")]
+
+
+def _record_rule(recording: Recording, rule: Rule, primals: Sequence[Array], active: Any) -> Any:
+    """The rule's results and nonzero tangents, on new inputs of `recording`."""
+    inputs = [recording.new_input(x.type, x.weak_type) for x in primals]
+    tangents = [recording.new_input(x.type) for x in compress(primals, active)]
+    with blaming(None):
+        return rule(inputs, expand(active, tangents))
+
+
+def _discover_captures(recording: Recording, rule: Rule, arguments: Sequence[Array]) -> None:
+    """Make `recording` capture what `rule` closes over."""
+    active = [x.type.is_inexact for x in arguments]
+    _discovery.active = True
+    try:
+        with using(Recording(recording, embed=True)) as trial:
+            results, slopes = _record_rule(trial, rule, arguments, active)
+            for value in (*results, *compact(slopes)):
+                trial.atom(value)
+    except Exception:
+        pass
+    finally:
+        _discovery.active = False
+    for value in trial.captures.values():
+        recording.atom(value)
+    trial.close()
+
+
+def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array]:
+    with using(Recording(state.trace, embed=True)) as recording:
+        inputs = [recording.new_input(x.type, x.weak_type) for x in arguments]
+        outputs = list(function(*inputs))
+        if not _discovery.active:
+            _discover_captures(recording, rule, arguments)
+        (extended,), sized = expose_sizes([recording], [outputs])
+        for output in extended:
+            recording.atom(output)
+        revived = dict(recording.binders)
+        body, captured = recording.finish(extended)
+    # Only types are kept, so that the rule does not hold the arguments' data.
+    examples = [Array(None, x.type, x.weak_type) for x in arguments]
+
+    @cache
+    def traced(active: tuple[bool, ...]) -> tuple[Program, list[bool]]:
+        with using(Recording(EAGER, embed=True, revived=revived)) as again:
+            results, slopes = _record_rule(again, rule, examples, active)
+            return again.finish([*results, *compact(slopes)])[0], present(slopes)
+
+    def replayed(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        program, nonzero = traced(tuple(present(tangents)))
+        results, slopes = cut(run(program, [*primals, *compact(tangents)]), len(nonzero))
+        return results, expand(nonzero, slopes)
+
+    results = apply(Custom(sized, body, replayed, len(captured)), [*captured, *arguments])
+    return [
+        x.with_weak_type(y.weak_type)
+        for x, y in zip(last(len(outputs), results), outputs, strict=True)
+    ]
+
+
+def _call_now(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequence[Array]:
+    """Where no value is staged, the user's functions run as they are, on actual values."""
+    trace = state.trace
+    if trace is EAGER or (
+        isinstance(trace, LinearRecording) and any(map(trace.is_linear, arguments))
+    ):
+        return function(*arguments)
+    with using(trace.parent):
+        if not (isinstance(trace, Differentiation) and any(map(trace.owns, arguments))):
+            return call_with_rule(function, rule, arguments)
+        results, slopes = rule(*zip(*map(trace.separate, arguments), strict=True))
+        if any(map(trace.owns, [*results, *compact(slopes)])):
+            raise EscapedTracerError("a rule returned a differentiated value that it closes over.")
+        return list(map(trace.join, results, slopes))
+
+
+def call_with_rule(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequence[Array]:
+    """`function(*arguments)`, differentiated by `rule`."""
+
+    def checked(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        results, slopes = rule(primals, tangents)
+        if isinstance(state.trace, LinearRecording) and any(map(state.trace.is_linear, results)):
+            raise DerivativeError(
+                "the result of a custom rule depends on the tangents.",
+                "Return (result, tangent), and compute the result from the primals alone.",
+            )
+        return results, slopes
+
+    if not state.trace.is_staged:
+        try:
+            return _call_now(function, checked, arguments)
+        except EscapedTracerError:
+            if state.trace is EAGER:
+                raise
+            # It closes over a differentiated value, which only a recording can capture.
+    return _stage(function, checked, arguments)

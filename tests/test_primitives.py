@@ -1,0 +1,200 @@
+"""Every primitive's samples, through every rule, at static, run-time and zero sizes."""
+
+import importlib
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import plait
+from plait.core.primitive import Primitive
+from plait.ir.types import SHORT_NAMES
+
+DTYPES = {name: dtype for dtype, name in SHORT_NAMES.items()}
+# `n`, and whether it is a run-time size. 3 fits in registers; 70 needs loops and a partial vector.
+SIZES = [(3, False), (70, False), (0, False), (19, True), (0, True)]
+LANES = 3
+
+
+def concrete_primitives():
+    for package in ("plait.primitives", "plait.transforms"):
+        for module in pkgutil.walk_packages(
+            importlib.import_module(package).__path__, f"{package}."
+        ):
+            importlib.import_module(module.name)
+    found, pending = [], [Primitive]
+    while pending:
+        children = pending.pop().__subclasses__()
+        pending += children
+        found += [kind for kind in children if not kind.__subclasses__()]
+    homes = ("plait.core", "plait.primitives", "plait.transforms")
+    return sorted({kind for kind in found if kind.__module__.startswith(homes)}, key=str)
+
+
+CASES = [
+    pytest.param(kind, sample, id=f"{kind.__name__}-{k}")
+    for kind in concrete_primitives()
+    for k, sample in enumerate(kind.samples())
+]
+
+
+def operand_specs(sample):
+    for dtype, dims in re.findall(r"(\w+)\[(.*?)\]", sample.operands):
+        yield DTYPES[dtype], dims.split(",") if dims else []
+
+
+def draw(sample, n, rng):
+    operands = []
+    for dtype, dims in operand_specs(sample):
+        shape = [n if dim == "n" else int(dim) for dim in dims]
+        if dtype.kind == "b":
+            values = rng.random(shape) < 0.5
+        elif dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            low, high = max(int(sample.low), limits.min), min(int(sample.high), limits.max)
+            values = rng.integers(low, high, shape, endpoint=True)
+        else:
+            values = rng.uniform(sample.low, sample.high, shape)
+            if dtype.kind == "c":
+                values = values + 1j * rng.uniform(sample.low, sample.high, shape)
+        operands.append(np.asarray(values, dtype))
+    return operands
+
+
+def as_function(sample):
+    def function(*operands):
+        results = sample.function(*map(plait.numpy.asarray, operands))
+        return list(results) if isinstance(results, tuple | list) else [results]
+
+    return function
+
+
+def compiled(function, sample, dynamic):
+    axes = [tuple(d if d == "n" else None for d in dims) for _, dims in operand_specs(sample)]
+    return plait.jit(function, dynamic_axes=dict(enumerate(axes)) if dynamic else None)
+
+
+def is_single(sample):
+    return bool(re.search("f32|c64", sample.operands))
+
+
+def assert_same(actual, expected, single, slack=1.0):
+    assert len(actual) == len(expected)
+    for got, wanted in zip(map(np.asarray, actual), map(np.asarray, expected), strict=True):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        if wanted.dtype.kind in "fc":
+            tolerance = slack * (2e-5 if single or wanted.dtype.char in "fF" else 1e-12)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+            assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(got, wanted)
+
+
+def test_every_primitive_has_samples():
+    lacking = [kind.__name__ for kind in concrete_primitives() if not kind.samples()]
+    assert lacking == ["NoDerivative"]  # It only ever raises; see test_errors.py.
+
+
+@pytest.mark.parametrize(("kind", "sample"), CASES)
+def test_compiled_code_matches_numpy(kind, sample):
+    function, rng = as_function(sample), np.random.default_rng(0)
+    program = plait.make_program(function)(*draw(sample, 3, rng))
+    assert any(type(equation.operation) is kind for equation in program.walk())
+    for n, dynamic in SIZES:
+        operands = draw(sample, n, rng)
+        assert_same(
+            compiled(function, sample, dynamic)(*operands), function(*operands), is_single(sample)
+        )
+
+
+@pytest.mark.parametrize(("kind", "sample"), CASES)
+def test_vmap_matches_a_loop(kind, sample):
+    function, rng = as_function(sample), np.random.default_rng(1)
+    count = len(list(operand_specs(sample)))
+    patterns = [[True] * count] + [[k == j for k in range(count)] for j in range(count)][
+        : count * (count > 1)
+    ]
+    for n in (3, 0):
+        for mapped in patterns:
+            lanes = [draw(sample, n, rng) for _ in range(LANES)]
+            lanes = [
+                [x if m else y for x, y, m in zip(lane, lanes[0], mapped, strict=True)]
+                for lane in lanes
+            ]
+            operands = [np.stack(xs) if m else xs[0] for *xs, m in zip(*lanes, mapped, strict=True)]
+            expected = [
+                np.stack(ys) for ys in zip(*(function(*lane) for lane in lanes), strict=True)
+            ]
+            batched = plait.vmap(function, [0 if m else None for m in mapped])
+            assert_same(batched(*operands), expected, is_single(sample))
+            if all(mapped):
+                axes = {
+                    k: ("lanes", *("n" if d == "n" else None for d in dims))
+                    for k, (_, dims) in enumerate(operand_specs(sample))
+                }
+                assert_same(
+                    plait.jit(batched, dynamic_axes=axes)(*operands), expected, is_single(sample)
+                )
+
+
+def inexact(values):
+    return [x for x in values if x.dtype.kind in "fc"]
+
+
+def of_inexact(function, operands):
+    """`function` of just its inexact operands, giving just its inexact results."""
+
+    def restricted(*values):
+        rest = iter(values)
+        return inexact(function(*(next(rest) if x.dtype.kind in "fc" else x for x in operands)))
+
+    return restricted
+
+
+def random_like(values, rng):
+    parts = [rng.normal(size=(2, *x.shape)) for x in values]
+    return [
+        np.asarray(p[0] + 1j * p[1] if x.dtype.kind == "c" else p[0], x.dtype)
+        for p, x in zip(parts, values, strict=True)
+    ]
+
+
+def pairing(left, right):
+    return sum(np.sum(np.asarray(a) * np.asarray(b)).real for a, b in zip(left, right, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sample"), [c for c in CASES if re.search(r"\b[fc]\d", c.values[1].operands)]
+)
+def test_derivatives_match_differences_and_each_other(kind, sample):
+    function, rng, single = as_function(sample), np.random.default_rng(2), is_single(sample)
+    for n, dynamic in [(3, False), (0, False), (9, True)]:
+        operands = draw(sample, n, rng)
+        primals, restricted = inexact(operands), of_inexact(function, operands)
+        tangents, weights = random_like(primals, rng), random_like(restricted(*primals), rng)
+        slopes = plait.jvp(restricted, primals, tangents)[1]
+        if not single and all(x.dtype.char in "dD" for x in slopes):
+            step = 1e-6
+            ahead, behind = (
+                restricted(*(x + s * t for x, t in zip(primals, tangents, strict=True)))
+                for s in (step, -step)
+            )
+            differences = [
+                (np.asarray(a) - np.asarray(b)) / (2 * step)
+                for a, b in zip(ahead, behind, strict=True)
+            ]
+            assert_same(slopes, differences, single, slack=1e6)
+
+        def pulled(*values, weights=weights):
+            results, pullback = plait.vjp(of_inexact(function, values), *inexact(values))
+            return pullback(
+                [plait.numpy.asarray(w) + 0 * y for w, y in zip(weights, results, strict=True)]
+            )
+
+        narrow = single or any(x.dtype.char in "fF" for x in slopes)
+        for backward in (pulled, compiled(pulled, sample, dynamic)):
+            scale = 1 + pairing(map(np.abs, weights), map(np.abs, slopes))
+            found, wanted = pairing(backward(*operands), tangents), pairing(weights, slopes)
+            assert abs(found - wanted) <= scale * (1e-5 if narrow else 1e-11)
