@@ -2,73 +2,222 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import numpy as np
 
 from plait.core.array import Array
 from plait.kernel import maths
 from plait.primitives.elementwise import Elementwise
+from plait.primitives.logic import equal, where
 
 
-class Sqrt(Elementwise):
-    ufunc, domain = np.sqrt, (0.1, 4.0)
+class MathsFunction(Elementwise):
+    """An elementwise primitive whose code is the function `kernel` of the kernel language."""
+
+    kernel: ClassVar[Any]
+
+    def emit(self, *operands: Any) -> Any:
+        return type(self).kernel(*operands)
+
+
+class Sqrt(MathsFunction):
+    ufunc, kernel, domain = np.sqrt, maths.sqrt, (0.1, 4.0)
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return 0.5 / result
 
-    def emit(self, x: Any) -> Any:
-        return maths.sqrt(x)
+
+class Cbrt(MathsFunction):
+    ufunc, kernel, kinds, domain = np.cbrt, maths.cbrt, "f", (0.1, 4.0)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return (1 / 3) / (result * result)
 
 
-class Exp(Elementwise):
-    ufunc = np.exp
+class Hypot(MathsFunction):
+    """At the origin its slopes are zero, like that of a complex number's modulus."""
+
+    ufunc, kernel, arity, kinds = np.hypot, maths.hypot, 2, "f"
+
+    def slope(self, position: int, result: Array, *primals: Array) -> Array:
+        return primals[position] / where(equal(result, 0), 1, result)
+
+
+class NextAfter(MathsFunction):
+    ufunc, kernel, arity, kinds = np.nextafter, maths.nextafter, 2, "f"
+
+    def term(self, position: int, tangent: Array, result: Array, *primals: Array) -> Any:
+        return None if position else tangent
+
+
+class Exp(MathsFunction):
+    ufunc, kernel = np.exp, maths.exp
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return result
 
-    def emit(self, x: Any) -> Any:
-        return maths.exp(x)
+
+class Exp2(MathsFunction):
+    ufunc, kernel = np.exp2, maths.exp2
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return result * math.log(2)
 
 
-class Log(Elementwise):
-    ufunc, domain = np.log, (0.1, 4.0)
+class Expm1(MathsFunction):
+    ufunc, kernel = np.expm1, maths.expm1
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return exp(x)
+
+
+class Log(MathsFunction):
+    ufunc, kernel, domain = np.log, maths.log, (0.1, 4.0)
 
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
         return tangent / x
 
-    def emit(self, x: Any) -> Any:
-        return maths.log(x)
+
+class Log2(MathsFunction):
+    ufunc, kernel, domain = np.log2, maths.log2, (0.1, 4.0)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return (1 / math.log(2)) / x
 
 
-class Sin(Elementwise):
-    ufunc = np.sin
+class Log10(MathsFunction):
+    ufunc, kernel, domain = np.log10, maths.log10, (0.1, 4.0)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return (1 / math.log(10)) / x
+
+
+class Log1p(MathsFunction):
+    ufunc, kernel, domain = np.log1p, maths.log1p, (-0.5, 4.0)
+
+    def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
+        return tangent / (1 + x)
+
+
+class Sin(MathsFunction):
+    ufunc, kernel = np.sin, maths.sin
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return cos(x)
 
-    def emit(self, x: Any) -> Any:
-        return maths.sin(x)
 
-
-class Cos(Elementwise):
-    ufunc = np.cos
+class Cos(MathsFunction):
+    ufunc, kernel = np.cos, maths.cos
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return -sin(x)
 
-    def emit(self, x: Any) -> Any:
-        return maths.cos(x)
 
-
-class Tanh(Elementwise):
-    ufunc, domain = np.tanh, (-1.0, 1.0)
+class Tan(MathsFunction):
+    ufunc, kernel, domain = np.tan, maths.tan, (-1.0, 1.0)
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
-        return (1 - result) * (1 + result)
-
-    def emit(self, x: Any) -> Any:
-        return maths.tanh(x)
+        return sech_squared(x * 1j) if x.dtype.kind == "c" else 1 + result * result
 
 
-sqrt, exp, log, sin, cos, tanh = Sqrt(), Exp(), Log(), Sin(), Cos(), Tanh()
+class Sinh(MathsFunction):
+    ufunc, kernel = np.sinh, maths.sinh
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return cosh(x)
+
+
+class Cosh(MathsFunction):
+    ufunc, kernel = np.cosh, maths.cosh
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return sinh(x)
+
+
+class Tanh(MathsFunction):
+    ufunc, kernel, domain = np.tanh, maths.tanh, (-1.0, 1.0)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return sech_squared(x)
+
+
+class SechSquared(MathsFunction):
+    """The slope of `tanh`. As `1 - tanh(x)**2` it would lose all of its digits in the tails."""
+
+    kernel, domain = maths.sech_squared, (-1.0, 1.0)
+
+    @staticmethod
+    def ufunc(x: np.ndarray) -> Any:
+        decay = np.exp(np.where(x.real < 0, x + x, -x - x))
+        return 4 * decay / np.square(1 + decay)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return -2 * tanh(x) * result
+
+
+def _root_of_one_minus_square(x: Array) -> Array:
+    if x.dtype.kind == "f":
+        return sqrt((1 - x) * (1 + x))
+    # Subtraction keeps the sign of a zero imaginary part, and so the side of the branch cut.
+    return sqrt(-(x - 1)) * sqrt(x - -1)
+
+
+class Arcsin(MathsFunction):
+    ufunc, kernel, domain = np.arcsin, maths.arcsin, (-0.9, 0.9)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return 1 / _root_of_one_minus_square(x)
+
+
+class Arccos(MathsFunction):
+    ufunc, kernel, domain = np.arccos, maths.arccos, (-0.9, 0.9)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return -1 / _root_of_one_minus_square(x)
+
+
+class Arctan(MathsFunction):
+    ufunc, kernel, domain = np.arctan, maths.arctan, (-0.8, 0.8)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return 1 / (1 + x * x)
+
+
+class Arctan2(MathsFunction):
+    ufunc, kernel, arity, kinds = np.arctan2, maths.arctan2, 2, "f"
+
+    def slope(self, position: int, result: Array, y: Array, x: Array) -> Array:
+        radius = hypot(y, x)
+        return (-y if position else x) / radius / radius
+
+
+class Arcsinh(MathsFunction):
+    ufunc, kernel, domain = np.arcsinh, maths.arcsinh, (-0.9, 0.9)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return 1 / (cosh(result) if x.dtype.kind == "c" else hypot(x, 1))
+
+
+class Arccosh(MathsFunction):
+    ufunc, kernel, domain = np.arccosh, maths.arccosh, (1.1, 4.0)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return 1 / (sqrt(x - 1) * sqrt(x - -1))
+
+
+class Arctanh(MathsFunction):
+    ufunc, kernel, domain = np.arctanh, maths.arctanh, (-0.8, 0.8)
+
+    def slope(self, position: int, result: Array, x: Array) -> Array:
+        return 1 / ((1 - x) * (1 + x))
+
+
+sqrt, cbrt, hypot, nextafter = Sqrt(), Cbrt(), Hypot(), NextAfter()
+exp, exp2, expm1 = Exp(), Exp2(), Expm1()
+log, log2, log10, log1p = Log(), Log2(), Log10(), Log1p()
+sin, cos, tan = Sin(), Cos(), Tan()
+sinh, cosh, tanh, sech_squared = Sinh(), Cosh(), Tanh(), SechSquared()
+arcsin, arccos, arctan, arctan2 = Arcsin(), Arccos(), Arctan(), Arctan2()
+arcsinh, arccosh, arctanh = Arcsinh(), Arccosh(), Arctanh()

@@ -60,3 +60,19 @@ def tanh(x: Any) -> Any:
 
 def power(x: Any, y: Any) -> Any:
     return libm("pow", x, y)
+
+
+def sech_squared(x: Any) -> Any:
+    decay = exp(-2 * abs(x))
+    return 4 * decay / ((1 + decay) * (1 + decay))
+
+
+def _from_libm(name: str) -> Any:
+    return lambda *values: libm(name, *values)
+
+
+cbrt, nextafter, exp2, expm1 = map(_from_libm, ["cbrt", "nextafter", "exp2", "expm1"])
+log2, log10, log1p, tan = map(_from_libm, ["log2", "log10", "log1p", "tan"])
+sinh, cosh, arcsin, arccos = map(_from_libm, ["sinh", "cosh", "asin", "acos"])
+arctan, arctan2, arcsinh = map(_from_libm, ["atan", "atan2", "asinh"])
+arccosh, arctanh = map(_from_libm, ["acosh", "atanh"])
