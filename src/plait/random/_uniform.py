@@ -1,0 +1,81 @@
+"""Uniform and normal samples, on which all others build, and how samplers read parameters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array, scalar
+from plait.core.errors import ArgumentError, DTypeError
+from plait.ir import Shape
+from plait.kernel.scalars import real_dtype
+from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
+from plait.primitives.checks import as_shape
+from plait.primitives.conversions import Bitcast, converted, make_complex
+from plait.primitives.logic import bitwise_or, shift_right, where
+from plait.primitives.special import erf_inv
+from plait.random._keys import one_key, random_bits, sample_dtype, subkeys
+
+
+def sample_shape(shape: Any, *parameter_shapes: Shape) -> Shape:
+    """The shape that a sampler is asked for; by default, the common one of its parameters."""
+    return broadcast_shapes(*parameter_shapes) if shape is None else as_shape(shape)
+
+
+def real_parameters(
+    shape: Any, dtype: Any, *parameters: Any
+) -> tuple[Shape, np.dtype, list[Array]]:
+    """A real sampler's shape and dtype, and its parameters with that dtype and shape, or scalar."""
+    dtype = sample_dtype(dtype, float, "f")
+    arrays = list(map(to_array, parameters))
+    if any(x.dtype.kind == "c" for x in arrays):
+        raise DTypeError("the parameters of a distribution must be real, not complex.")
+    shape = sample_shape(shape, *(x.type.shape for x in arrays))
+    arrays = [converted(x, dtype) for x in arrays]
+    return shape, dtype, [broadcast_to(x, shape) if x.ndim else x for x in arrays]
+
+
+def require_option(name: str, value: Any, *choices: Any) -> None:
+    if value not in choices:
+        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def unit_uniform(key: Array, shape: Shape, dtype: Any) -> Array:
+    """Samples from [0, 1): random bits as the mantissa of a number from [1, 2), less 1."""
+    info, unsigned = np.finfo(dtype), np.dtype(f"u{np.dtype(dtype).itemsize}")
+    mantissa = shift_right(random_bits(key, shape, unsigned), info.bits - info.nmant)
+    one = scalar(np.ones((), dtype).view(unsigned), unsigned)
+    return Bitcast(np.dtype(dtype))(bitwise_or(mantissa, one)) - 1
+
+
+def uniform_above(key: Array, shape: Shape, dtype: np.dtype, low: Any) -> Array:
+    """Samples from [low, 1), for a constant `low`."""
+    low = dtype.type(low)
+    return unit_uniform(key, shape, dtype) * scalar(1 - low, dtype) + scalar(low, dtype)
+
+
+def standard_normal(key: Array, shape: Shape, dtype: np.dtype) -> Array:
+    return math.sqrt(2) * erf_inv(uniform_above(key, shape, dtype, np.finfo(dtype).epsneg - 1))
+
+
+def uniform(
+    key: Any, shape: Any = (), dtype: Any = None, minval: Any = 0.0, maxval: Any = 1.0
+) -> Array:
+    """Uniform samples from [minval, maxval). Where `maxval < minval` they are `minval`."""
+    is_unit = (
+        all(isinstance(x, int | float) for x in (minval, maxval)) and minval == 0 == maxval - 1
+    )
+    shape, dtype, (low, high) = real_parameters(shape, dtype, minval, maxval)
+    unit = unit_uniform(one_key(key), shape, dtype)
+    return unit if is_unit else unit * where(high < low, 0, high - low) + low
+
+
+def normal(key: Any, shape: Any = (), dtype: Any = None) -> Array:
+    """Normal samples with mean 0 and variance 1, which complex ones share between their parts."""
+    key, shape, dtype = one_key(key), as_shape(shape), sample_dtype(dtype, float, "fc")
+    if dtype.kind == "f":
+        return standard_normal(key, shape, dtype)
+    parts = (standard_normal(k, shape, real_dtype(dtype)) / math.sqrt(2) for k in subkeys(key))
+    return make_complex(*parts)
