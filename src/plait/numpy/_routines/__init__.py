@@ -1,3 +1,5 @@
 """Routines built on the basic array functions."""
 
-__all__: list[str] = []
+from plait.numpy._routines.einsum import einsum, einsum_path
+
+__all__ = ["einsum", "einsum_path"]
