@@ -2,8 +2,28 @@
 
 from plait import lax, numpy
 from plait.api.callbacks import io_callback, pure_callback
+from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
 from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
+from plait.api.habits import (
+    Device,
+    default_backend,
+    default_device,
+    default_matmul_precision,
+    device_count,
+    device_get,
+    device_put,
+    devices,
+    disable_jit,
+    effects_barrier,
+    enable_x64,
+    ensure_compile_time_eval,
+    local_devices,
+    named_call,
+    named_scope,
+    process_index,
+    typeof,
+)
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from plait.api.jit import clear_caches, jit
 from plait.api.signatures import ShapeDtypeStruct
@@ -30,7 +50,8 @@ from plait.core.state import hooks as _hooks
 from plait.runtime.executable import run_natively as _run_natively
 
 __version__ = "0.1.0"
-remat = checkpoint
+remat, make_jaxpr = checkpoint, make_program
+local_device_count = process_count = device_count
 _hooks.run_natively = _run_natively
 
 __all__ = [
@@ -41,6 +62,7 @@ __all__ = [
     "ConcretizationError",
     "DTypeError",
     "DerivativeError",
+    "Device",
     "EscapedTracerError",
     "IndexingError",
     "PlaitError",
@@ -51,9 +73,22 @@ __all__ = [
     "block_until_ready",
     "checkpoint",
     "clear_caches",
+    "closure_convert",
     "config",
+    "custom_gradient",
     "custom_jvp",
     "custom_vjp",
+    "default_backend",
+    "default_device",
+    "default_matmul_precision",
+    "device_count",
+    "device_get",
+    "device_put",
+    "devices",
+    "disable_jit",
+    "effects_barrier",
+    "enable_x64",
+    "ensure_compile_time_eval",
     "eval_shape",
     "grad",
     "hessian",
@@ -66,10 +101,18 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "local_device_count",
+    "local_devices",
+    "make_jaxpr",
     "make_program",
+    "named_call",
+    "named_scope",
     "numpy",
+    "process_count",
+    "process_index",
     "pure_callback",
     "remat",
+    "typeof",
     "value_and_grad",
     "vjp",
     "vmap",
@@ -79,6 +122,7 @@ _LAZY_MODULES = {
     "catalyst",
     "debug",
     "distributed",
+    "errors",
     "experimental",
     "extend",
     "flatten_util",
@@ -92,5 +136,6 @@ _LAZY_MODULES = {
     "test_util",
     "tree",
     "tree_util",
+    "typing",
 }
 __getattr__ = _lazy_attributes(__name__, _LAZY_MODULES)

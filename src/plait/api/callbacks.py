@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from plait.api.signatures import type_of
@@ -13,6 +15,51 @@ from plait.transforms.callbacks import VMAP_METHODS, Callback
 from plait.transforms.lists import merge, separate
 
 
+def _identity(value: Any) -> Any:
+    """Equal for what must behave alike. A method is a new object at each look-up."""
+    is_method = isinstance(value, types.MethodType | types.BuiltinMethodType)
+    return value if is_method or type(value) is str else id(value)
+
+
+class _FlatCallback:
+    """`callback` on flat arrays. Equal uses compare equal, so that they share compiled code."""
+
+    def __init__(self, callback: Callable[..., Any], arguments: Any, results: Any) -> None:
+        leaves, self.arguments = pytrees.flatten(arguments)
+        self.is_array = [is_array_like(leaf) for leaf in leaves]
+        self.callback, self.results = callback, results
+        self.others = separate(self.is_array, leaves)[0]
+        self.__name__ = getattr(callback, "__name__", "callback")
+        self._key = (*map(_identity, [callback, *self.others]), tuple(self.is_array))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, _FlatCallback) and all(
+            getattr(self, part) == getattr(other, part) for part in ("_key", "arguments", "results")
+        )
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    def __call__(self, *values: Any) -> Any:
+        args, kwargs = self.arguments.unflatten(merge(self.is_array, self.others, values))
+        returned = self.callback(*args, **kwargs)
+        if not self.results.num_leaves:
+            return ()
+        if self.results.type in (tuple, list) and isinstance(returned, tuple | list):
+            returned = self.results.type(returned)
+        try:
+            return self.results.flatten_up_to(returned)
+        except ValueError:
+            raise ShapeError(
+                f"a callback returned {pytrees.describe(pytrees.flatten(returned)[1])}, but "
+                f"{pytrees.describe(self.results)} was declared.",
+                "Change what it returns, or correct result_shape_dtypes.",
+            ) from None
+
+
 def call_back(
     callback: Callable[..., Any],
     declared: Any,
@@ -20,29 +67,12 @@ def call_back(
     is_effect: bool,
     vmap_method: str | None = None,
 ) -> Any:
-    """Call `callback(*args, **kwargs)` when the program runs. Other leaves than arrays stay fixed."""
-    leaves, treedef = pytrees.flatten(arguments)
-    is_array = [is_array_like(leaf) for leaf in leaves]
-    others, arrays = separate(is_array, leaves)
+    """Call `callback(*args, **kwargs)` when the program runs. Leaves but arrays stay fixed."""
+    if not callable(callback):
+        raise ArgumentError(f"a callback must be a function, not {type(callback).__name__}.")
     examples, results = pytrees.flatten(declared)
-
-    def flat(*values: Any) -> Any:
-        args, kwargs = treedef.unflatten(merge(is_array, others, values))
-        returned = callback(*args, **kwargs)
-        if not examples:
-            return ()
-        if isinstance(declared, tuple | list) and type(returned) in (tuple, list):
-            returned = list(returned) if isinstance(declared, list) else tuple(returned)
-        try:
-            return results.flatten_up_to(returned)
-        except ValueError:
-            raise ShapeError(
-                f"a callback returned {pytrees.describe(pytrees.flatten(returned)[1])}, but "
-                f"{pytrees.describe(results)} was declared.",
-                "Change what it returns, or correct result_shape_dtypes.",
-            ) from None
-
-    flat.__name__ = getattr(callback, "__name__", "callback")
+    flat = _FlatCallback(callback, arguments, results)
+    arrays = compress(pytrees.flatten(arguments)[0], flat.is_array)
     primitive = Callback(flat, tuple(map(type_of, examples)), is_effect, vmap_method)
     return results.unflatten(primitive(*map(as_array, arrays)))
 
@@ -51,6 +81,7 @@ def pure_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,
     *args: Any,
+    sharding: Any = None,
     vmap_method: str | None = None,
     **kwargs: Any,
 ) -> Any:
@@ -74,6 +105,7 @@ def io_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,
     *args: Any,
+    sharding: Any = None,
     ordered: bool = False,
     **kwargs: Any,
 ) -> Any:

@@ -21,7 +21,7 @@ from plait.api.signatures import (
 )
 from plait.core import pytrees
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, DerivativeError
+from plait.core.errors import ArgumentError, DerivativeError, UnsupportedError
 from plait.core.state import blaming
 from plait.primitives.shapes import or_zeros
 from plait.transforms.custom import call_with_rule
@@ -189,13 +189,21 @@ class custom_vjp(_CustomFunction):
     bwd: Callable[..., Any]
 
     def defvjp(
-        self, fwd: Callable[..., Any], bwd: Callable[..., Any], optimize_remat: bool = False
+        self,
+        fwd: Callable[..., Any],
+        bwd: Callable[..., Any],
+        symbolic_zeros: bool = False,
+        optimize_remat: bool = False,
     ) -> None:
         """Set the rule. Residuals are any pytree, and `None` is a zero cotangent.
 
         `fwd(*args) -> (result, residuals)`, and
         `bwd(*nondiff_args, residuals, cotangent) -> (a cotangent for each other argument)`.
         """
+        if symbolic_zeros:
+            raise UnsupportedError(
+                "defvjp has no symbolic_zeros.", "Take plain arrays in fwd and bwd."
+            )
         self.fwd, self.bwd = fwd, bwd
 
     def _rule(self, call: _Call, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:

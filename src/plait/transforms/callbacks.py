@@ -27,7 +27,7 @@ VMAP_METHODS = (
 
 
 class Callback(Primitive):
-    """Call `function` on NumPy arrays, with no transformation in progress, for results of `types`."""
+    """Call `function` on NumPy arrays, outside all transformations, for results of `types`."""
 
     function: Callable[..., Sequence[Any]]
     types: tuple[ArrayType, ...]
