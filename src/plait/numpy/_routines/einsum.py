@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from plait.core.array import Array
 from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
+from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import BOOL, Dim
 from plait.ir.types import estimate
+from plait.numpy._arguments import reject_out
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.primitives.conversions import converted
 from plait.primitives.indexing import gather
@@ -203,8 +204,7 @@ def einsum(
         >>> pnp.einsum("ij,j->i", pnp.array([[1, 2], [3, 4]]), pnp.array([1, 10])).tolist()
         [21, 43]
     """
-    if out is not None:
-        raise UnsupportedError("einsum cannot write to `out`, since arrays are immutable.")
+    reject_out(out)
     terms, output = _prepare((subscripts, *operands))
     dtype = working = terms[0].array.dtype
     weak = terms[0].array.weak_type and preferred_element_type is None

@@ -1,0 +1,118 @@
+"""Checks and small building blocks that the routines share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.core.sizes import conform, may_agree
+from plait.ir import INDEX, Shape
+from plait.numpy._promotion import normalize_axis, to_array
+from plait.primitives.checks import require
+from plait.primitives.conversions import converted
+from plait.primitives.indexing import gather
+from plait.primitives.shapes import full, iota, move_axis, reshape
+from plait.primitives.slices import Concatenate
+from plait.transforms.loop_staging import loop
+
+_LONGEST_UNROLLED = 32
+
+
+class _Refusal(NamedTuple):
+    kind: Any
+    cause: str
+    remedy: str
+
+    def __call__(self, *values: int) -> BaseException:
+        return self.kind(self.cause.format(*values), self.remedy)
+
+
+def demand(
+    holds: Any, cause: str, *values: Any, remedy: str = "", kind: Any = ArgumentError
+) -> None:
+    """Raise unless all of `holds` is true, now or at run time. `cause` formats the integers."""
+    if isinstance(holds, Array):
+        holds = pnp.all(holds) if holds.ndim else holds
+        holds = bool(holds) if holds.is_known() and not values else holds
+    require(holds, _Refusal(kind, cause, remedy), *values)
+
+
+def refuse_in_place(name: str, inplace: bool) -> None:
+    if inplace:
+        raise ArgumentError(
+            f"{name} cannot work in place, since arrays are immutable.",
+            "Pass inplace=False, and use the result.",
+        )
+
+
+def of_rank(x: Any, name: str, *ranks: int) -> Array:
+    array = to_array(x)
+    if array.ndim not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise ShapeError(f"{name} must have {wanted} dimensions, but is {array.type}.")
+    return array
+
+
+def with_shape(x: Any, shape: Shape, name: str) -> Array:
+    array = to_array(x)
+    if not may_agree(array.type.shape, shape):
+        raise ShapeError(f"{name} must have the shape {shape}, but is {array.type}.")
+    return conform(array, shape, f"{name} has the wrong size")
+
+
+def as_real(x: Any, name: str) -> Array:
+    array = to_array(x)
+    if array.dtype.kind == "c":
+        raise DTypeError(f"{name} must be real, but is {array.type}.")
+    return array
+
+
+def as_indices(x: Any, name: str) -> Array:
+    array = to_array(x)
+    if array.dtype.kind not in "biu" and array.type.size != 0:  # An empty list is floating.
+        raise DTypeError(f"{name} must hold integers, but is {array.type}.")
+    return converted(array, INDEX)
+
+
+def flat(x: Any) -> Array:
+    array = to_array(x)
+    return reshape(array, (array.type.size,))
+
+
+def along(x: Any, axis: Any) -> tuple[Array, int]:
+    """The array and the position of `axis` in it. `None` is the only axis of the flat array."""
+    array = flat(x) if axis is None else to_array(x)
+    return array, 0 if axis is None else normalize_axis(axis, array.ndim)
+
+
+def positions(x: Array, axis: int = 0) -> Array:
+    return iota((x.type.shape[axis],))
+
+
+def pick(x: Array, indices: Array, axis: int = 0) -> Array:
+    """`take`, for a vector of indices that is known to be in range."""
+    return move_axis(gather(move_axis(x, axis, 0), indices), 0, axis)
+
+
+def never_empty(x: Array, value: Any = 0, axis: int = 0) -> Array:
+    """`x`, followed by `value` if it could be empty, so that position 0 can be read."""
+    if isinstance(length := x.type.shape[axis], int) and length:
+        return x
+    shape = [1 if a == axis else dim for a, dim in enumerate(x.type.shape)]
+    return Concatenate(axis)(x, full(x.type.with_shape(shape), value))
+
+
+def fold(
+    step: Callable[[Array, Array], Array], total: Array, rows: Array, unroll: bool = True
+) -> Array:
+    """`total = step(total, row)` for each row. Short loops are written out, so that they fuse."""
+    length = rows.type.shape[0]
+    if not (unroll and isinstance(length, int) and length <= _LONGEST_UNROLLED):
+        outcome = loop(lambda _, c, row: ([step(*c, *row)], (), ()), length, [total], [rows])
+        return outcome.carries[0]
+    for k in range(length):
+        total = step(total, rows[k])
+    return total

@@ -1,0 +1,175 @@
+"""Sampled signals: convolution, interpolation, unwrapping and window functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ShapeError
+from plait.core.sizes import size_array
+from plait.numpy._arguments import check_choice
+from plait.numpy._promotion import normalize_axis, promote_dtypes
+from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
+from plait.numpy._routines.padding import pad
+from plait.numpy._routines.sorting import searchsorted
+from plait.numpy._ufuncs import as_inexact
+from plait.primitives.checks import as_dim, as_size, at_least_zero
+from plait.primitives.indexing import gather
+from plait.primitives.products import Dot
+from plait.primitives.shapes import iota
+from plait.primitives.sorting import sort_together
+
+
+def _slide(signal: Array, kernel: Array, before: Any, count: Any) -> Array:
+    """`count` sums of `kernel` times a window of `signal`, from `before` places before it."""
+    from plait.lax._windows import Windows
+
+    taps, count = kernel.type.size, as_size(count)
+    after = at_least_zero(count + taps - 1 - as_dim(before) - signal.type.size)
+    windows = Windows(0, (count, taps), (1, 1))(pad(signal, (before, after)))
+    return Dot(0, 1)(windows, kernel)
+
+
+def _correlation(a: Any, v: Any, mode: str, dtype: Any, is_convolution: bool) -> Array:
+    check_choice("mode", mode, ("full", "same", "valid"))
+    x, y = promote_dtypes(
+        *(pnp.atleast_1d(of_rank(z, "each of the two signals", 0, 1)) for z in (a, v)),
+        inexact=dtype is None,
+    )
+    if dtype is not None:
+        x, y = x.astype(dtype), y.astype(dtype)
+    m, n = x.size, y.size
+    demand(pnp.minimum(m, n) > 0, "cannot convolve or correlate an empty signal.", kind=ShapeError)
+    y = y if is_convolution else pnp.flip(pnp.conj(y))
+    static = isinstance(m, int) and isinstance(n, int)
+    short = min(m, n) if static else pnp.minimum(m, n)
+    skipped = {"full": 0, "same": (short - 1) // 2, "valid": short - 1}[mode]
+    if mode == "same" and not is_convolution:  # NumPy centres on the longer signal.
+        skipped = (short - 1 + (m < n)) // 2
+    count = m + n - {"full": 1, "same": short, "valid": 2 * short - 1}[mode]
+    if x.type.estimated_size < y.type.estimated_size:
+        x, y = y, x
+    return _slide(x, pnp.flip(y), y.size - 1 - skipped, count)
+
+
+def convolve(
+    a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """The discrete convolution of two vectors, in time proportional to both their lengths."""
+    return _correlation(a, v, mode, preferred_element_type, is_convolution=True)
+
+
+def correlate(
+    a: Any,
+    v: Any,
+    mode: str = "valid",
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:
+    """The sums of `a[n + k] * conj(v[n])` over `n`, for each shift `k`."""
+    return _correlation(a, v, mode, preferred_element_type, is_convolution=False)
+
+
+def _periodic(xp: Array, fp: Array, period: Array) -> tuple[Array, Array]:
+    """One period of the points, and one more point at either end."""
+    xp, fp = sort_together([xp % period, fp], 0)
+    return (
+        pnp.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
+        pnp.concatenate([fp[-1:], fp, fp[:1]]),
+    )
+
+
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Array:
+    """Linear interpolation at `x` between the points `(xp, fp)`, where `xp` rises.
+
+    Beyond the points the value is that of the nearest one, unless `left` or `right` gives another
+    or is `"extrapolate"`.
+
+    Example:
+        >>> pnp.interp(pnp.array([1.5, 9.0]), pnp.array([1.0, 2.0]), pnp.array([10, 20])).tolist()
+        [15.0, 20.0]
+    """
+    xp = as_real(of_rank(xp, "interp's xp", 1), "interp's xp")
+    x, xp = promote_dtypes(as_real(x, "interp's x"), xp, inexact=True)
+    fp = as_inexact(with_shape(fp, xp.type.shape, "interp's fp"))
+    demand(xp.size > 0, "interp needs at least one point.", kind=ShapeError)
+    if period is not None:
+        period = pnp.abs(of_rank(period, "interp's period", 0))
+        demand(period != 0, "interp's period must not be zero.")
+        x, (xp, fp), left, right = x % period, _periodic(xp, fp, period), None, None
+    upper = pnp.minimum(pnp.maximum(searchsorted(xp, x, "right"), 1), xp.size - 1)
+    lower = pnp.maximum(upper - 1, 0)
+    x0, x1, f0, f1 = (gather(table, k) for table in (xp, fp) for k in (lower, upper))
+    beyond = {"left": (x < xp[0], left, fp[0]), "right": (x > xp[-1], right, fp[-1])}
+    inner, constants = x, []
+    for name, (outside, given, nearest) in beyond.items():
+        if isinstance(given, str):
+            check_choice(f"interp's {name}", given, ("extrapolate",))
+        else:  # An infinite `x` must not reach the arithmetic, where it would spoil derivatives.
+            inner = pnp.where(outside, x0, inner)
+            constants.append((outside, nearest if given is None else given))
+    is_step = x1 == x0
+    share = (inner - x0) / pnp.where(is_step, 1, x1 - x0)
+    finite = pnp.isfinite(f1 - f0)
+    result = pnp.where(is_step & (x >= x1), f1, f0 + pnp.where(finite, f1 - f0, 0) * share)
+    result = pnp.where(finite | (x == x0), result, pnp.where(x == x1, f1, f0 + f1))
+    for outside, value in constants:
+        result = pnp.where(outside, value, result)
+    return result
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
+    """`p`, with multiples of `period` added so that no step exceeds `discont` or half of it."""
+    x = as_inexact(as_real(p, "unwrap's p"))
+    axis = normalize_axis(axis, x.ndim)
+    x, half = pnp.moveaxis(x, axis, 0), period / 2
+    steps = x - gather(x, pnp.maximum(iota(x.type.shape[:1]) - 1, 0))
+    wrapped = (steps + half) % period - half
+    wrapped = pnp.where((wrapped == -half) & (steps > 0), half, wrapped)
+    small = pnp.abs(steps) < (half if discont is None else discont)
+    return pnp.moveaxis(x + pnp.cumsum(pnp.where(small, 0, wrapped - steps), 0), 0, axis)
+
+
+def _window(points: Any, profile: Callable[[Array], Array]) -> Array:
+    """`profile` at even steps from -1 to 1, or at 0 for a single point."""
+    length = at_least_zero(as_dim(points))
+    last = size_array(length) - 1
+    return profile((2 * iota((length,)) - last) / pnp.maximum(last, 1))
+
+
+def bartlett(M: Any) -> Array:
+    """The triangular window of `M` points."""
+    return _window(M, lambda t: 1 - pnp.abs(t))
+
+
+def blackman(M: Any) -> Array:
+    """The Blackman window of `M` points."""
+    return _window(M, lambda t: 0.42 + 0.5 * pnp.cos(math.pi * t) + 0.08 * pnp.cos(math.tau * t))
+
+
+def hamming(M: Any) -> Array:
+    """The Hamming window of `M` points."""
+    return _window(M, lambda t: 0.54 + 0.46 * pnp.cos(math.pi * t))
+
+
+def hanning(M: Any) -> Array:
+    """The Hann window of `M` points."""
+    return _window(M, lambda t: 0.5 + 0.5 * pnp.cos(math.pi * t))
+
+
+def i0(x: Any) -> Array:
+    """The modified Bessel function of the first kind and order 0."""
+    from plait.scipy import special
+
+    return special.i0(as_real(x, "i0's x"))
+
+
+def kaiser(M: Any, beta: Any) -> Array:
+    """The Kaiser window of `M` points, which narrows as `beta` grows."""
+    return _window(M, lambda t: i0(beta * pnp.sqrt(1 - t * t)) / i0(beta))

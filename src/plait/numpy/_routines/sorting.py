@@ -1,0 +1,157 @@
+"""Sorting and searching."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.dtypes import complex_dtype
+from plait.core.errors import ArgumentError, UnsupportedError
+from plait.numpy._arguments import check_choice
+from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
+from plait.numpy._routines.arguments import (
+    along,
+    as_indices,
+    as_real,
+    demand,
+    flat,
+    fold,
+    of_rank,
+    positions,
+    with_shape,
+)
+from plait.primitives.conversions import converted, stop_gradient
+from plait.primitives.indexing import gather
+from plait.primitives.shapes import reshape
+from plait.primitives.sorting import SearchSorted, sort_together, sorting_order
+
+_MOST_KEYS_AT_ONCE = 6
+
+
+def _check_algorithm(kind: Any, order: Any) -> None:
+    check_choice("kind", kind, (None, "stable", "quicksort", "mergesort", "heapsort"))
+    if order is not None:
+        raise UnsupportedError("`order` names fields, which plait's arrays lack.", "Use lexsort.")
+
+
+def sort(
+    a: Any,
+    axis: int | None = -1,
+    *,
+    kind: str | None = None,
+    order: None = None,
+    stable: bool = True,
+    descending: bool = False,
+) -> Array:
+    """The elements in order along `axis`, with NaN as the largest. The sort is always stable.
+
+    Example:
+        >>> pnp.sort(pnp.array([2.0, pnp.nan, -1.0])).tolist()
+        [-1.0, 2.0, nan]
+    """
+    _check_algorithm(kind, order)
+    x, axis = along(a, axis)
+    return sort_together([x], axis, descending=descending)[0]
+
+
+def argsort(
+    a: Any,
+    axis: int | None = -1,
+    *,
+    kind: str | None = None,
+    order: None = None,
+    stable: bool = True,
+    descending: bool = False,
+    dtype: Any = None,
+) -> Array:
+    """The positions that sort `a`. Ties keep their order, also when `descending`."""
+    _check_algorithm(kind, order)
+    x, axis = along(a, axis)
+    result = sorting_order([x], axis, descending)
+    return result if dtype is None else result.astype(dtype)
+
+
+def sort_complex(a: Any) -> Array:
+    """`a` as complex numbers, sorted by real and then by imaginary part."""
+    x = sort(a)
+    return converted(x, complex_dtype(x.dtype))
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """The positions that sort by the last key, then by the one before it, and so on."""
+    first, *others = [to_array(key) for key in keys][::-1] or [None]
+    if first is None:
+        raise ArgumentError("lexsort needs at least one key.")
+    others = [with_shape(key, first.type.shape, "each of lexsort's keys") for key in others]
+    if not first.ndim:
+        return pnp.zeros((), int)
+    return sorting_order([first, *others], normalize_axis(axis, first.ndim))
+
+
+def row_order(rows: Array) -> Array:
+    """The positions that put the rows of a matrix in lexicographic order."""
+    columns, count = stop_gradient(rows).T, rows.type.shape[1]
+    if isinstance(count, int) and count <= _MOST_KEYS_AT_ONCE:
+        return sorting_order(list(columns), 0) if count else positions(rows)
+
+    def refine(order: Array, column: Array) -> Array:
+        return sort_together([gather(column, order), order], 0)[1]
+
+    return fold(refine, positions(rows), pnp.flip(columns, 0), unroll=False)
+
+
+def _checked_for_partition(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+    x, axis = along(a, axis)
+    length = x.shape[axis]
+    for k in map(operator.index, kth if pnp.ndim(kth) else [kth]):
+        demand(max(k, -k - 1) < length, f"kth={k} is out of range for {{}} elements.", length)
+    return x, axis
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """`a` with no larger element before position `kth`, and no smaller one after. It sorts."""
+    return sort(*_checked_for_partition(a, kth, axis))
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """The positions that partition `a`."""
+    return argsort(*_checked_for_partition(a, kth, axis))
+
+
+def _search_by_sorting(table: Array, queries: Array, right: bool) -> Array:
+    """In a stable sort of both, the part that is listed first wins the ties."""
+    wanted = flat(queries)
+    ranks = argsort(argsort(pnp.concatenate([table, wanted] if right else [wanted, table])))
+    own = gather(ranks, positions(wanted) + (table.shape[0] if right else 0))
+    return reshape(own - argsort(argsort(wanted)), queries.type.shape)
+
+
+def searchsorted(
+    a: Any, v: Any, side: str = "left", sorter: Any = None, *, method: str = "scan"
+) -> Array:
+    """Where each of `v` would go in the sorted vector `a`. Every `method` is a binary search.
+
+    Example:
+        >>> pnp.searchsorted(pnp.array([1, 2, 2, 5]), 2, side="right").item()
+        3
+    """
+    check_choice("side", side, ("left", "right"))
+    check_choice("method", method, ("scan", "scan_unrolled", "sort", "compare_all"))
+    table, queries = map(stop_gradient, promote_dtypes(of_rank(a, "searchsorted's a", 1), v))
+    if sorter is not None:
+        table = table[with_shape(as_indices(sorter, "sorter"), table.type.shape, "sorter")]
+    if table.dtype.kind == "c":
+        return _search_by_sorting(table, queries, side == "right")
+    return SearchSorted(side == "right")(table, queries).with_weak_type(False)
+
+
+def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = None) -> Array:
+    """The number of the bin that holds each of `x`, for edges that rise or fall."""
+    edges, x = as_real(of_rank(bins, "digitize's bins", 1), "bins"), as_real(x, "digitize's x")
+    rising = ~pnp.any(edges[1:] < edges[:-1])
+    demand(rising | ~pnp.any(edges[1:] > edges[:-1]), "digitize's bins must only rise or fall.")
+    ascending = pnp.where(rising, edges, pnp.flip(edges))
+    found = searchsorted(ascending, x, "left" if right else "right", method=method or "scan")
+    return pnp.where(rising, found, edges.shape[0] - found)
