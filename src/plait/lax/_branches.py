@@ -36,8 +36,9 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
         fits = all(x.weak_type or x.dtype == dtype for x in values)
         if not (fits and all(may_agree(x.type.shape, values[0].type.shape) for x in values)):
             found = ", ".join(f"{x.type} in {name}" for x, name in zip(values, names, strict=True))
+            leaf = pytrees.leaf_names(first.results, "result")[k]
             raise (ShapeError if fits else DTypeError)(
-                f"the branches disagree: {pytrees.leaf_names(first.results, 'result')[k]} is {found}.",
+                f"the branches disagree: {leaf} is {found}.",
                 "All branches must return the same shapes and dtypes.",
             )
         dtypes.append(dtype)

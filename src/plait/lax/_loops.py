@@ -166,7 +166,7 @@ def fori_loop(
     bounds = as_array(lower), as_array(upper)
     if any(x.ndim or x.dtype.kind not in "iu" for x in bounds):
         raise DTypeError(
-            f"fori_loop's bounds must be integer scalars, not {bounds[0].type} and {bounds[1].type}."
+            f"fori_loop needs integer scalar bounds, not {bounds[0].type} and {bounds[1].type}."
         )
     dtype, weak = promote(*((x.dtype, x.weak_type) for x in bounds))
     steps = at_least_zero(as_dim(bounds[1]) - as_dim(bounds[0]))

@@ -3,4 +3,6 @@
 from plait.core.namespaces import lazy_attributes
 
 __all__: list[str] = []
-__getattr__ = lazy_attributes(__name__, {"linalg", "optimize", "sparse", "special", "stats"})
+__getattr__ = lazy_attributes(
+    __name__, {"integrate", "linalg", "optimize", "signal", "sparse", "special", "stats"}
+)

@@ -54,10 +54,17 @@ class _Batcher(Environment):
 
     def step(self, equation: Equation) -> bool:
         """Batch one equation, unless a size in it differs from lane to lane."""
-        sizes = [*equation.operation.size_variables]
-        sizes += [size for var in equation.results for size in var.type.variables]
+        sizes = [size for var in equation.results for size in var.type.variables]
         if not self.mapped.isdisjoint(sizes):
             return False
+        if not self.mapped.isdisjoint(equation.operation.size_variables):
+            # Only a position or a trip count differs, so the results can be stacked at once.
+            if not set(equation.results).isdisjoint(sizes):
+                return False
+            self.map_rest([equation], equation.results)
+            stacked = list(map(self.read, equation.results))
+            self.assign(equation.results, stacked, [True] * len(stacked))
+            return True
         primitive, flags = self.primitive(equation), self.flags(equation.operands)
         operands = list(map(self.read, equation.operands))
         if not (any(flags) or primitive.has_effects):

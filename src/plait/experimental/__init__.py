@@ -1,0 +1,7 @@
+"""What JAX keeps under `jax.experimental`."""
+
+from plait.api.callbacks import io_callback
+from plait.core.namespaces import lazy_attributes
+
+__all__ = ["io_callback"]
+__getattr__ = lazy_attributes(__name__, {"ode"})

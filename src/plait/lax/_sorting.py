@@ -1,0 +1,60 @@
+"""Sorting several arrays together, and picking the largest elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, ShapeError
+from plait.core.sizes import conform, may_agree
+from plait.lax._slices import require_ordered
+from plait.numpy._promotion import normalize_axis, to_array
+from plait.primitives.checks import as_size
+from plait.primitives.conversions import converted
+from plait.primitives.slices import slice_axis
+
+
+def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
+    """Sort an array, or a sequence of arrays by its first `num_keys`. The sort is always stable."""
+    if not isinstance(operand, Sequence):
+        return sort([operand], dimension, is_stable, num_keys)[0]
+    xs = list(map(to_array, operand))
+    if not 1 <= num_keys <= len(xs):
+        raise ArgumentError(f"num_keys={num_keys} does not fit {len(xs)} operands.")
+    if len(xs) == 1:
+        return (pnp.sort(xs[0], dimension),)
+    shape = xs[0].type.shape
+    if not all(may_agree(x.type.shape, shape) for x in xs):
+        raise ShapeError(f"sort needs operands of one shape, not {[x.type for x in xs]}.")
+    xs = [conform(x, shape, "sort's operands differ") for x in xs]
+    order = pnp.lexsort(xs[num_keys - 1 :: -1], dimension)
+    return tuple(pnp.take_along_axis(x, order, dimension) for x in xs)
+
+
+def sort_key_val(
+    keys: Any, values: Any, dimension: int = -1, is_stable: bool = True
+) -> tuple[Array, Array]:
+    """`keys` in order, and `values` in the order of their keys."""
+    return sort((keys, values), dimension)
+
+
+def _too_many(k: int, extent: int) -> ShapeError:
+    return ShapeError(f"cannot take the top {k} of {extent} elements.", "Make k smaller.")
+
+
+def top_k(operand: Any, k: Any, *, axis: int = -1) -> tuple[Array, Array]:
+    """The `k` largest elements along `axis`, and their positions. The first of equals goes first.
+
+    Example:
+        >>> [x.tolist() for x in lax.top_k(pnp.array([1, 7, 3, 7]), 3)]
+        [[7, 7, 3], [1, 3, 2]]
+    """
+    x, count = to_array(operand), as_size(k)
+    axis = normalize_axis(axis, x.ndim)
+    require_ordered(_too_many, count, x.type.shape[axis])
+    order = slice_axis(pnp.argsort(x, axis, descending=True, stable=True), axis, 0, count)
+    return pnp.take_along_axis(x, order, axis), converted(order, np.int32)

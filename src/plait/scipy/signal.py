@@ -1,0 +1,175 @@
+"""Convolution, correlation and trends, as in `jax.scipy.signal`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import plait.numpy as pnp
+from plait.core.array import Array, user_size
+from plait.core.errors import ArgumentError, ShapeError
+from plait.core.namespaces import lazy_attributes
+from plait.core.sizes import conform, size_array
+from plait.ir import Dim
+from plait.lax._slices import divided_up
+from plait.lax._windows import padded_windows
+from plait.numpy._promotion import normalize_axes, normalize_axis, promote_dtypes
+from plait.primitives.checks import as_dim, require
+from plait.primitives.products import Dot
+from plait.primitives.slices import slice_axis
+
+__all__ = ["convolve", "convolve2d", "correlate", "correlate2d", "detrend", "fftconvolve"]
+__getattr__ = lazy_attributes(__name__)
+
+_LONGEST_DIRECT_KERNEL = 500
+_BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
+
+
+def _operands(in1: Any, in2: Any, mode: str) -> list[Array]:
+    x, y = promote_dtypes(in1, in2, inexact=True)
+    if mode not in ("full", "same", "valid"):
+        raise ArgumentError(f"mode must be 'full', 'same' or 'valid', not {mode!r}.")
+    if x.ndim != y.ndim or 0 in (*x.type.shape, *y.type.shape):
+        raise ShapeError(
+            f"cannot convolve {x.type} with {y.type}.", "They need one rank, and must not be empty."
+        )
+    return [x, y]
+
+
+def _neither_covers() -> ShapeError:
+    return ShapeError("for mode='valid', one operand must be at least as large on every axis.")
+
+
+def _parts(x: Array, y: Array, axes: Sequence[int], mode: str, late: bool) -> list[tuple[Dim, Dim]]:
+    """For each axis, the start and length of what `mode` keeps of the full convolution.
+
+    Where the middle falls between two elements, a `late` one starts at the second.
+    """
+    pairs = [(x.type.shape[axis], y.type.shape[axis]) for axis in axes]
+    if mode == "full":
+        return [(0, n + k - 1) for n, k in pairs]
+    if mode == "same":
+        return [(divided_up(k, 2) - 1 if not late else k - divided_up(k, 2), n) for n, k in pairs]
+    gaps = pnp.array([size_array(n - k) for n, k in pairs], int)
+    require((gaps >= 0).all() | (gaps <= 0).all(), _neither_covers)
+    shorter = [as_dim(pnp.minimum(size_array(n), size_array(k))) for n, k in pairs]
+    return [(m - 1, n + k - 2 * m + 1) for (n, k), m in zip(pairs, shorter, strict=True)]
+
+
+def _direct(x: Array, y: Array, parts: Sequence[tuple[Dim, Dim]], **border: Any) -> Array:
+    """`parts` of the full convolution, where `border` says how `numpy.pad` extends `x`."""
+    if not border and y.type.estimated_size > x.type.estimated_size:
+        x, y = y, x
+    shapes = zip(parts, x.type.shape, y.type.shape, strict=True)
+    padding: Any = [(k - 1 - start, start + count - n) for (start, count), n, k in shapes]
+    if border:
+        x, padding = (
+            pnp.pad(x, [tuple(map(user_size, pair)) for pair in padding], **border),
+            "VALID",
+        )
+    patches = padded_windows(x, 0, 0, y.type.shape, None, padding, (None, None))
+    result = Dot(0, y.ndim)(patches, pnp.flip(y))
+    return conform(result, tuple(count for _, count in parts))
+
+
+def _transform_length(dim: Dim) -> Any:
+    """A length of at least `dim` that has only small factors."""
+    if not isinstance(dim, int):
+        return size_array(dim)
+    return min(odd << (-(-dim // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15))
+
+
+def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
+    """The convolution along `axes`, by Fourier transforms. The other axes broadcast."""
+    x, y = _operands(in1, in2, mode)
+    axes = normalize_axes(axes, x.ndim)
+    if not axes:
+        return x * y
+    lengths = [_transform_length(x.type.shape[a] + y.type.shape[a] - 1) for a in axes]
+    is_complex = x.dtype.kind == "c"
+    there, back = (pnp.fft.fftn, pnp.fft.ifftn) if is_complex else (pnp.fft.rfftn, pnp.fft.irfftn)
+    result = back(there(x, lengths, axes) * there(y, lengths, axes), lengths, axes)
+    for axis, part in zip(axes, _parts(x, y, axes, mode, late=False), strict=True):
+        result = slice_axis(result, axis, *part)
+    return result
+
+
+def convolve(
+    in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None
+) -> Array:
+    """The convolution of two arrays of one rank. `method` is "direct", "fft" or "auto"."""
+    x, y = _operands(in1, in2, mode)
+    if method not in ("auto", "direct", "fft"):
+        raise ArgumentError(f"method must be 'auto', 'direct' or 'fft', not {method!r}.")
+    is_static = not (x.type.variables or y.type.variables)
+    is_long = is_static and min(x.size, y.size) > _LONGEST_DIRECT_KERNEL
+    if method == "fft" or (method == "auto" and is_long):
+        return fftconvolve(x, y, mode)
+    return _direct(x, y, _parts(x, y, range(x.ndim), mode, late=False))
+
+
+def correlate(
+    in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None
+) -> Array:
+    """The cross-correlation of two arrays of one rank, with `in2` conjugated."""
+    x, y = _operands(in1, in2, mode)
+    return convolve(x, pnp.flip(y).conj(), mode, method)
+
+
+def _on_images(x: Array, y: Array, mode: str, boundary: str, fillvalue: Any, late: bool) -> Array:
+    if x.ndim != 2:
+        raise ShapeError(f"expected two matrices, not {x.type} and {y.type}.")
+    if boundary not in _BOUNDARIES:
+        raise ArgumentError(f"boundary must be 'fill', 'wrap' or 'symm', not {boundary!r}.")
+    border: dict[str, Any] = {"mode": _BOUNDARIES[boundary]}
+    if boundary == "fill":
+        border["constant_values"] = fillvalue
+    return _direct(x, y, _parts(x, y, (0, 1), mode, late), **({} if mode == "valid" else border))
+
+
+def convolve2d(
+    in1: Any,
+    in2: Any,
+    mode: str = "full",
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    precision: Any = None,
+) -> Array:
+    """The convolution of two matrices. `boundary` extends `in1`: "fill", "wrap" or "symm"."""
+    x, y = _operands(in1, in2, mode)
+    return _on_images(x, y, mode, boundary, fillvalue, late=False)
+
+
+def correlate2d(
+    in1: Any,
+    in2: Any,
+    mode: str = "full",
+    boundary: str = "fill",
+    fillvalue: Any = 0,
+    precision: Any = None,
+) -> Array:
+    """The cross-correlation of two matrices. See `convolve2d`."""
+    x, y = _operands(in1, in2, mode)
+    return _on_images(x, pnp.flip(y).conj(), mode, boundary, fillvalue, late=True)
+
+
+def detrend(
+    data: Any, axis: int = -1, type: str = "linear", bp: Any = 0, overwrite_data: Any = None
+) -> Array:
+    """`data` without its mean ("constant"), or without lines between the breakpoints `bp`."""
+    (x,) = promote_dtypes(data, inexact=True)
+    axis = normalize_axis(axis, x.ndim)
+    if type == "constant":
+        return x - x.mean(axis, keepdims=True)
+    if type != "linear":
+        raise ArgumentError(f"type must be 'linear' or 'constant', not {type!r}.")
+    breaks, length = sorted({0, *map(int, pnp.ravel(bp))}), x.shape[axis]
+    if breaks[0] < 0 or (isinstance(length, int) and breaks[-1] > length):
+        raise ArgumentError(f"the breakpoints {bp} do not lie in an axis of size {length}.")
+    pieces = []
+    for piece in pnp.split(pnp.moveaxis(x, axis, -1), breaks[1:], -1):
+        count = piece.shape[-1]
+        ramp = (pnp.arange(count) - (count - 1) / 2).astype(x.dtype)
+        slope = (piece @ ramp / pnp.where(count > 1, ramp @ ramp, 1))[..., None]
+        pieces.append(piece - piece.mean(-1, keepdims=True) - slope * ramp)
+    return pnp.moveaxis(pnp.concatenate(pieces, -1), -1, axis)

@@ -1,0 +1,7 @@
+"""Iterative solvers, as in `jax.scipy.sparse`."""
+
+from plait.core.namespaces import lazy_attributes
+from plait.scipy.sparse import linalg
+
+__all__ = ["linalg"]
+__getattr__ = lazy_attributes(__name__)

@@ -1,0 +1,146 @@
+"""Iterative solvers of `A x = b`, where `A` is a matrix or a linear function of a pytree.
+
+They stop when `norm(A x - b) <= max(tol * norm(b), atol)`, or after `maxiter` steps. `M`
+approximates the inverse of `A`. Derivatives are those of the exact solution, by another solve.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import plait.numpy as pnp
+from plait.api.signatures import arrays_of, matching, require_structure
+from plait.api.staging import eval_shape
+from plait.core import pytrees
+from plait.core.array import Array
+from plait.core.dtypes import inexact_dtype
+from plait.core.errors import ArgumentError, ShapeError
+from plait.core.namespaces import lazy_attributes
+from plait.flatten_util import ravel_pytree
+from plait.lax._solves import solve_linear_system
+from plait.numpy._promotion import to_array
+from plait.scipy.sparse import _krylov
+
+__all__ = ["bicgstab", "cg", "gmres"]
+__getattr__ = lazy_attributes(__name__)
+
+
+def _as_function(operator: Any, name: str) -> Callable[[Any], Any]:
+    if operator is None:
+        return lambda x: x
+    if callable(operator):
+        return operator
+    matrix = to_array(operator)
+    if matrix.ndim != 2 or (not matrix.type.variables and len(set(matrix.shape)) > 1):
+        raise ShapeError(f"{name} must be a square matrix or a function, not {matrix.type}.")
+    return lambda x: matrix @ x
+
+
+def _solve(
+    method: Callable[..., Array],
+    operators: tuple[Any, Any],
+    b: Any,
+    x0: Any,
+    limits: tuple[Any, Any, Any],
+    is_hermitian: bool = False,
+) -> Any:
+    matvec, precondition = map(_as_function, operators, "AM")
+    (tol, atol, maxiter), (leaves, treedef) = limits, arrays_of(b, "b")
+    leaves = [x.astype(inexact_dtype(x.dtype)) for x in leaves]
+    images, outline = pytrees.flatten(eval_shape(matvec, treedef.unflatten(leaves)))
+    require_structure(outline, treedef, "A(x)", "b")
+    leaves = [
+        x.astype(pnp.promote_types(x.dtype, y.dtype)) for x, y in zip(leaves, images, strict=True)
+    ]
+
+    def like_b(tree: Any, name: str) -> Any:
+        values, outline = arrays_of(tree, name)
+        require_structure(outline, treedef, name, "b")
+        pairs = zip(values, leaves, strict=True)
+        return treedef.unflatten(matching(x.astype(y.dtype), y.type, name, "b") for x, y in pairs)
+
+    def solve(function: Callable[[Any], Any], right_side: Any, guess: Any = None) -> Any:
+        vector, unravel = ravel_pytree(right_side)
+        system = _krylov.System(
+            lambda x: ravel_pytree(function(unravel(x)))[0],
+            lambda x: ravel_pytree(like_b(precondition(unravel(x)), "M(x)"))[0],
+            vector,
+            pnp.maximum(tol * _krylov.norm(vector), atol),
+            10 * vector.size if maxiter is None else maxiter,
+        )
+        start = pnp.zeros_like(vector) if guess is None else ravel_pytree(like_b(guess, "x0"))[0]
+        return unravel(method(system, pnp.where(vector.any(), start, 0)))
+
+    return solve_linear_system(
+        lambda x: like_b(matvec(x), "A(x)"),
+        treedef.unflatten(leaves),
+        solve,
+        solve,
+        symmetric=is_hermitian and all(x.dtype.kind == "f" for x in leaves),
+        first_solve=None if x0 is None else partial(solve, guess=x0),
+    )
+
+
+def cg(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    tol: Any = 1e-5,
+    atol: Any = 0.0,
+    maxiter: Any = None,
+    M: Any = None,
+) -> tuple[Any, None]:
+    """Solve by conjugate gradients, for a Hermitian positive definite `A`. Returns `(x, None)`.
+
+    Example:
+        >>> x, _ = plait.scipy.sparse.linalg.cg(lambda v: 4 * v, {"a": pnp.array([2.0, 8.0])})
+        >>> x["a"].tolist()
+        [0.5, 2.0]
+    """
+    method = _krylov.conjugate_gradients
+    return _solve(method, (A, M), b, x0, (tol, atol, maxiter), is_hermitian=True), None
+
+
+def bicgstab(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    tol: Any = 1e-5,
+    atol: Any = 0.0,
+    maxiter: Any = None,
+    M: Any = None,
+) -> tuple[Any, None]:
+    """Solve by BiCGSTAB, for any invertible `A`. Returns `(x, None)`."""
+    method = _krylov.stabilized_biconjugate_gradients
+    return _solve(method, (A, M), b, x0, (tol, atol, maxiter)), None
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    tol: Any = 1e-5,
+    atol: Any = 0.0,
+    restart: int = 20,
+    maxiter: Any = None,
+    M: Any = None,
+    solve_method: str = "batched",
+) -> tuple[Any, Array]:
+    """Solve by GMRES, for any invertible `A`. Returns `(x, info)`, where -1 is a breakdown.
+
+    `maxiter` counts cycles of `restart` steps. Both values of `solve_method` run one algorithm.
+    """
+    if solve_method not in ("batched", "incremental"):
+        raise ArgumentError(
+            f"solve_method must be 'batched' or 'incremental', not {solve_method!r}."
+        )
+    if restart < 1:
+        raise ArgumentError(f"restart must be positive, not {restart}.")
+    method = partial(_krylov.restarted_minimal_residuals, restart=restart)
+    x = _solve(method, (A, M), b, x0, (tol, atol, maxiter))
+    return x, pnp.where(pnp.isfinite(ravel_pytree(x)[0]).all(), 0, -1)

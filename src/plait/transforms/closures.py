@@ -1,0 +1,26 @@
+"""Functions whose captured values are made explicit, so that a rule can differentiate for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from plait.core.array import Array
+from plait.core.interpreter import run
+from plait.core.traces import stage
+from plait.ir import ArrayType
+from plait.transforms.forward import Flat
+from plait.transforms.lists import merge, separate
+
+
+class Closure:
+    """A function, recorded on arguments of `types`. Its `parameters` are captured floats."""
+
+    def __init__(self, function: Flat, types: Iterable[ArrayType]) -> None:
+        self.program, captured = stage(function, types)
+        self._is_parameter = [x.type.is_inexact for x in captured]
+        self._fixed, self.parameters = separate(self._is_parameter, captured)
+
+    def bind(self, parameters: Sequence[Array]) -> Flat:
+        """The function, with other values in place of its `parameters`."""
+        captured = merge(self._is_parameter, self._fixed, parameters)
+        return lambda *arguments: run(self.program, [*captured, *arguments])
