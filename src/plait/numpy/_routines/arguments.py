@@ -12,7 +12,7 @@ from plait.core.sizes import conform, may_agree
 from plait.ir import INDEX, Shape
 from plait.numpy._promotion import normalize_axis, to_array
 from plait.primitives.checks import require
-from plait.primitives.conversions import converted
+from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import full, iota, move_axis, reshape
 from plait.primitives.slices import Concatenate
@@ -103,6 +103,14 @@ def never_empty(x: Array, value: Any = 0, axis: int = 0) -> Array:
         return x
     shape = [1 if a == axis else dim for a, dim in enumerate(x.type.shape)]
     return Concatenate(axis)(x, full(x.type.with_shape(shape), value))
+
+
+def between(low: Array, high: Array, share: Array) -> Array:
+    """Linear interpolation that is exact at both ends, also next to an infinity."""
+    finite = pnp.isfinite(high - low)
+    gap, fixed = pnp.where(finite, high - low, 0), stop_gradient(share)
+    usual = pnp.where(share < 0.5, low + gap * share, high - gap * (1 - share))
+    return pnp.where(finite | (share == 0) | (share == 1), usual, low * (1 - fixed) + high * fixed)
 
 
 def fold(

@@ -130,20 +130,32 @@ def _summed(term: _Term, needed: Collection[Hashable]) -> _Term:
     return _Term(reduce_sum(term.array, axes), tuple(x for x in term.labels if x in needed))
 
 
-def _contract(x: _Term, y: _Term, needed: Collection[Hashable], output: Labels) -> _Term:
-    x, y = _summed(x, {*needed, *y.labels}), _summed(y, {*needed, *x.labels})
-    # The operand that supplies the result's last axis goes on the right, to save a transposition.
-    if output and output[-1] in x.labels and output[-1] not in y.labels:
-        x, y = y, x
+def _layout(x: _Term, y: _Term, needed: Collection[Hashable]) -> list[Labels]:
+    """The labels of the batch, the rows, the sum and the columns of a product."""
     larger = max(x, y, key=lambda term: term.array.type.estimated_size)
     shared = [label for label in larger.labels if label in x.labels and label in y.labels]
-    batch = [label for label in shared if label in needed]
-    summed = [label for label in shared if label not in needed]
-    rows, columns = ([label for label in t.labels if label not in shared] for t in (x, y))
+    batch = tuple(label for label in shared if label in needed)
+    summed = tuple(label for label in shared if label not in needed)
+    rows, columns = (tuple(label for label in t.labels if label not in shared) for t in (x, y))
+    return [batch, rows, summed, columns]
+
+
+def _contract(x: _Term, y: _Term, needed: Collection[Hashable], output: Labels) -> _Term:
+    x, y = _summed(x, {*needed, *y.labels}), _summed(y, {*needed, *x.labels})
+
+    def awkwardness(pair: tuple[_Term, _Term]) -> tuple[bool, int]:
+        """Whether the result's last axis is misplaced, and how many operands are transposed."""
+        batch, rows, summed, columns = _layout(*pair, needed)
+        wanted = batch + rows + summed, batch + summed + columns
+        moved = sum(term.labels != labels for term, labels in zip(pair, wanted, strict=True))
+        return bool(output and columns and output[-1] in rows), moved
+
+    x, y = min((x, y), (y, x), key=awkwardness)
+    batch, rows, summed, columns = _layout(x, y, needed)
     product = Dot(len(batch), len(summed))(
         x.ordered(batch + rows + summed), y.ordered(batch + summed + columns)
     )
-    return _Term(product, (*batch, *rows, *columns))
+    return _Term(product, batch + rows + columns)
 
 
 def _plan(inputs: Sequence[Labels], output: Labels, shapes: Any, optimize: Any) -> tuple[Any, Any]:

@@ -12,10 +12,10 @@ from plait.ir import INDEX
 from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice, reject_out
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
-from plait.numpy._routines.arguments import as_real, demand, never_empty
+from plait.numpy._routines.arguments import as_real, between, demand, never_empty
 from plait.numpy._routines.statistics import aligned_weights
 from plait.numpy._ufuncs import named
-from plait.primitives.conversions import converted, stop_gradient
+from plait.primitives.conversions import converted
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import iota, permute, reshape
 from plait.primitives.sorting import sort_together
@@ -52,15 +52,6 @@ def _rank(method: str, q: Array, count: Array) -> Array:
         return _RANKS[method](q, count)
     a, b = _PLOTTING_POSITIONS[method]
     return q * (count + 1 - a - b) + a - 1
-
-
-def _between(low: Array, high: Array, share: Array) -> Array:
-    """Interpolation that is exact at both ends, also next to an infinity."""
-    finite = pnp.isfinite(high - low)
-    gap, fixed = pnp.where(finite, high - low, 0), stop_gradient(share)
-    usual = pnp.where(share < 0.5, low + gap * share, high - gap * (1 - share))
-    inside = (share > 0) & (share < 1)
-    return pnp.where(inside & ~finite, low * (1 - fixed) + high * fixed, usual)
 
 
 def _weighted_rank(q: Array, weights: Array) -> Array:
@@ -102,7 +93,7 @@ def _quantile(
     lane = [iota(rank.type.shape, q.ndim + k) for k in range(len(kept))]
     padded = never_empty(rows, pnp.nan, len(kept))
     low, high = (gather(padded, *lane, k) for k in (below, pnp.minimum(below + 1, last)))
-    result = _between(low, high, converted(rank - below, x.dtype))
+    result = between(low, high, converted(rank - below, x.dtype))
     if not skip_nan:
         result = pnp.where(count < rows.shape[-1], pnp.nan, result)
     shape = [1 if k in axes else dim for k, dim in enumerate(x.type.shape)] if keepdims else lanes

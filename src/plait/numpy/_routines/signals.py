@@ -12,7 +12,7 @@ from plait.core.errors import ShapeError
 from plait.core.sizes import size_array
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, promote_dtypes
-from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
+from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.sorting import searchsorted
 from plait.numpy._ufuncs import as_inexact
@@ -115,10 +115,8 @@ def interp(
             inner = pnp.where(outside, x0, inner)
             constants.append((outside, nearest if given is None else given))
     is_step = x1 == x0
-    share = (inner - x0) / pnp.where(is_step, 1, x1 - x0)
-    finite = pnp.isfinite(f1 - f0)
-    result = pnp.where(is_step & (x >= x1), f1, f0 + pnp.where(finite, f1 - f0, 0) * share)
-    result = pnp.where(finite | (x == x0), result, pnp.where(x == x1, f1, f0 + f1))
+    share = pnp.where(is_step, x >= x1, (inner - x0) / pnp.where(is_step, 1, x1 - x0))
+    result = between(f0, f1, share)
     for outside, value in constants:
         result = pnp.where(outside, value, result)
     return result
