@@ -1,4 +1,4 @@
-"""Making arrays."""
+"""Making arrays from Python's values, and arrays of one value."""
 
 from __future__ import annotations
 
@@ -6,44 +6,155 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array
-from plait.core.dtypes import FLOAT, canonical_dtype
-from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
+from plait.core.array import Array, as_array, scalar
+from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.ir import Size
+from plait.numpy._arguments import check_choice, dtype_or
+from plait.numpy._joining import stack
+from plait.numpy._promotion import broadcast_to, to_array
 from plait.primitives.checks import as_shape
 from plait.primitives.conversions import converted
-from plait.primitives.shapes import repeat_over
-from plait.primitives.slices import Concatenate
+from plait.primitives.shapes import reshape
+
+__all__ = [
+    "array", "asarray", "copy", "empty", "empty_like", "from_dlpack", "full", "full_like", "ones",
+    "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
 
 
-def _holds_arrays(value: Any) -> bool:
-    return (
-        any(map(_holds_arrays, value))
-        if isinstance(value, list | tuple)
-        else isinstance(value, Array)
-    )
+def _holds_arrays(items: Any) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Array | Size) for kind in kinds):
+        return True
+    nested = any(issubclass(kind, list | tuple) for kind in kinds)
+    return nested and any(_holds_arrays(row) for row in items if isinstance(row, list | tuple))
 
 
-def array(object: Any, dtype: Any = None) -> Array:
-    if isinstance(object, list | tuple) and _holds_arrays(object):
-        rows = promote_dtypes(*object)
-        result = Concatenate(0)(*(repeat_over(1, row) for row in rows))
-    else:
-        result = as_array(
-            np.array(object, dtype) if isinstance(object, list | tuple | range) else object
+def _stacked(value: Any, dtype: Any) -> Array:
+    """Nested lists as an array that is weak if all of their elements are."""
+    if isinstance(value, list | tuple) and value:
+        return stack([_stacked(item, dtype) for item in value])
+    return array(value, dtype)
+
+
+def _from_python(value: Any, dtype: Any) -> Array:
+    try:
+        contents = np.array(value, order="C")
+    except ValueError as error:
+        raise ShapeError(f"cannot make an array of rows that differ in shape: {error}") from None
+    if contents.dtype.kind not in "biufc" and (dtype is None or None in contents.flat):
+        raise DTypeError(
+            f"cannot make an array of this {type(value).__name__}: it must hold only numbers, "
+            "and integers must fit in 64 bits."
         )
-    return result if dtype is None else converted(result, canonical_dtype(dtype))
+    if dtype is not None and (dtype.kind in "iu" or contents.dtype.kind not in "biufc"):
+        contents = np.array(value, dtype)  # Exact for wide integers, and refuses an overflow.
+    return as_array(contents)
 
 
-asarray = array
+def array(
+    object: Any,
+    dtype: Any = None,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: Any = None,
+) -> Array:
+    """An array of a number, an array, or nested lists of them, which may be traced.
+
+    >>> plait.grad(lambda x: pnp.array([[x, 1.0], [x * x, 0.0]]).sum())(3.0)
+    Array(7., dtype=float64)
+    """
+    check_choice("order", order, (None, "K", "A", "C", "F"))
+    dtype = dtype_or(dtype, None)
+    if isinstance(object, list | tuple) and _holds_arrays(object):
+        x = _stacked(object, dtype).with_weak_type(False)
+    elif type(object) is int and dtype is not None:
+        x = scalar(object, dtype)
+    elif hasattr(object, "__array__") and not isinstance(object, Array) and dtype is not None:
+        unsupported = np.asarray(object).dtype.char in "egGO"
+        x = as_array(np.asarray(object, dtype) if unsupported else object)
+    elif hasattr(object, "__array__") or isinstance(object, (Size, *PYTHON_DTYPES)):
+        x = as_array(object)
+    else:
+        x = _from_python(object, dtype)
+    if dtype is not None:
+        x = converted(x, dtype)
+    if copy is False and not (isinstance(object, Array) and object.dtype == x.dtype):
+        raise ArgumentError("making this array needs a copy, but copy=False.", "Use copy=None.")
+    return reshape(x, (1,) * (ndmin - x.ndim) + x.type.shape) if ndmin else x
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
-    return broadcast_to(array(to_array(fill_value), dtype), as_shape(shape))
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Any = None,
+) -> Array:
+    """As `array`. Data that could still change, such as NumPy's, is always copied."""
+    return array(a, dtype, copy, order)
 
 
-def zeros(shape: Any, dtype: Any = None) -> Array:
-    return full(shape, 0, FLOAT if dtype is None else dtype)
+def copy(a: Any, order: str | None = None) -> Array:
+    """The same values. Arrays are immutable, so this costs nothing."""
+    return array(a, order=order)
 
 
-def ones(shape: Any, dtype: Any = None) -> Array:
-    return full(shape, 1, FLOAT if dtype is None else dtype)
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+    """An array of anything that speaks the DLPack protocol."""
+    return array(x if isinstance(x, Array) else np.from_dlpack(x), copy=copy)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of `fill_value`. Sizes may be traced integers."""
+    return broadcast_to(array(fill_value, dtype), as_shape(shape))
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of zeros."""
+    return full(shape, 0, dtype_or(dtype))
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of ones."""
+    return full(shape, 1, dtype_or(dtype))
+
+
+def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of zeros: there is no uninitialised memory."""
+    return zeros(shape, dtype)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Array:
+    """An array of `fill_value`, with the shape and dtype of `a`."""
+    model = a if hasattr(a, "shape") and hasattr(a, "dtype") else to_array(a)
+    if shape is None:
+        sizes = model.type.shape if isinstance(model, Array) else as_shape(model.shape)
+    else:
+        sizes = as_shape(shape)
+    value = array(fill_value, canonical_dtype(model.dtype if dtype is None else dtype))
+    weak = dtype is None and getattr(model, "weak_type", False)
+    return broadcast_to(value.with_weak_type(weak), sizes)
+
+
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Zeros with the shape and dtype of `a`."""
+    return full_like(a, 0, dtype, shape)
+
+
+def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Ones with the shape and dtype of `a`."""
+    return full_like(a, 1, dtype, shape)
+
+
+def empty_like(
+    prototype: Any, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Array:
+    """Zeros with the shape and dtype of `prototype`."""
+    return full_like(prototype, 0, dtype, shape)

@@ -1,0 +1,206 @@
+"""Reading and writing the elements that an index selects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array, scalar
+from plait.core.errors import DTypeError
+from plait.core.state import state
+from plait.core.traces import EAGER
+from plait.ir import Shape
+from plait.ir.sizes import is_nonnegative, product
+from plait.numpy._arguments import check_choice
+from plait.numpy._creation import array
+from plait.numpy._promotion import broadcast_to, to_array, with_dtype
+from plait.numpy._selections import Selection, Span, entries_of, fitted_mask, is_mask
+from plait.primitives.arithmetic import add, maximum
+from plait.primitives.indexing import Scatter, gather
+from plait.primitives.logic import where
+from plait.primitives.reductions import reduce_with
+from plait.primitives.shapes import Iota, broadcast, reshape, zeros
+from plait.primitives.slices import Concatenate, Slice, UpdateSlice, slice_axis
+
+# A promise is checked too, since a broken one would read or write any memory.
+_MODES = {
+    None: "raise",
+    "raise": "raise",
+    "promise_in_bounds": "raise",
+    "clip": "clip",
+    "wrap": "wrap",
+    "fill": "fill",
+    "drop": "fill",
+    "fill_or_drop": "fill",
+}
+
+
+def _mode(mode: Any) -> str:
+    name = mode.name.lower() if hasattr(mode, "name") else mode
+    check_choice("mode", name, _MODES)
+    return _MODES[name]
+
+
+def _computed(item: Any) -> Any:
+    return item.contents if type(item) is Array else item
+
+
+def getitem(x: Array, index: Any) -> Array:
+    if state.trace is EAGER and x.contents is not None:
+        try:
+            plain = tuple(map(_computed, index)) if type(index) is tuple else _computed(index)
+            return Array(np.asarray(x.contents[plain]), None, x.weak_type)
+        except (IndexError, TypeError, ValueError, OverflowError):
+            pass  # The general way explains what is wrong.
+    return read(x, index)
+
+
+def _source(x: Array, selection: Selection) -> Array:
+    """`x`, such that the clipped indices of mode "fill" have somewhere to go on an empty axis."""
+    x = reshape(x, selection.source)
+    for axis, part in enumerate(selection.parts if selection.valid is not None else ()):
+        shape = x.type.shape
+        if isinstance(part, Array) and not is_nonnegative(shape[axis] - 1):
+            spare = zeros(x.type.with_shape((*shape[:axis], 1, *shape[axis + 1 :])))
+            x = Concatenate(axis)(x, spare)
+    return x
+
+
+def _per_element(lanes: Array, shape: Shape) -> Array:
+    return broadcast(lanes, shape, range(lanes.ndim))
+
+
+def _default_fill(dtype: np.dtype) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max
+    return True if dtype.kind == "b" else np.nan
+
+
+def read(
+    x: Array, index: Any, mode: Any = None, fill_value: Any = None, wraps: bool = True
+) -> Array:
+    selection = Selection(x.type.shape, entries_of(index), _mode(mode), wraps)
+    depth = selection.depth()
+    if selection.is_window:
+        return reshape(Slice(*selection.window())(x) if depth else x, selection.shape)
+    # Slices that follow scalar indices are views of a view.
+    while not selection.block and isinstance(selection.parts[depth - 1], Span):
+        depth -= 1
+    result = gather(_source(x, selection), *selection.indices(depth))
+    for axis, span in enumerate(selection.parts[depth:], len(selection.lanes(depth))):
+        result = slice_axis(result, axis, *span)
+    if selection.valid is not None:
+        fill = array(_default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
+        valid = _per_element(selection.over_lanes(selection.valid, depth), result.type.shape)
+        result = where(valid, result, broadcast_to(fill, ()))
+    return reshape(result, selection.shape).with_weak_type(x.weak_type)
+
+
+def _as_update(values: Any, dtype: np.dtype) -> Array:
+    update = array(values, dtype) if type(values) is int else to_array(values)
+    if update.dtype.kind == "c" and dtype.kind != "c":
+        raise DTypeError(
+            f"cannot write {update.type} to an array of {dtype} without losing imaginary parts.",
+            "Make the array complex first, or write values.real.",
+        )
+    return with_dtype(update, dtype)
+
+
+def _fitted(update: Array, shape: Shape) -> Array:
+    """`update` under `shape`. As in NumPy, it may have extra leading axes of size 1."""
+    extra = max(update.ndim - len(shape), 0)
+    if all(dim == 1 for dim in update.type.shape[:extra]):
+        update = reshape(update, update.type.shape[extra:])
+    return broadcast_to(update, shape)
+
+
+def flat_lanes(update: Array, indices: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """A scatter's operands, with the lanes along one axis."""
+    count = indices[0].type.size
+    rows = reshape(update, (count, *update.type.shape[indices[0].ndim :]))
+    return rows, [reshape(index, (count,)) for index in indices]
+
+
+def _set_valid(x: Array, update: Array, indices: Sequence[Array], valid: Array) -> Array:
+    """Overwrite in the `valid` lanes, at a cost that does not grow with the size of `x`."""
+    update = where(_per_element(valid, update.type.shape), update, gather(x, *indices))
+    if valid.ndim:  # The other lanes repeat the last valid one, which nothing may overwrite.
+        update, (valid, *indices) = flat_lanes(update, [valid, *indices])
+        turn = Iota(valid.type.size)()
+        turn = where(valid, turn, reduce_with(maximum, where(valid, turn, 0), [0]))
+        update, indices = gather(update, turn), [gather(index, turn) for index in indices]
+    return Scatter()(x, update, *indices)
+
+
+def _in_turn(
+    x: Array, combine: Callable[..., Array], update: Array, indices: Sequence[Array], valid: Any
+) -> Array:
+    """Combine one lane after the other, so that a repeated index sees the earlier result."""
+    from plait.lax import scan
+
+    def step(current: Array, lane: Any) -> tuple[Array, None]:
+        new, place, wanted = lane
+        old = gather(current, *place)
+        return Scatter()(current, where(wanted, combine(old, new), old), *place), None
+
+    wanted = (
+        broadcast(scalar(True, np.dtype(bool)), indices[0].type.shape) if valid is None else valid
+    )
+    rows, (wanted, *places) = flat_lanes(update, [wanted, *indices])
+    return scan(step, x, (rows, places, wanted))[0]
+
+
+def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:
+    depth = selection.depth()
+    source, indices = _source(x, selection), selection.indices(depth)
+    update = reshape(update, (*selection.lanes(depth), *selection.source[depth:]))
+    valid = None if selection.valid is None else selection.over_lanes(selection.valid, depth)
+    if hasattr(combine, "identity"):
+        if valid is not None:
+            neutral = -0.0 if combine == add else combine.identity(x.dtype)
+            update = where(_per_element(valid, update.type.shape), update, neutral)
+        result = Scatter(combine, unique and valid is None)(source, update, *indices)
+    elif combine is not None and not unique:
+        result = _in_turn(source, combine, update, indices, valid)
+    else:
+        update = update if combine is None else combine(gather(source, *indices), update)
+        if valid is None:
+            result = Scatter(None, unique)(source, update, *indices)
+        else:
+            result = _set_valid(source, update, indices, valid)
+    for axis, extent in enumerate(selection.source):
+        result = slice_axis(result, axis, 0, extent)
+    return reshape(result, x.type.shape)
+
+
+def write(
+    x: Array, index: Any, values: Any, combine: Any = None, mode: Any = None, wraps: bool = True
+) -> Array:
+    """`x` with `values`, or `combine(old, values)`, at `index`.
+
+    `combine` is a primitive that `Scatter` can differentiate, or any elementwise function.
+    """
+    weak, x = x.weak_type, x.with_weak_type(False)
+    update, entries, mode = _as_update(values, x.dtype), entries_of(index), _mode(mode)
+    mask = entries[0] if len(entries) == 1 and is_mask(entries[0]) else None
+    if mask is not None and mask.ndim + update.ndim <= x.ndim and combine in (None, add):
+        # Every selected row gets the same values, so their number is not needed.
+        mask = _per_element(fitted_mask(mask, x.type.shape[: mask.ndim]), x.type.shape)
+        update = broadcast_to(update, x.type.shape)
+        return where(mask, update if combine is None else add(x, update), x).with_weak_type(weak)
+    selection = Selection(x.type.shape, entries, mode, wraps)
+    update = _fitted(update, selection.shape)
+    if not selection.is_window:
+        distinct = all(is_mask(entry) for entry in entries if isinstance(entry, Array))
+        result = _scatter(x, selection, update, combine, distinct or product(selection.block) == 1)
+    elif selection.depth():
+        window = selection.window()
+        update = reshape(update, window[1])
+        update = update if combine is None else combine(Slice(*window)(x), update)
+        result = UpdateSlice(*window)(x, update)
+    else:
+        update = reshape(update, x.type.shape)
+        result = update if combine is None else combine(x, update)
+    return result.with_weak_type(weak)

@@ -1,0 +1,75 @@
+"""Checks and conversions of arguments that many functions share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from plait.core.array import Array
+from plait.core.dtypes import FLOAT, canonical_dtype
+from plait.core.errors import ArgumentError, ShapeError
+from plait.core.sizes import size_array
+from plait.core.traces import mark_nonnegative
+from plait.ir import Dim
+from plait.ir.sizes import is_nonnegative
+from plait.numpy._promotion import to_array
+from plait.primitives.checks import require
+
+
+def reject_out(out: Any) -> None:
+    if out is not None:
+        raise ArgumentError("arrays are immutable, so out= must be None.", "Use the result.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in choices:
+        raise ArgumentError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
+        )
+
+
+def dtype_or(dtype: Any, default: Any = FLOAT) -> Any:
+    return default if dtype is None else canonical_dtype(dtype)
+
+
+def with_rank(a: Any, least: int, purpose: str) -> Array:
+    """`a` as an array, which must have `least` dimensions or more."""
+    x = to_array(a)
+    if x.ndim < least:
+        raise ShapeError(f"{purpose} needs an array of dimension {least} or more, not {x.type}.")
+    return x
+
+
+def counted(count: Array) -> Dim:
+    """An int64 scalar that cannot be negative, as a size: a static one if its value is known."""
+    return int(count) if count.is_known() else mark_nonnegative(count)
+
+
+def quotient(dividend: Dim, divisor: Dim) -> Dim:
+    """The floor of the quotient of two sizes."""
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor
+    return dividend if divisor == 1 else counted(size_array(dividend) // size_array(divisor))
+
+
+class SizeComplaint(NamedTuple):
+    """Makes the error for a failed check of sizes, which fill the gaps of `cause`."""
+
+    cause: str
+    remedy: str = ""
+
+    def __call__(self, *sizes: int) -> ShapeError:
+        return ShapeError(self.cause.format(*map(int, sizes)), self.remedy)
+
+
+def require_equal(a: Dim, b: Dim, complaint: SizeComplaint, *shown: Dim) -> None:
+    if a != b:
+        static = isinstance(a, int) and isinstance(b, int)
+        holds = False if static else size_array(a) == size_array(b)
+        require(holds, complaint, *map(size_array, shown))
+
+
+def require_elements(size: Dim, purpose: str, remedy: str = "") -> None:
+    if not is_nonnegative(size - 1):
+        complaint = SizeComplaint(f"{purpose} of a zero-size array has no value.", remedy)
+        require(size != 0 and size_array(size) > 0, complaint)

@@ -1,0 +1,102 @@
+"""`x.at[index]`: reads with options, and updates that give a new array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from plait.core.array import Array
+from plait.numpy import _arithmetic
+from plait.numpy._access import read, write
+from plait.numpy._promotion import promote_dtypes, to_array, with_dtype
+from plait.primitives import arithmetic
+
+
+class Indexer:
+    """The value of `x.at`."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> IndexedArray:
+        return IndexedArray(self._array, index)
+
+
+def _keeping_dtype(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda old, new: with_dtype(to_array(function(old, new)), old.dtype)
+
+
+def _update(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool) -> Array:
+    if kind == "set":
+        return write(x, index, values, None, mode, wraps)
+    if kind == "apply":
+        return write(x, index, 0, _keeping_dtype(lambda old, _: values(old)), mode, wraps)
+    wide, values = promote_dtypes(x, values, inexact=kind == "divide")
+    if kind == "subtract":
+        kind, values = "add", -values
+    combine = getattr(arithmetic, kind)
+    if kind not in ("add", "minimum", "maximum") or wide.dtype.kind not in combine.kinds:
+        combine = _keeping_dtype(getattr(_arithmetic, kind))
+    if wide.dtype == x.dtype or kind in ("add", "minimum", "maximum") or wide.dtype.kind == "c":
+        return write(x, index, values, combine, mode, wraps)
+    # A factor of 0.5 must not become 0 before it meets an array of integers.
+    return with_dtype(write(wide, index, values, combine, mode, wraps), x.dtype, x.weak_type)
+
+
+def _updater(kind: str, summary: str) -> Callable[..., Array]:
+    def method(
+        self: IndexedArray,
+        values: Any,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: Any = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        return _update(self._array, self._index, values, kind, mode, wrap_negative_indices)
+
+    method.__name__ = method.__qualname__ = kind
+    method.__doc__ = summary
+    return method
+
+
+class IndexedArray:
+    """The value of `x.at[index]`. Updates keep the dtype of `x`, and leave `x` as it is.
+
+    An index out of range raises `IndexError`, unless `mode` is "clip", "wrap", or "fill" or
+    "drop", which read `fill_value` and skip the update. A repeated index is updated repeatedly,
+    in order. `indices_are_sorted` and `unique_indices` are hints that plait does not need.
+
+    >>> pnp.zeros(3).at[pnp.array([0, 0, 7])].add(1.0, mode="drop")
+    Array([2., 0., 0.], dtype=float64)
+    """
+
+    __slots__ = ("_array", "_index")
+
+    def __init__(self, array: Array, index: Any) -> None:
+        self._array, self._index = array, index
+
+    def get(
+        self,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: Any = None,
+        fill_value: Any = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        """`x[index]`. A `fill_value` without a `mode` means mode "fill"."""
+        mode = "fill" if mode is None and fill_value is not None else mode
+        return read(self._array, self._index, mode, fill_value, wrap_negative_indices)
+
+    set = _updater("set", "`x[index] = values`.")
+    add = _updater("add", "`x[index] += values`.")
+    subtract = _updater("subtract", "`x[index] -= values`.")
+    multiply = mul = _updater("multiply", "`x[index] *= values`.")
+    divide = _updater("divide", "`x[index] /= values`.")
+    power = _updater("power", "`x[index] **= values`.")
+    min = _updater("minimum", "`x[index] = minimum(x[index], values)`.")
+    max = _updater("maximum", "`x[index] = maximum(x[index], values)`.")
+    apply = _updater("apply", "`x[index] = values(x[index])`, for an elementwise function.")

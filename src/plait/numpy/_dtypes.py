@@ -1,0 +1,142 @@
+"""Dtypes, constants, and questions about the type of a value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype, promote
+from plait.core.errors import ArgumentError
+from plait.numpy._promotion import to_array
+from plait.primitives.conversions import converted
+
+__all__ = [
+    "ComplexWarning", "astype", "bool", "bool_", "can_cast", "cdouble", "character", "complex64",
+    "complex128", "complex_", "complexfloating", "csingle", "double", "dtype", "e", "euler_gamma",
+    "finfo", "flexible", "float32", "float64", "float_", "floating", "generic", "iinfo", "inexact",
+    "inf", "int8", "int16", "int32", "int64", "int_", "integer", "iscomplexobj", "isdtype",
+    "isrealobj", "isscalar", "issubdtype", "iterable", "nan", "ndarray", "newaxis", "number",
+    "object_", "pi", "promote_types", "result_type", "signedinteger", "single", "uint", "uint8",
+    "uint16", "uint32", "uint64", "unsignedinteger",
+]  # fmt: skip
+
+e, euler_gamma, inf, nan, newaxis, pi = np.e, np.euler_gamma, np.inf, np.nan, None, np.pi
+dtype, ndarray, ComplexWarning = np.dtype, Array, np.exceptions.ComplexWarning
+generic, number, integer, inexact = np.generic, np.number, np.integer, np.inexact
+signedinteger, unsignedinteger = np.signedinteger, np.unsignedinteger
+floating, complexfloating = np.floating, np.complexfloating
+character, flexible, object_ = np.character, np.flexible, np.object_
+
+
+class _ScalarType(type):
+    """Stands for a dtype wherever NumPy's scalar type does, but a call makes a plait array."""
+
+    dtype: np.dtype
+
+    def __call__(cls, value: Any = 0) -> Array:
+        from plait.numpy._creation import array
+
+        return array(value, cls.dtype)
+
+    def __eq__(cls, other: object) -> Any:
+        return cls is other or cls.dtype.type == other
+
+    def __hash__(cls) -> int:
+        return hash(cls.dtype.type)
+
+    def __instancecheck__(cls, value: Any) -> Any:
+        return isinstance(value, cls.dtype.type)
+
+
+def _scalar_types(names: str) -> list[Any]:
+    return [
+        _ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "plait.numpy"})
+        for name in names.split()
+    ]
+
+
+int8, int16, int32, int64 = _scalar_types("int8 int16 int32 int64")
+uint8, uint16, uint32, uint64 = _scalar_types("uint8 uint16 uint32 uint64")
+float32, float64, complex64, complex128 = _scalar_types("float32 float64 complex64 complex128")
+(bool_,) = _scalar_types("bool")
+bool: Any = bool_
+int_, uint, single, csingle = int64, uint64, float32, complex64
+float_ = double = float64
+complex_ = cdouble = complex128
+
+
+def _weak_dtype(value: Any) -> tuple[np.dtype, Any]:
+    """The dtype that `value` has or names, and whether it is weak."""
+    if isinstance(value, Array):
+        return value.dtype, value.weak_type
+    python = PYTHON_DTYPES.get(value if isinstance(value, type) else type(value))
+    if python is not None:
+        return python, python.kind != "b"
+    return canonical_dtype(getattr(value, "dtype", value)), False
+
+
+def result_type(*args: Any) -> np.dtype:
+    """The dtype of arithmetic on these arrays, numbers and dtypes."""
+    if not args:
+        raise ArgumentError("result_type needs at least one array or dtype.")
+    return promote(*map(_weak_dtype, args))[0]
+
+
+def promote_types(a: Any, b: Any) -> np.dtype:
+    """The dtype of arithmetic on two dtypes."""
+    return result_type(a, b)
+
+
+def finfo(dtype: Any) -> np.finfo:
+    """The limits of an inexact dtype, or of an array's."""
+    return np.finfo(_weak_dtype(dtype)[0])
+
+
+def iinfo(dtype: Any) -> np.iinfo:
+    """The limits of an integer dtype, or of an array's."""
+    return np.iinfo(_weak_dtype(dtype)[0])
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+    """Whether the rule `casting` allows the conversion."""
+    return np.can_cast(from_.dtype if isinstance(from_, Array) else from_, to, casting)
+
+
+def issubdtype(arg1: Any, arg2: Any) -> Any:
+    """Whether the first dtype is the second, or one of its kind."""
+    return np.issubdtype(arg1, arg2)
+
+
+def isdtype(dtype: Any, kind: Any) -> Any:
+    """Whether `dtype` is of a kind such as "real floating", or of one in a tuple of kinds."""
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    return np.isdtype(
+        np.dtype(dtype), tuple(k if isinstance(k, str) else np.dtype(k) for k in kinds)
+    )
+
+
+def astype(x: Any, dtype: Any, /, *, copy: Any = False, device: Any = None) -> Array:
+    """Convert to `dtype`. Floats saturate at an integer type's limits, and NaN becomes 0."""
+    return converted(to_array(x), canonical_dtype(dtype))
+
+
+def iscomplexobj(x: Any) -> Any:
+    """Whether the dtype is complex."""
+    return x is not None and to_array(x).dtype.kind == "c"
+
+
+def isrealobj(x: Any) -> Any:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> Any:
+    """Whether `element` is a number or an array without axes."""
+    return element.ndim == 0 if isinstance(element, Array | np.ndarray) else np.isscalar(element)
+
+
+def iterable(y: Any) -> Any:
+    """Whether `y` can be iterated over."""
+    return y.ndim > 0 if isinstance(y, Array) else np.iterable(y)

@@ -1,0 +1,209 @@
+"""Comparisons, tests of values, and operations on truth values and bits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.errors import DTypeError
+from plait.ir import BOOL
+from plait.numpy._creation import full_like
+from plait.numpy._promotion import elementwise_operands, to_array
+from plait.numpy._ufuncs import as_inexact, binary, binary_ufunc, operand_pair
+from plait.primitives import arithmetic, logic
+from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part
+
+__all__ = [
+    "allclose", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "equal", "greater",
+    "greater_equal", "invert", "isclose", "iscomplex", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "isreal", "left_shift", "less", "less_equal", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "not_equal", "right_shift", "signbit",
+]  # fmt: skip
+
+
+def _compared(x1: Any, x2: Any) -> Any:
+    """Operands to compare. A Python integer that does not fit the other's dtype widens both."""
+    try:
+        return operand_pair(x1, x2)
+    except OverflowError:
+        return operand_pair(*(float(x) if type(x) is int else x for x in (x1, x2)))
+
+
+def equal(x1: Any, x2: Any, /) -> Array:
+    """`x1 == x2`."""
+    return logic.equal(*_compared(x1, x2))
+
+
+def not_equal(x1: Any, x2: Any, /) -> Array:
+    """`x1 != x2`."""
+    return logic.invert(equal(x1, x2))
+
+
+def _ordered(comparison: Any, x1: Any, x2: Any) -> Array:
+    x, y = _compared(x1, x2)
+    if x.dtype.kind != "c":
+        return comparison(x, y)
+    return logic.where(x.real == y.real, comparison(x.imag, y.imag), x.real < y.real)
+
+
+def less(x1: Any, x2: Any, /) -> Array:
+    """`x1 < x2`. Complex numbers are ordered by their real parts first."""
+    return _ordered(logic.less, x1, x2)
+
+
+def less_equal(x1: Any, x2: Any, /) -> Array:
+    """`x1 <= x2`."""
+    return _ordered(logic.less_equal, x1, x2)
+
+
+def greater(x1: Any, x2: Any, /) -> Array:
+    """`x1 > x2`."""
+    return _ordered(logic.less, x2, x1)
+
+
+def greater_equal(x1: Any, x2: Any, /) -> Array:
+    """`x1 >= x2`."""
+    return _ordered(logic.less_equal, x2, x1)
+
+
+def _truth(x: Any) -> Array:
+    return converted(to_array(x), BOOL)
+
+
+def logical_not(x: Any, /) -> Array:
+    """Whether `x` is zero."""
+    return logic.invert(_truth(x))
+
+
+@binary_ufunc(identity=True, reduce="all")
+def logical_and(x1: Any, x2: Any, /) -> Array:
+    """Whether both are non-zero."""
+    return bitwise_and(_truth(x1), _truth(x2))
+
+
+@binary_ufunc(identity=False, reduce="any")
+def logical_or(x1: Any, x2: Any, /) -> Array:
+    """Whether either is non-zero."""
+    return bitwise_or(_truth(x1), _truth(x2))
+
+
+@binary_ufunc(identity=False)
+def logical_xor(x1: Any, x2: Any, /) -> Array:
+    """Whether exactly one is non-zero."""
+    return bitwise_xor(_truth(x1), _truth(x2))
+
+
+bitwise_and = binary_ufunc(identity=-1)(binary(logic.bitwise_and, "`x1 & x2`."))
+bitwise_or = binary_ufunc(identity=0)(binary(logic.bitwise_or, "`x1 | x2`."))
+bitwise_xor = binary_ufunc(identity=0)(binary(logic.bitwise_xor, "`x1 ^ x2`."))
+
+
+def invert(x: Any, /) -> Array:
+    """`~x`."""
+    return logic.invert(to_array(x))
+
+
+def _shifted(shift: Any, x1: Any, x2: Any) -> Array:
+    x, y = operand_pair(x1, x2)
+    return shift(x.astype(np.int32), y.astype(np.int32)) if x.dtype == BOOL else shift(x, y)
+
+
+def left_shift(x1: Any, x2: Any, /) -> Array:
+    """`x1 << x2`."""
+    return _shifted(logic.shift_left, x1, x2)
+
+
+def right_shift(x1: Any, x2: Any, /) -> Array:
+    """`x1 >> x2`, which keeps the sign."""
+    return _shifted(logic.shift_right, x1, x2)
+
+
+bitwise_not = bitwise_invert = invert
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
+
+
+def bitwise_count(x: Any, /) -> Array:
+    """The number of set bits in the absolute value."""
+    x = to_array(x)
+    if x.type.is_inexact:
+        raise DTypeError(f"bitwise_count takes integers, not {x.dtype}.")
+    if x.dtype == BOOL:
+        return x.astype(np.uint8)
+    width = 8 * x.dtype.itemsize
+    bits, ones = arithmetic.absolute(x).astype(f"u{width // 8}"), 2**width - 1
+    bits = bits - ((bits >> 1) & ones // 3)  # Counts of pairs, then of nibbles, then of bytes.
+    bits = (bits & ones // 5) + ((bits >> 2) & ones // 5)
+    bits = (bits + (bits >> 4)) & ones // 17
+    return ((bits * (ones // 255)) >> (width - 8)).astype(np.uint8)
+
+
+def isnan(x: Any, /) -> Array:
+    """Whether `x` is not a number."""
+    x = to_array(x)
+    return logic.invert(logic.equal(x, x))
+
+
+def isinf(x: Any, /) -> Array:
+    """Whether `x`, or a part of a complex `x`, is infinite."""
+    x = to_array(x)
+    if x.dtype.kind == "c":
+        return isinf(real_part(x)) | isinf(imaginary_part(x))
+    return abs(x) == np.inf if x.dtype.kind == "f" else full_like(x, False, BOOL)
+
+
+def isfinite(x: Any, /) -> Array:
+    """Whether `x` is neither infinite nor NaN."""
+    x = to_array(x)
+    if x.dtype.kind == "c":
+        return isfinite(real_part(x)) & isfinite(imaginary_part(x))
+    return abs(x) < np.inf if x.dtype.kind == "f" else full_like(x, True, BOOL)
+
+
+def _real_only(x: Any, name: str) -> Array:
+    x = as_inexact(x)
+    if x.dtype.kind == "c":
+        raise DTypeError(f"{name} has no meaning for {x.dtype}.", "Apply it to x.real or x.imag.")
+    return x
+
+
+def isposinf(x: Any, /) -> Array:
+    """Whether `x` is positive infinity."""
+    return _real_only(x, "isposinf") == np.inf
+
+
+def isneginf(x: Any, /) -> Array:
+    """Whether `x` is negative infinity."""
+    return _real_only(x, "isneginf") == -np.inf
+
+
+def signbit(x: Any, /) -> Array:
+    """Whether the sign is negative, which it is for -0.0 too."""
+    x = _real_only(x, "signbit")
+    return Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x) < 0
+
+
+def iscomplex(x: Any) -> Array:
+    """Whether the imaginary part is non-zero."""
+    return to_array(x).imag != 0
+
+
+def isreal(x: Any) -> Array:
+    """Whether the imaginary part is zero."""
+    return to_array(x).imag == 0
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    x, y = elementwise_operands(a, b)
+    if not x.type.is_inexact:
+        x, y = x.astype(np.float64), y.astype(np.float64)
+    close = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return isclose(a, b, rtol, atol, equal_nan).all()
