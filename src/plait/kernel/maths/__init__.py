@@ -1,78 +1,58 @@
-"""Elementary functions."""
+"""Elementary and special functions, written so that they run in SIMD lanes.
+
+Only rare cases, such as the sine of a huge angle, take a branch. Each function gives the same bits
+for an element whether it runs alone or in a vector.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from plait.kernel.scalars import (
-    Complex,
-    Scalar,
-    aligned,
-    call_text,
-    from_lanes,
-    intrinsic,
-    lane_of,
-    pure,
-)
+from plait.kernel.maths import circular, complexes, exponentials, logarithms
+from plait.kernel.maths.bessel import bessel_i, bessel_j, bessel_k
+from plait.kernel.maths.circular import arctan2
+from plait.kernel.maths.error_functions import erf, erf_inv, erfc, erfcx, log_ndtr, ndtr, ndtri
+from plait.kernel.maths.exponentials import logistic
+from plait.kernel.maths.floats import hypot, libm, nextafter, square_root
+from plait.kernel.maths.gamma_functions import digamma, gamma, lgamma, polygamma
+from plait.kernel.maths.logarithms import cbrt, logit
+from plait.kernel.scalars import Complex
+
+# fmt: off
+__all__ = [
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "bessel_i",
+    "bessel_j", "bessel_k", "cbrt", "cos", "cosh", "digamma", "erf", "erf_inv", "erfc", "erfcx",
+    "exp", "exp2", "expm1", "gamma", "hypot", "lgamma", "libm", "log", "log1p", "log2", "log10",
+    "log_ndtr", "logistic", "logit", "ndtr", "ndtri", "nextafter", "polygamma", "power",
+    "sech_squared", "sin", "sinh", "sqrt", "tan", "tanh",
+]
+# fmt: on
 
 
-def libm(name: str, *values: Any) -> Scalar:
-    """The C library's function, lane by lane."""
-    operands = aligned(*values)
-    x = operands[0]
-    if x.lanes > 1:
-        return from_lanes([libm(name, *(lane_of(v, i) for v in operands)) for i in range(x.lanes)])
-    symbol = name if x.dtype.itemsize == 8 else f"{name}f"
-    return pure(x.dtype, call_text(symbol, x.llvm_type, operands), *operands)
+def _by_kind(real: Callable[..., Any], complex: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, *rest: (complex if isinstance(x, Complex) else real)(x, *rest)
 
 
-def hypot(x: Scalar, y: Scalar) -> Scalar:
-    return libm("hypot", x, y)
-
-
-def sqrt(x: Any) -> Any:
-    return intrinsic("sqrt", x)
-
-
-def exp(x: Any) -> Any:
-    if isinstance(x, Complex):
-        return Complex(cos(x.imag), sin(x.imag)) * exp(x.real)
-    return libm("exp", x)
-
-
-def log(x: Any) -> Any:
-    if isinstance(x, Complex):
-        return Complex(log(hypot(x.real, x.imag)), libm("atan2", x.imag, x.real))
-    return libm("log", x)
-
-
-def sin(x: Any) -> Any:
-    return libm("sin", x)
-
-
-def cos(x: Any) -> Any:
-    return libm("cos", x)
-
-
-def tanh(x: Any) -> Any:
-    return libm("tanh", x)
-
-
-def power(x: Any, y: Any) -> Any:
-    return libm("pow", x, y)
-
-
-def sech_squared(x: Any) -> Any:
-    decay = exp(-2 * abs(x))
-    return 4 * decay / ((1 + decay) * (1 + decay))
-
-
-def _from_libm(name: str) -> Any:
-    return lambda *values: libm(name, *values)
-
-
-cbrt, nextafter, exp2, expm1 = map(_from_libm, ["cbrt", "nextafter", "exp2", "expm1"])
-log2, log10, log1p, tan = map(_from_libm, ["log2", "log10", "log1p", "tan"])
-sinh, cosh, arcsin, arccos = map(_from_libm, ["sinh", "cosh", "asin", "acos"])
-arctan, arctan2, arcsinh = map(_from_libm, ["atan", "atan2", "asinh"])
-arccosh, arctanh = map(_from_libm, ["acosh", "atanh"])
+sqrt = _by_kind(square_root, complexes.sqrt)
+exp = _by_kind(exponentials.exp, complexes.exp)
+exp2 = _by_kind(exponentials.exp2, complexes.exp2)
+expm1 = _by_kind(exponentials.expm1, complexes.expm1)
+sinh = _by_kind(exponentials.sinh, complexes.sinh)
+cosh = _by_kind(exponentials.cosh, complexes.cosh)
+tanh = _by_kind(exponentials.tanh, complexes.tanh)
+sech_squared = _by_kind(exponentials.sech_squared, complexes.sech_squared)
+log = _by_kind(logarithms.log, complexes.log)
+log2 = _by_kind(logarithms.log2, complexes.log2)
+log10 = _by_kind(logarithms.log10, complexes.log10)
+log1p = _by_kind(logarithms.log1p, complexes.log1p)
+power = _by_kind(logarithms.power, complexes.power)
+arcsinh = _by_kind(logarithms.arcsinh, complexes.arcsinh)
+arccosh = _by_kind(logarithms.arccosh, complexes.arccosh)
+arctanh = _by_kind(logarithms.arctanh, complexes.arctanh)
+sin = _by_kind(circular.sin, complexes.sin)
+cos = _by_kind(circular.cos, complexes.cos)
+tan = _by_kind(circular.tan, complexes.tan)
+arcsin = _by_kind(circular.arcsin, complexes.arcsin)
+arccos = _by_kind(circular.arccos, complexes.arccos)
+arctan = _by_kind(circular.arctan, complexes.arctan)

@@ -1,0 +1,161 @@
+"""What special functions are built from: real arguments, series and continued fractions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from plait import lax
+from plait import numpy as pnp
+from plait.api.custom_rules import custom_jvp
+from plait.api.derivatives import jvp
+from plait.api.jit import jit
+from plait.api.vmap import vmap
+from plait.core.array import Array
+from plait.core.errors import DTypeError
+from plait.numpy._promotion import broadcast_together, elementwise_operands, with_dtype
+from plait.primitives.shapes import reshape
+
+DOUBLE = np.dtype(np.float64)
+NEGLIGIBLE = 2.0**-60  # Well below a rounding error, so that derivatives have converged as well.
+MOST_STEPS = 1_000_000  # A sum that needs more gives NaN.
+
+
+def real_operands(name: str, *values: Any) -> list[Array]:
+    """The arguments of the function `name`, as floats that broadcast together."""
+    operands = elementwise_operands(*values, inexact=True)
+    if operands[0].dtype.kind == "c":
+        raise DTypeError(
+            f"{name} takes real arguments, not {operands[0].dtype}.",
+            "If the imaginary part is zero, drop it with x.real.",
+        )
+    return operands
+
+
+def in_double(function: Callable[..., Array], operands: Sequence[Array]) -> Array:
+    """`function` of operands with one dtype, computed in 64 bits and rounded to that dtype."""
+    dtype = operands[0].dtype
+    result = function(*(with_dtype(x, np.promote_types(dtype, DOUBLE)) for x in operands))
+    return with_dtype(result, dtype, all(x.weak_type for x in operands))
+
+
+def per_element(
+    function: Callable[..., Array], slopes: Mapping[int, Callable[..., Array]] | None = None
+) -> Callable[..., Array]:
+    """Make a function of float64 scalars, which may loop and branch, into one of real arrays.
+
+    `slopes[k](result, *operands)` is the derivative in operand `k`. The others come from forward
+    mode, so that reverse mode does not have to save the steps of the loops.
+    """
+
+    def mapped(scalar_function: Callable[..., Array], *operands: Array) -> Array:
+        if not operands[0].ndim:
+            return scalar_function(*operands)
+        flat = [reshape(x, (x.type.size,)) for x in operands]
+        return reshape(vmap(scalar_function)(*flat), operands[0].type.shape)
+
+    def forward_slope(k: int, *operands: Array) -> Array:
+        def of_one(x: Array) -> Array:
+            return function(*operands[:k], x, *operands[k + 1 :])
+
+        return jvp(of_one, (operands[k],), (pnp.ones_like(operands[k]),))[1]
+
+    def rule(primals: Sequence[Array], tangents: Sequence[Array | None]) -> tuple[Array, Array]:
+        result = with_rule(*primals)
+
+        def slope(k: int) -> Array:
+            if slopes and k in slopes:
+                return slopes[k](result, *primals)
+            return mapped(partial(forward_slope, k), *primals)
+
+        terms = [t * slope(k) for k, t in enumerate(tangents) if t is not None]
+        return result, reduce(pnp.add, terms)
+
+    with_rule = custom_jvp(lambda *operands: mapped(function, *operands))
+    with_rule.defjvp(rule, symbolic_zeros=True)
+    compiled = jit(lambda *operands: with_rule(*broadcast_together(operands)))
+    return lambda *operands: in_double(compiled, operands)
+
+
+def first_case(*cases: tuple[Any, Callable[[], Any]], otherwise: Callable[[], Any]) -> Any:
+    """Run only the function of the first case whose scalar condition holds."""
+    index: Any = len(cases)
+    for k in reversed(range(len(cases))):
+        index = pnp.where(cases[k][0], k, index)
+    return lax.switch(index, [*(function for _, function in cases), otherwise])
+
+
+def horner(x: Array, coefficients: Sequence[Any]) -> Array:
+    """A polynomial of degree 1 or more, from the constant term up."""
+    return reduce(lambda total, c: total * x + c, reversed(coefficients))
+
+
+def series(
+    first: Array,
+    ratio: Callable[[Array], Array],
+    weight: Callable[[Array], Any] = lambda k: 1,
+    at_least: int = 0,
+) -> Array:
+    """The sum of `weight(k) * t[k]` over `k = 0, 1...`, where `t[k] = t[k - 1] * ratio(k)`.
+
+    Where terms vanish and their derivatives do not, as at `x = 0`, these need `at_least` steps.
+    """
+
+    def unfinished(state: Any) -> Array:
+        k, term, total = state
+        return (abs(term) > NEGLIGIBLE * abs(total)) | (k <= at_least)
+
+    def step(state: Any) -> Any:
+        k, term, total = state
+        term = term * ratio(k)
+        return k + 1, term, total + weight(k) * term
+
+    return lax.while_loop(unfinished, step, (1.0, first, weight(0.0) * first))[2]
+
+
+def continued_fraction(first: Array, terms: Callable[[Array], tuple[Any, Any, Any]]) -> Array:
+    """`first + a[1] / (b[1] + a[2] / ...)` by Lentz's method; `terms(k)` gives `c, d, b`.
+
+    Here `a = c * d`, and `c` may be 0. That ends the fraction but not its derivatives, so the test
+    for convergence follows what the change would have been without that zero.
+    """
+
+    def step(state: Any) -> Any:
+        k, value, above, below, change = state
+        vanishing, rest, b = terms(k)
+        a = vanishing * rest
+        following = 1 / (b + a * below)
+        size = pnp.maximum(abs(vanishing), 1) * abs(rest * following / above)
+        above = b + a / above
+        return (
+            k + 1,
+            value * (above * following),
+            above,
+            following,
+            change * lax.stop_gradient(size),
+        )
+
+    def unfinished(state: Any) -> Array:
+        return (state[4] > NEGLIGIBLE) & (state[0] < MOST_STEPS)
+
+    k, value, *_ = lax.while_loop(unfinished, step, (1.0, first, first, pnp.zeros_like(first), 1.0))
+    return pnp.where(k < MOST_STEPS, value, math.nan)
+
+
+def is_whole(x: Array) -> Array:
+    return x == pnp.floor(x)
+
+
+def minus_one_to(n: Array) -> Array:
+    """`(-1)**n` for a whole float."""
+    return pnp.where(is_whole(n / 2), 1, -pnp.ones_like(n))
+
+
+def sin_pi(x: Array) -> Array:
+    """`sin(pi * x)`, with exact zeros."""
+    n = pnp.rint(x.real)
+    return minus_one_to(n) * pnp.sin(math.pi * (x - n))

@@ -1,0 +1,241 @@
+"""The incomplete gamma and beta functions.
+
+Each algorithm gives the logarithm of the tail that it converges for, and whether that is the upper
+one. Both tails and their logarithms follow from that without losing digits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from plait import lax
+from plait import numpy as pnp
+from plait.core.array import Array
+from plait.scipy.special._building import (
+    continued_fraction,
+    first_case,
+    horner,
+    per_element,
+    real_operands,
+    series,
+)
+from plait.scipy.special._error import erfcx
+from plait.scipy.special._gamma import (
+    HALF_LOG_TWO_PI,
+    LARGE,
+    betaln,
+    digamma,
+    gammaln,
+    stirling_rest,
+)
+
+Tail = tuple[Any, Any]
+# The Taylor series of the first three terms of Temme's (1979) expansion for large shapes.
+_TEMME = (
+    (-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835, -139 / 777600, 1 / 25515, -571 / 261273600,
+     -281 / 151559100, 163879 / 197522841600),
+    (-1 / 540, -1 / 288, 1 / 378, -77 / 77760, 1 / 4860, -1 / 2488320, -2743 / 151559100),
+    (25 / 6048, -139 / 51840, 1 / 1296),
+)  # fmt: skip
+
+
+def log_complement(logarithm: Array) -> Array:
+    """`log(1 - exp(logarithm))`."""
+    close = logarithm > -math.log(2)
+    near, far = pnp.where(close, logarithm, -1), pnp.where(close, -1, logarithm)
+    return pnp.where(close, pnp.log(-pnp.expm1(near)), pnp.log1p(-pnp.exp(far)))
+
+
+def _curvature(d: Array) -> Array:
+    """`(d - log1p(d)) / d**2` for `|d| <= 1/2`."""
+    inverse = 1 / (2 + d)
+    s = d * inverse
+    return inverse * (1 - 2 * inverse * s * horner(s * s, [1 / k for k in range(3, 37, 2)]))
+
+
+def log_gamma_front(a: Array, x: Array) -> Array:
+    """`log(x**a * exp(-x) / gamma(a))`, whose terms would cancel for large `a`."""
+    large = a >= LARGE
+    shape = pnp.where(large, a, LARGE)
+    d = (x - shape) / shape
+    near = abs(d) < 0.5
+    small_d = pnp.where(near, d, 0)
+    logarithm = pnp.log(x / pnp.where(large, a, 1))
+    drop = pnp.where(near, small_d * small_d * _curvature(small_d), d - logarithm)
+    for_large = 0.5 * pnp.log(shape) - HALF_LOG_TWO_PI - stirling_rest(shape) - shape * drop
+    return pnp.where(large, for_large, a * logarithm - x - gammaln(a))
+
+
+def legendre_fraction(a: Any, x: Array) -> Array:
+    """`x**a * exp(-x)` over the upper incomplete gamma function that is not regularised."""
+    first = x - a + 1
+    return continued_fraction(first, lambda k: (a - k, k, first + 2 * k))
+
+
+def _gamma_tail(a: Array, x: Array) -> Tail:
+    def edge() -> Tail:
+        upper = (x == math.inf) | (a == 0)
+        valid = (a >= 0) & (x >= 0) & (a != x)
+        return pnp.where(valid, -math.inf, math.nan), upper
+
+    def small() -> Tail:
+        # Every term is of the order of a, so that the upper tail is accurate for tiny shapes.
+        total = series(-x, lambda k: -x / (k + 1), lambda k: 1 / (a + (k + 1)))
+        log_factorial = gammaln(a + 1) + digamma(a + 1) * (a - ((a + 1) - 1))
+        return a * pnp.log(x) - log_factorial + pnp.log1p(a * total), False
+
+    def nearly_normal() -> Tail:
+        d = (x - a) / a
+        eta = d * pnp.sqrt(2 * _curvature(d))
+        skew = horner(1 / a, [horner(eta, row) for row in _TEMME]) / pnp.sqrt(2 * math.pi * a)
+        sign, z = pnp.where(d > 0, 1, -1), eta * pnp.sqrt(a / 2)
+        return pnp.log(0.5 * erfcx(sign * z) + sign * skew) - z * z, d > 0
+
+    def either_side() -> Tail:
+        def below() -> Array:
+            return series(1 / a, lambda k: x / (a + k))
+
+        factor = lax.cond(x < a, below, lambda: 1 / legendre_fraction(a, x))
+        return log_gamma_front(a, x) + pnp.log(factor), x >= a
+
+    return first_case(
+        (~((a > 0) & (a < math.inf) & (x > 0) & (x < math.inf)), edge),
+        (x < 1.2, small),
+        ((a > 1e5) & (abs(x - a) < 0.12 * a), nearly_normal),
+        otherwise=either_side,
+    )
+
+
+def _log_beta_front(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """`log(x**a * y**b / beta(a, b))`, where `y = 1 - x`."""
+
+    def for_large() -> Array:
+        n = a + b
+        whole = 0.5 * pnp.log(n) - HALF_LOG_TWO_PI - stirling_rest(n)
+        return log_gamma_front(a, n * x) + log_gamma_front(b, n * y) - whole
+
+    def for_small() -> Array:
+        return a * pnp.log(x) + b * pnp.log(y) - betaln(a, b)
+
+    return lax.cond(a + b > LARGE, for_large, for_small)
+
+
+def _beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
+    """`y` is `1 - x`, which callers may know better."""
+
+    def edge() -> Tail:
+        at_zero, at_one = (a == 0) | (b == math.inf), (b == 0) | (a == math.inf)
+        valid = (a >= 0) & (b >= 0) & (x >= 0) & (y >= 0) & ~(at_zero & at_one)
+        return pnp.where(valid, -math.inf, math.nan), (y == 0) | (at_zero & (x > 0))
+
+    def inside() -> Tail:
+        upper = x * (b + 1) > y * (a + 1)
+        p, q, u, v = (pnp.where(upper, *pair) for pair in ((b, a), (a, b), (y, x), (x, y)))
+        lead = p * v - q * u + 1
+
+        def terms(k: Array) -> tuple[Array, Array, Array]:
+            """DiDonato and Morris's (1992) fraction, which does not cancel for large shapes."""
+            share = u / (p + (2 * k - 1))
+            rest = (p + (k - 1)) * share * (p + q + (k - 1)) * share * k
+            last = (p + k) / (p + (2 * k + 1)) * (lead + k * (1 + v))
+            return q - k, rest, k + k * (q - k) * share + last
+
+        fraction = continued_fraction(p / (p + 1) * lead, terms)
+        return pnp.minimum(_log_beta_front(a, b, x, y) - pnp.log(fraction), 0), upper
+
+    return lax.cond((a > 0) & (b > 0) & (a + b < math.inf) & (x > 0) & (y > 0), inside, edge)
+
+
+class Tails(NamedTuple):
+    """A distribution's lower and upper tail, and their logarithms, as functions of arrays."""
+
+    lower: Callable[..., Array]
+    upper: Callable[..., Array]
+    log_lower: Callable[..., Array]
+    log_upper: Callable[..., Array]
+
+
+def _tails(algorithm: Callable[..., Tail], position: int, density: Callable[..., Array]) -> Tails:
+    """The lower tail's slope in the operand at `position` is `density`."""
+
+    def tail(upper: bool, logarithmic: bool) -> Callable[..., Array]:
+        def value(*operands: Array) -> Array:
+            found, is_upper = algorithm(*operands)
+            wanted = is_upper == upper
+            # Zero has no logarithm, and that must not reach the derivatives.
+            other = pnp.where(wanted, -1, found)
+            if logarithmic:
+                return pnp.where(wanted, found, log_complement(other))
+            return pnp.where(wanted, pnp.exp(found), -pnp.expm1(other))
+
+        def slope(_: Array, *operands: Array) -> Array:
+            return -density(*operands) if upper else density(*operands)
+
+        return per_element(value, {} if logarithmic else {position: slope})
+
+    return Tails(*(tail(upper, log) for log in (False, True) for upper in (False, True)))
+
+
+def _gamma_density(a: Array, x: Array) -> Array:
+    """At 0 it is a power, which has the right derivatives there."""
+    inner = pnp.where((x == 0) | (x == math.inf), 1, x)
+    inside = pnp.exp(log_gamma_front(a, inner) - pnp.log(inner))
+    origin = pnp.where(x == 0, x, 1)
+    at_origin = origin ** (a - 1) * pnp.exp(-origin - gammaln(a))
+    return pnp.where(x == 0, at_origin, pnp.where(x == math.inf, 0, inside))
+
+
+def _beta_density(a: Array, b: Array, x: Array) -> Array:
+    end = (x == 0) | (x == 1)
+    inner, outer = pnp.where(end, 0.5, x), pnp.where(end, x, 0.5)
+    inside = pnp.exp((a - 1) * pnp.log(inner) + (b - 1) * pnp.log1p(-inner) - betaln(a, b))
+    factor = pnp.exp(-pnp.where(end & (pnp.where(x == 0, a, b) < 30), betaln(a, b), 0))
+    return pnp.where(end, outer ** (a - 1) * (1 - outer) ** (b - 1) * factor, inside)
+
+
+gamma_tails = _tails(_gamma_tail, 1, _gamma_density)
+beta_tails = _tails(lambda a, b, x: _beta_tail(a, b, x, 1 - x), 2, _beta_density)
+
+
+def _student_tail(df: Array, t: Array) -> Tail:
+    """Near 0 a series takes over, since `t**2` hides the derivatives there."""
+
+    def central() -> Tail:
+        odds = t * t / df
+        ratio = lambda k: -odds * (df / 2 + (k - 0.5)) / k  # noqa: E731
+        area = series(t, ratio, lambda k: 1 / (2 * k + 1), at_least=4)
+        return pnp.log(0.5 + area * pnp.exp(-betaln(df / 2, 0.5)) / pnp.sqrt(df)), False
+
+    def outer() -> Tail:
+        odds = t * t / df
+        found, is_upper = _beta_tail(
+            df / 2, pnp.full_like(df, 0.5), 1 / (1 + odds), 1 / (1 + 1 / odds)
+        )
+        both = pnp.where(is_upper, log_complement(pnp.where(is_upper, found, -1)), found)
+        return both - math.log(2), t > 0
+
+    return lax.cond((abs(t) < 0.25) & (t * t < df / 4), central, outer)
+
+
+def student_log_density(df: Array, t: Array) -> Array:
+    return -(df + 1) / 2 * pnp.log1p(t * t / df) - 0.5 * pnp.log(df) - betaln(df / 2, 0.5)
+
+
+student_tails = _tails(_student_tail, 1, lambda df, t: pnp.exp(student_log_density(df, t)))
+
+
+def gammainc(a: Any, x: Any) -> Array:
+    """The regularised lower incomplete gamma function, differentiable in `a` too."""
+    return gamma_tails.lower(*real_operands("gammainc", a, x))
+
+
+def gammaincc(a: Any, x: Any) -> Array:
+    """`1 - gammainc(a, x)`, accurate in the right tail."""
+    return gamma_tails.upper(*real_operands("gammaincc", a, x))
+
+
+def betainc(a: Any, b: Any, x: Any) -> Array:
+    """The regularised incomplete beta function, differentiable in `a` and `b` too."""
+    return beta_tails.lower(*real_operands("betainc", a, b, x))
