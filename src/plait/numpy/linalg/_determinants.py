@@ -1,0 +1,156 @@
+"""Determinants, with derivatives of every order at every rank."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations, permutations
+from string import ascii_letters
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import lax
+from plait import numpy as pnp
+from plait.core.array import Array
+from plait.core.primitive import Linear, not_linear
+from plait.ir import ArrayType, Dim
+from plait.numpy.linalg._arguments import choice, square_matrices
+from plait.primitives.arithmetic import add_cotangents, multiply
+from plait.primitives.linalg.base import Composite
+from plait.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
+from plait.primitives.linalg.matrices import adjoint, identity, on_diagonal, per_row
+from plait.primitives.linalg.spectral import svd
+from plait.primitives.reductions import reduce_with
+from plait.primitives.shapes import broadcast, iota
+
+_LARGEST_WRITTEN_OUT = 3
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
+    """The sign or phase of the determinant, and the logarithm of its modulus.
+
+    Both of JAX's methods give this result, which plait always takes from an LU factorization.
+    """
+    choice("method", method, (None, "lu", "qr"))
+    return SlogdetResult(*LogDeterminant()(*factored(square_matrices("slogdet", a))))
+
+
+def det(a: Any) -> Array:
+    """The determinant. Its derivatives are finite at singular matrices too.
+
+    >>> print(plait.grad(pnp.linalg.det)(pnp.array([[1.0, 2.0], [2.0, 4.0]])))
+    [[ 4. -2.]
+     [-2.  1.]]
+    """
+    return Determinant()(*factored(square_matrices("det", a)))
+
+
+class Determinant(Composite):
+    """The operands are `factored(a)`."""
+
+    def result_type(self, a: ArrayType, *_: ArrayType) -> ArrayType:
+        return a.with_shape(a.shape[:-2])
+
+    def expand(self, a: Array, packed: Array, pivots: Array) -> Array:
+        return reduce_with(multiply, signed_pivots(packed, pivots), [a.ndim - 2]) + 0  # Not -0.
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        a, da = primals[0], tangents[0]
+        small = a.type.shape[-1] in range(_LARGEST_WRITTEN_OUT + 1)
+        cofactors = _written_out_cofactors(a) if small else Cofactors()(*primals)
+        return pnp.sum(cofactors * da, axis=(-2, -1))
+
+    def is_costly(self, *operands: ArrayType) -> bool:
+        return False
+
+
+def _written_out_cofactors(a: Array) -> Array:
+    n: Any = a.type.shape[-1]
+    if n < 2:
+        return pnp.ones_like(a)
+
+    def cofactor(i: int, j: int) -> Array:
+        if n == 2:
+            return a[..., 1 - i, 1 - j] * (-1) ** (i + j)
+        (p, q), (r, s) = (((k + 1) % 3, (k + 2) % 3) for k in (i, j))
+        return a[..., p, r] * a[..., q, s] - a[..., p, s] * a[..., q, r]
+
+    return pnp.stack([pnp.stack([cofactor(i, j) for j in range(n)], -1) for i in range(n)], -2)
+
+
+class Cofactors(Composite):
+    """The gradient of the determinant, differentiated along each of some directions.
+
+    The operands are `factored(a)` and the directions. Derivatives are symmetric in their
+    directions, so a transpose only puts the cotangent in the place of one.
+    """
+
+    def result_type(self, a: ArrayType, *_: ArrayType) -> ArrayType:
+        return a
+
+    def expand(self, a: Array, packed: Array, pivots: Array, *directions: Array) -> Array:
+        if directions:
+            return _cofactors_by_svd(a, directions)
+        # The errors of the two factors cancel, however close to singular the matrix is.
+        determinant = Determinant().expand(a, packed, pivots)[..., None, None]
+        quick = determinant * lu_solve(packed, pivots, identity(a.type), transpose=True)
+        sound = pnp.isfinite(quick) & (pnp.abs(determinant) >= np.finfo(a.dtype).tiny)
+        sound = pnp.all(sound, axis=(-2, -1), keepdims=True)
+        return lax.cond(
+            pnp.all(sound), lambda: quick, lambda: pnp.where(sound, quick, _cofactors_by_svd(a, ()))
+        )
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        total = None if tangents[0] is None else self(*primals, tangents[0])
+        for k, tangent in enumerate(tangents[3:], 3):
+            if tangent is not None:
+                total = add_cotangents(total, self(*primals[:k], tangent, *primals[k + 1 :]))
+        return total
+
+    def transpose(self, cotangent: Array, *operands: Any) -> Sequence[Array | None]:
+        linear = [isinstance(x, Linear) for x in operands]
+        if any(linear[:3]) or sum(linear) > 1:
+            raise not_linear(self)
+        result = self(*[cotangent if isinstance(x, Linear) else x for x in operands])
+        return [result if flag else None for flag in linear]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        # As a loop over the directions, the lanes share one SVD.
+        return super().batch(lanes, mapped, *operands) if mapped[0] else NotImplemented
+
+
+def _products_without(s: Array, count: int) -> Array:
+    """For each choice of `count` distinct positions, the product of the other entries of `s`."""
+    rank = s.ndim - 1
+    shape = (*s.type.shape, *s.type.shape[-1:] * count)
+    *chosen, position = (iota(shape, rank + axis) for axis in range(count + 1))
+    factors = broadcast(s, shape, [*range(rank), rank + count])
+    for index in chosen:
+        factors = pnp.where(position == index, 1, factors)
+    products = reduce_with(multiply, factors, [rank + count])
+    for p, q in combinations(range(rank, rank + count), 2):
+        products = pnp.where(iota(shape[:-1], p) == iota(shape[:-1], q), 0, products)
+    return products
+
+
+def _cofactors_by_svd(a: Array, directions: Sequence[Array]) -> Array:
+    """Between its singular vectors the matrix is diagonal, and Leibniz's formula applies."""
+    s, u, v = svd(a)
+    turned = [adjoint(u) @ x @ v for x in directions]
+    rows = ascii_letters[: len(turned) + 1]
+    weights, total = _products_without(s, len(rows)).astype(a.dtype), pnp.zeros_like(a)
+    for columns in permutations(rows):
+        pairs = [row + column for row, column in zip(rows, columns, strict=True)]
+        free = "".join(dict.fromkeys(pairs[0]))
+        term = pnp.einsum(f"...{',...'.join([rows, *pairs[1:]])}->...{free}", weights, *turned)
+        if len(free) == 1:
+            term = pnp.where(on_diagonal(a.type), per_row(term, a.type.shape[-1]), 0)
+        inversions = sum(p > q for p, q in combinations(columns, 2))
+        total = total - term if inversions % 2 else total + term
+    phase = slogdet(u @ adjoint(v)).sign[..., None, None]
+    return phase * (pnp.conj(u) @ total @ v.mT)

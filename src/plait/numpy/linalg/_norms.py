@@ -1,0 +1,102 @@
+"""Norms and condition numbers."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from plait import numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, AxisError, ShapeError
+from plait.numpy._promotion import normalize_axes, promote_dtypes
+from plait.numpy.linalg._arguments import choice, matrices, square
+from plait.numpy.linalg._factorizations import svdvals
+from plait.numpy.linalg._solving import inv
+from plait.primitives.arithmetic import absolute
+from plait.primitives.conversions import imaginary_part, real_part
+from plait.primitives.elementary import sqrt
+from plait.primitives.logic import equal, where
+from plait.primitives.reductions import reduce_sum
+from plait.primitives.shapes import reshape
+
+_MATRIX_ORDERS = (None, "fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+def _flat_at_zero(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function(x)`, for a root that is 0 at 0. The derivative there is 0 in place of infinity."""
+    zero = equal(x, 0)
+    return where(zero, 0, function(where(zero, 1, x)))
+
+
+def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
+    if order is None or order == 2:
+        squares = x * x if x.dtype.kind == "f" else real_part(x) ** 2 + imaginary_part(x) ** 2
+        return _flat_at_zero(sqrt, reduce_sum(squares, axes))
+    if not isinstance(order, numbers.Real):
+        raise ArgumentError(f"the order of a vector norm must be a Python number, not {order!r}.")
+    sizes = absolute(x)
+    if order == math.inf:
+        return pnp.max(sizes, axis=axes, initial=0)
+    if order == -math.inf:
+        return pnp.min(sizes, axis=axes)
+    if order in (0, 1):
+        return reduce_sum(sizes if order else (x != 0).astype(sizes.dtype), axes)
+    total = reduce_sum(sizes ** float(order), axes)
+    root = 1 / float(order)
+    return total**root if root < 0 else _flat_at_zero(lambda y: y**root, total)
+
+
+def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
+    if choice("the order of a matrix norm", order, _MATRIX_ORDERS) in (None, "fro", "f"):
+        return _vector_norm(x, 2, axes)
+    x = pnp.moveaxis(x, axes, (-2, -1))
+    if order == "nuc":
+        return pnp.sum(svdvals(x), axis=-1)
+    values = svdvals(x) if abs(order) == 2 else pnp.sum(abs(x), axis=-2 if abs(order) == 1 else -1)
+    return pnp.max(values, axis=-1, initial=0) if order > 0 else pnp.min(values, axis=-1)
+
+
+def _reduced(measure: Any, x: Any, order: Any, axis: Any, keepdims: bool) -> Array:
+    (x,) = promote_dtypes(x, inexact=True)
+    axes = normalize_axes(axis, x.ndim)
+    result = measure(x, order, axes)
+    kept = [1 if axis in axes else n for axis, n in enumerate(x.type.shape)]
+    return reshape(result, kept) if keepdims else result
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
+    """A norm of vectors or matrices, as in NumPy. The gradient of the 2-norm at zero is zero."""
+    (x,) = promote_dtypes(x, inexact=True)
+    count = len(normalize_axes(axis, x.ndim))
+    if count not in (1, 2) and not (axis is None and ord is None):
+        raise AxisError(
+            f"norm measures vectors or matrices, not {count} axes of {x.type}.",
+            "Give one or two axes, or use vector_norm.",
+        )
+    return _reduced(_matrix_norm if count == 2 else _vector_norm, x, ord, axis, keepdims)
+
+
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    """The norm of the entries along any axes, by default all of them."""
+    return _reduced(_vector_norm, x, ord, axis, keepdims)
+
+
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    """The norm of each matrix."""
+    return _reduced(_matrix_norm, matrices("matrix_norm", x), ord, (-2, -1), keepdims)
+
+
+def cond(x: Any, p: Any = None) -> Array:
+    """The condition number in the norm of order `p`, by default 2; inf for a singular matrix."""
+    x = matrices("cond", x)
+    if 0 in x.type.shape[-2:]:
+        raise ShapeError(f"the empty matrix {x.type} has no condition number.")
+    if choice("p", p, _MATRIX_ORDERS) in (None, 2, -2):
+        s = svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        ratio = matrix_norm(x, ord=p) * matrix_norm(inv(square("cond", x)), ord=p)
+    singular = pnp.isnan(ratio) & ~pnp.any(pnp.isnan(x), axis=(-2, -1))
+    return pnp.where(singular, math.inf, ratio)

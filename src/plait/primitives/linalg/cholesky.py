@@ -1,0 +1,253 @@
+"""The Cholesky factorization and its derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.primitive import Linear, Sample, not_linear
+from plait.ir import ArrayType
+from plait.kernel import control, libraries, maths, memory
+from plait.kernel.memory import View
+from plait.kernel.scalars import Complex, constant, convert, lesser, quotient, select
+from plait.primitives.conversions import conjugate
+from plait.primitives.linalg.base import OnMatrices, lapack, minus_products
+from plait.primitives.linalg.matrices import (
+    adjoint,
+    on_diagonal,
+    triangle,
+    well_conditioned,
+)
+from plait.primitives.linalg.triangular import minus_product, substitute
+from plait.primitives.logic import where
+
+_BLOCK = 64
+_TILE = 32
+
+
+def _real(x: Any) -> Any:
+    return x.real if isinstance(x, Complex) else x
+
+
+def _conjugates(values: Sequence[Any]) -> list[Any]:
+    return [x.conjugate() for x in values]
+
+
+def _zeros_like(a: np.ndarray) -> np.ndarray:
+    return memory.constants(np.zeros(a.shape, a[0, 0].dtype))
+
+
+def _update_pairs(a: View, below: Any, above: Any, middle: Any) -> None:
+    """Replace each entry of a square matrix, by a function of the pair `a[i, j], a[j, i]`, i > j.
+
+    `middle` gets a diagonal entry. Rows are taken in tiles, so that the columns stay in cache.
+    """
+    n = a.shape[0]
+
+    def tile(t: Any) -> None:
+        start = t * _TILE
+
+        def row(r: Any) -> None:
+            def pair(c: Any) -> None:
+                i, j = start + r, start + c
+                values = a[i, j], a[j, i]
+                a[i, j], a[j, i] = below(*values), above(*values)
+
+            control.loop(lesser(r, _TILE), pair)
+
+        control.loop(n - start, row)
+
+    control.loop(quotient(n + (_TILE - 1), _TILE), tile)
+    control.loop(n, lambda i: a.__setitem__((i, i), middle(a[i, i])))
+
+
+def _mirror_lower(a: View) -> None:
+    _update_pairs(
+        a,
+        below=lambda x, _: x,
+        above=lambda x, _: x.conjugate(),
+        middle=lambda x: convert(_real(x), a.dtype),
+    )
+
+
+def _dense_claim(context: Any, k: int) -> list[View]:
+    return [memory.dense(context.claim(k))]
+
+
+class Cholesky(OnMatrices):
+    """The lower factor of `(a + a.conj().T) / 2` if `symmetrize`, else of `a`'s lower triangle.
+
+    The factor of a matrix that is not positive definite is a triangle of NaN.
+    """
+
+    symmetrize: bool
+
+    def result_type(self, a: ArrayType) -> ArrayType:
+        return a
+
+    def _entry(self, below: Any, above: Any) -> Any:
+        return below * 0.5 + above.conjugate() * 0.5 if self.symmetrize else below
+
+    def evaluate_one(self, a: np.ndarray) -> np.ndarray:
+        factor, info = lapack("potrf", a.dtype)(self._entry(a, a.T).T, lower=False)
+        return factor.T if info == 0 and factor[-1, -1].real > 0 else np.tril(a * np.nan)
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        (da,) = tangents
+        if self.symmetrize:
+            return CholeskyTangent()(result, da * 0.5)
+        return CholeskyTangent()(result, where(on_diagonal(da.type), da * 0.5, triangle(da, True)))
+
+    def unroll_one(self, a: np.ndarray) -> np.ndarray:
+        factor, dtype = _zeros_like(a), a[0, 0].dtype
+        for j in range(len(a)):
+            row = _conjugates(factor[j, :j])
+            pivot = _real(minus_products(a[j, j], factor[j, :j], row))
+            root = maths.sqrt(pivot)
+            factor[j, j] = convert(root, dtype)
+            for i in range(j + 1, len(a)):
+                entry = self._entry(a[i, j], a[j, i])
+                factor[i, j] = minus_products(entry, factor[i, :j], row) * (1 / root)
+        # Any pivot that is not positive leaves the last one negative or NaN.
+        for i, j in zip(*np.tril_indices(len(a)), strict=True):
+            factor[i, j] = select(pivot > 0, factor[i, j], libraries.not_a_number(dtype))
+        return factor
+
+    def places(self, context: Any) -> list[View]:
+        return _dense_claim(context, 0)
+
+    def lower_one(self, _: View, a: View) -> None:
+        n, zero, nan = a.shape[0], constant(0, a.dtype), libraries.not_a_number(a.dtype)
+
+        def factorize() -> None:
+            _update_pairs(a, self._entry, lambda *_: zero, lambda x: x)
+            failed = libraries.lapack("potrf", a.dtype, "U", n, *libraries.with_stride(a.T))
+            control.branch(failed | ~(_real(a[n - 1, n - 1]) > 0), spoil, rare=True)
+
+        def spoil() -> None:
+            control.loop(n, lambda i: libraries.fill(a.at(i).along(0, 0, i + 1), nan))
+
+        control.branch(n > 0, factorize)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(lambda a: cls(True)(well_conditioned(a)), "f64[n,n]"),
+            Sample(lambda a: cls(False)(well_conditioned(a)), "c128[2,n,n]"),
+            Sample(lambda a: cls(True)(well_conditioned(a)), "f32[n,4,4]"),
+        ]
+
+
+class _CholeskyDerivative(OnMatrices):
+    """Linear in its second operand. The first is lower triangular, with a real diagonal."""
+
+    def result_type(self, factor: ArrayType, x: ArrayType) -> ArrayType:
+        return x
+
+    def transpose(self, cotangent: Array, factor: Any, x: Any) -> Sequence[Array | None]:
+        if isinstance(factor, Linear):
+            raise not_linear(self)
+        other = CholeskyTangent() if isinstance(self, CholeskyCotangent) else CholeskyCotangent()
+        return None, conjugate(other(factor, conjugate(cotangent)))
+
+    def places(self, context: Any) -> list[View]:
+        return _dense_claim(context, 1)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        def function(a: Array, x: Array) -> Array:
+            return cls()(Cholesky(True)(well_conditioned(a)), x)
+
+        return [Sample(function, "f64[n,n] f64[n,n]"), Sample(function, "c128[n,n] c128[n,n]")]
+
+
+class CholeskyTangent(_CholeskyDerivative):
+    """The lower triangular `y`, real on its diagonal, with `y @ L.H + L @ y.H == x + x.H`."""
+
+    def evaluate_one(self, factor: np.ndarray, x: np.ndarray) -> np.ndarray:
+        half = substitute(factor, x + x.conj().T, lower=True)
+        inner = substitute(factor, half.conj().T, lower=True)
+        return factor @ (np.tril(inner, -1) + np.diag(inner.diagonal().real / 2))
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(primals[0], minus_product(tangents[1], tangents[0], adjoint(result)))
+
+    def unroll_one(self, factor: np.ndarray, x: np.ndarray) -> np.ndarray:
+        y = _zeros_like(x)
+        for j in range(len(x)):
+            scale, row = 1 / _real(factor[j, j]), _conjugates(factor[j, :j])
+            middle = _real(minus_products(x[j, j], y[j, :j], row)) * scale
+            y[j, j] = convert(middle, x[j, j].dtype)
+            for i in range(j + 1, len(x)):
+                rest = minus_products(x[i, j] + x[j, i].conjugate(), y[i, :j], row)
+                rest = minus_products(rest, factor[i, :j], _conjugates(y[j, :j]))
+                y[i, j] = (rest - factor[i, j] * middle) * scale
+        return y
+
+    def lower_one(self, factor: View, _: View, x: View) -> None:
+        factor, zero = memory.dense(factor), constant(0, x.dtype)
+        _update_pairs(
+            x, lambda p, q: p + q.conjugate(), lambda *_: zero, lambda p: p + p.conjugate()
+        )
+        # Read by columns, the two lower triangles are upper ones, of the conjugate problem.
+        operands = (*libraries.with_stride(x.T), *libraries.with_stride(factor.T))
+        routine = "hegst" if x.dtype.kind == "c" else "sygst"
+        libraries.lapack(routine, x.dtype, 1, "U", x.shape[0], *operands)
+        control.loop(x.shape[0], lambda i: x.__setitem__((i, i), x[i, i] * 0.5))
+        libraries.multiply_triangular(factor, x, lower=True)
+
+
+class CholeskyCotangent(_CholeskyDerivative):
+    """The adjoint of `CholeskyTangent`: the Hermitian `w` with `tril(w @ L) == tril(g)`.
+
+    Large matrices go block by block, from the bottom right, in 2n³/3 operations; the closed
+    formula takes 4n³.
+    """
+
+    def evaluate_one(self, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
+        upper = factor.conj().T
+        inner = np.tril(upper @ np.tril(g))
+        inner = inner + inner.conj().T - np.diag(inner.diagonal().real)
+        return substitute(upper, substitute(upper, inner, lower=False).conj().T, lower=False)
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        d_factor, dg = tangents
+        change = dg if d_factor is None else minus_product(dg, result, d_factor)
+        return self(primals[0], change)
+
+    def unroll_one(self, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
+        w = _zeros_like(g)
+        for j in reversed(range(len(g))):
+            scale, column = 1 / _real(factor[j, j]), factor[j + 1 :, j]
+            for i in range(j + 1, len(g)):
+                w[i, j] = minus_products(g[i, j], w[i, j + 1 :], column) * scale
+                w[j, i] = w[i, j].conjugate()
+            middle = _real(minus_products(g[j, j], w[j, j + 1 :], column)) * scale
+            w[j, j] = convert(middle, g[j, j].dtype)
+        return w
+
+    def lower_one(self, factor: View, _: View, w: View) -> None:
+        factor, n, zero = memory.dense(factor), w.shape[0], constant(0, w.dtype)
+        count = quotient(n + (_BLOCK - 1), _BLOCK)
+
+        def block(turn: Any) -> None:
+            start = (count - 1 - turn) * _BLOCK
+            width = lesser(n - start, _BLOCK)
+            done, rest = start + width, n - start - width
+            corner, w_corner = (x.window([start, start], [width, width]) for x in (factor, w))
+            below, w_below = (x.window([done, start], [rest, width]) for x in (factor, w))
+            w_beside = w.window([start, done], [width, rest])
+            libraries.subtract_product(w_below, w.window([done, done], [rest, rest]), below)
+            libraries.solve_triangular(corner.T, w_below.T, lower=False)
+            libraries.copy_adjoint(w_beside, w_below)
+            libraries.subtract_product(w_corner, w_beside, below)
+            _update_pairs(w_corner, lambda x, _: x, lambda *_: zero, lambda x: x)
+            libraries.multiply_triangular(corner, w_corner, lower=True, adjoint=True)
+            _mirror_lower(w_corner)
+            libraries.solve_triangular(corner, w_corner, lower=True, adjoint=True)
+            libraries.solve_triangular(corner.T, w_corner.T, lower=False)
+
+        control.loop(count, block)

@@ -1,0 +1,112 @@
+"""Factorizations that compiled code leaves to SciPy."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.core.array import Array
+from plait.core.primitive import Linear, Sample, not_linear
+from plait.ir import ArrayType
+from plait.primitives.conversions import converted
+from plait.primitives.linalg.base import PIVOT
+from plait.primitives.linalg.matrices import transposed, well_conditioned
+from plait.primitives.linalg.spectral import NeedsFinite
+from plait.primitives.linalg.triangular import minus_product
+
+
+def _scipy(name: str, *operands: np.ndarray, **options: Any) -> Any:
+    """The result of a function of `scipy.linalg`, or `None` if it does not converge."""
+    import scipy.linalg
+
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return getattr(scipy.linalg, name)(*operands, **options)
+        except np.linalg.LinAlgError:
+            return None
+
+
+class _WithoutDerivative(NeedsFinite):
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda a: cls()(converted(a, np.float64)), "i64[n,n]", -9, 9)]
+
+
+class Schur(_WithoutDerivative):
+    """`T` and `Z`, in the dtype of the operand."""
+
+    def result_type(self, a: ArrayType) -> Sequence[ArrayType]:
+        return a, a
+
+    def factorize(self, a: np.ndarray) -> Any:
+        return _scipy("schur", a)
+
+
+class Hessenberg(_WithoutDerivative):
+    """`H` and `Q`."""
+
+    def result_type(self, a: ArrayType) -> Sequence[ArrayType]:
+        return a, a
+
+    def factorize(self, a: np.ndarray) -> Any:
+        return _scipy("hessenberg", a, calc_q=True)
+
+
+class ColumnPivots(_WithoutDerivative):
+    """The order in which QR with pivoting takes the columns."""
+
+    def result_type(self, a: ArrayType) -> Sequence[ArrayType]:
+        return [ArrayType((*a.shape[:-2], a.shape[-1]), PIVOT)]
+
+    def evaluate_one(self, a: np.ndarray) -> Any:
+        usable = a.size and np.isfinite(a).all()
+        return [_scipy("qr", a, mode="r", pivoting=True)[1] if usable else np.arange(a.shape[1])]
+
+
+class Sylvester(NeedsFinite):
+    """`x` with `a @ x + x @ b == c`."""
+
+    def result_type(self, a: ArrayType, b: ArrayType, c: ArrayType) -> Sequence[ArrayType]:
+        return [c]
+
+    def factorize(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Any:
+        x = _scipy("solve_sylvester", a, b, c)
+        return None if x is None else [x]
+
+    def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        (x,), (da, db, dc) = results, tangents
+        residual = minus_product(dc, da, x)
+        return self(*primals[:2], residual if db is None else minus_product(residual, x, db))
+
+    def transpose(self, cotangents: Sequence[Array], a: Any, b: Any, c: Any) -> Any:
+        if isinstance(a, Linear) or isinstance(b, Linear):
+            raise not_linear(self)
+        return None, None, *self(transposed(a), transposed(b), *cotangents)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        def function(a: Array, b: Array, c: Array) -> Any:
+            return cls()(well_conditioned(a), well_conditioned(b), c)
+
+        return [Sample(function, "c128[n,n] c128[2,2] c128[n,2]")]
+
+
+class SquareRoot(NeedsFinite):
+    """The principal square root of a complex matrix."""
+
+    def result_type(self, a: ArrayType) -> Sequence[ArrayType]:
+        return [a]
+
+    def factorize(self, a: np.ndarray) -> Any:
+        root = _scipy("sqrtm", a)
+        return None if root is None else [root]
+
+    def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return Sylvester()(results[0], results[0], *tangents)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda a: cls()(well_conditioned(a)), "c128[n,n]")]
