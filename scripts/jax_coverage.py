@@ -45,8 +45,8 @@ MODULES = [
 INTRODUCTION = """\
 # JAX's names in plait
 
-This page compares plait with JAX {version}; `python scripts/jax_coverage.py` writes it. A public name
-is one that `dir()` lists and that has no leading underscore. Deprecated names, JAX's primitive
+This page compares plait with JAX {version}; `python scripts/jax_coverage.py` writes it. A public
+name is one that `dir()` lists and that has no leading underscore. Deprecated names, JAX's primitive
 objects (`*_p`) and submodules do not count, except for the distributions of `scipy.stats`.
 Using a missing name raises an `AttributeError` that says plait lacks it.
 """

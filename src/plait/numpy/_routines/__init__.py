@@ -19,6 +19,7 @@ from plait.numpy._routines.editing import (
     trim_zeros,
 )
 from plait.numpy._routines.einsum import einsum, einsum_path
+from plait.numpy._routines.equality import array_equal, array_equiv
 from plait.numpy._routines.files import (
     array_repr,
     array_str,
@@ -139,6 +140,8 @@ __all__ = [
     "apply_over_axes",
     "argpartition",
     "argsort",
+    "array_equal",
+    "array_equiv",
     "array_repr",
     "array_str",
     "average",

@@ -12,8 +12,9 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError, IndexingError, ShapeError
 from plait.ir import BOOL, Dim
 from plait.ir.sizes import product
-from plait.numpy._arguments import check_choice, reject_out
+from plait.numpy._arguments import check_choice, reject_out, with_rank
 from plait.numpy._promotion import (
+    broadcast_shapes,
     broadcast_to,
     broadcast_together,
     normalize_axes,
@@ -199,11 +200,13 @@ def within_range(indices: Array, length: Any, mode: str, name: str) -> Array:
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:
     """At each position, the element of the choice that `a` names there."""
     reject_out(out)
-    if not (options := list(choices)):
-        raise ArgumentError("choose needs at least one choice.")
-    index = within_range(as_indices(a, "choose's a"), len(options), mode, "choose")
-    index, *options = broadcast_together([index, *promote_dtypes(*options)])
-    return pnp.take_along_axis(pnp.stack(options), index[None], 0)[0]
+    if isinstance(choices, list | tuple):
+        choices = pnp.stack(broadcast_together(promote_dtypes(*choices)) if choices else [])
+    options = with_rank(choices, 1, "choose")
+    index = within_range(as_indices(a, "choose's a"), options.shape[0], mode, "choose")
+    shape = broadcast_shapes(index.type.shape, options.type.shape[1:])
+    options = broadcast_to(pnp.moveaxis(options, 0, -1), (*shape, options.type.shape[0]))
+    return gather(options, *(iota(shape, k) for k in range(len(shape))), broadcast_to(index, shape))
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:

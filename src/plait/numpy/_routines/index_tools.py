@@ -125,6 +125,10 @@ def ravel_multi_index(
     """The flat positions of the indices, one array for each axis, in an array of shape `dims`."""
     check_choice("order", order, ("C", "F"))
     shape = as_shape(dims)
+    if isinstance(multi_index, Array):
+        multi_index = with_shape(
+            multi_index, (len(shape), *multi_index.type.shape[1:]), "the index"
+        )
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(shape):
         raise ShapeError(f"ravel_multi_index needs an index and a mode for each axis of {shape}.")
@@ -142,6 +146,6 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     rest = checked_index(as_indices(indices, "unravel_index's indices"), product(dims))
     digits = []
     for dim in reversed(dims):
-        rest, digit = divmod(rest, size_array(dim))
+        rest, digit = pnp.divmod(rest, size_array(dim))
         digits.append(digit)
     return tuple(reversed(digits))

@@ -81,9 +81,12 @@ def sort_complex(a: Any) -> Array:
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
     """The positions that sort by the last key, then by the one before it, and so on."""
-    first, *others = [to_array(key) for key in keys][::-1] or [None]
-    if first is None:
+    if getattr(keys, "ndim", 0) == 2:
+        normalize_axis(axis, 1)
+        return row_order(pnp.flip(keys, 0).T)
+    if not (listed := [to_array(key) for key in keys]):
         raise ArgumentError("lexsort needs at least one key.")
+    first, *others = reversed(listed)
     others = [with_shape(key, first.type.shape, "each of lexsort's keys") for key in others]
     if not first.ndim:
         return pnp.zeros((), int)

@@ -1,0 +1,34 @@
+"""Comparing whole arrays, whose shapes may differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.numpy._promotion import promote_dtypes, to_array
+from plait.numpy._routines.assembly import with_leading_axes
+from plait.numpy._routines.padding import with_length
+
+
+def _agree(x: Array, y: Array, equal_nan: bool, broadcasts: bool) -> Array:
+    """Sizes that differ, even at run time, make the answer false and are no error."""
+    fits = to_array(True)
+    for axis, (m, n) in enumerate(zip(x.type.shape, y.type.shape, strict=True)):
+        if m != n and not (broadcasts and 1 in (m, n)):
+            fits, y = fits & (x.shape[axis] == y.shape[axis]), with_length(y, m, axis)
+    same = (x == y) | (pnp.isnan(x) & pnp.isnan(y)) if equal_nan else x == y
+    return fits & pnp.all(same)
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
+    """Whether the two arrays have one shape and equal elements."""
+    x, y = promote_dtypes(a1, a2)
+    return _agree(x, y, equal_nan, broadcasts=False) if x.ndim == y.ndim else to_array(False)
+
+
+def array_equiv(a1: Any, a2: Any) -> Array:
+    """Whether the two arrays broadcast together, and are then equal."""
+    x, y = promote_dtypes(a1, a2)
+    x, y = with_leading_axes(x, y.ndim), with_leading_axes(y, x.ndim)
+    return _agree(x, y, equal_nan=False, broadcasts=True)
