@@ -98,7 +98,7 @@ def bessel_i(x: Scalar, order: int, scaled: bool) -> Scalar:
     if scaled:
         near = near * exp(-size)
     else:
-        far = select(size.equals(INF), INF, exp_of_sum(size, like(x, 0), far))
+        far = select(size > 750, INF, exp_of_sum(size, like(x, 0), far))
     return _with_parity(select(size < boundary, near, far), x, order)
 
 

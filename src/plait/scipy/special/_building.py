@@ -43,6 +43,15 @@ def in_double(function: Callable[..., Array], operands: Sequence[Array]) -> Arra
     return with_dtype(result, dtype, all(x.weak_type for x in operands))
 
 
+def forward_slope(function: Callable[..., Array], k: int, *operands: Array) -> Array:
+    """The derivative of a function of scalars in its operand `k`."""
+
+    def of_one(x: Array) -> Array:
+        return function(*operands[:k], x, *operands[k + 1 :])
+
+    return jvp(of_one, (operands[k],), (pnp.ones_like(operands[k]),))[1]
+
+
 def per_element(
     function: Callable[..., Array], slopes: Mapping[int, Callable[..., Array]] | None = None
 ) -> Callable[..., Array]:
@@ -58,19 +67,13 @@ def per_element(
         flat = [reshape(x, (x.type.size,)) for x in operands]
         return reshape(vmap(scalar_function)(*flat), operands[0].type.shape)
 
-    def forward_slope(k: int, *operands: Array) -> Array:
-        def of_one(x: Array) -> Array:
-            return function(*operands[:k], x, *operands[k + 1 :])
-
-        return jvp(of_one, (operands[k],), (pnp.ones_like(operands[k]),))[1]
-
     def rule(primals: Sequence[Array], tangents: Sequence[Array | None]) -> tuple[Array, Array]:
         result = with_rule(*primals)
 
         def slope(k: int) -> Array:
             if slopes and k in slopes:
                 return slopes[k](result, *primals)
-            return mapped(partial(forward_slope, k), *primals)
+            return mapped(partial(forward_slope, function, k), *primals)
 
         terms = [t * slope(k) for k, t in enumerate(tangents) if t is not None]
         return result, reduce(pnp.add, terms)
@@ -78,7 +81,7 @@ def per_element(
     with_rule = custom_jvp(lambda *operands: mapped(function, *operands))
     with_rule.defjvp(rule, symbolic_zeros=True)
     compiled = jit(lambda *operands: with_rule(*broadcast_together(operands)))
-    return lambda *operands: in_double(compiled, operands)
+    return lambda *operands: in_double(compiled, elementwise_operands(*operands))
 
 
 def first_case(*cases: tuple[Any, Callable[[], Any]], otherwise: Callable[[], Any]) -> Any:

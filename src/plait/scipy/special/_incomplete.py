@@ -48,6 +48,11 @@ def log_complement(logarithm: Array) -> Array:
     return pnp.where(close, pnp.log(-pnp.expm1(near)), pnp.log1p(-pnp.exp(far)))
 
 
+def log_of_side(logarithm: Array, wanted: Any) -> Array:
+    """The `logarithm` of a tail if that is the `wanted` one, and else that of the other tail."""
+    return pnp.where(wanted, logarithm, log_complement(pnp.where(wanted, -1, logarithm)))
+
+
 def _curvature(d: Array) -> Array:
     """`(d - log1p(d)) / d**2` for `|d| <= 1/2`."""
     inverse = 1 / (2 + d)
@@ -74,7 +79,7 @@ def legendre_fraction(a: Any, x: Array) -> Array:
     return continued_fraction(first, lambda k: (a - k, k, first + 2 * k))
 
 
-def _gamma_tail(a: Array, x: Array) -> Tail:
+def gamma_tail(a: Array, x: Array) -> Tail:
     def edge() -> Tail:
         upper = (x == math.inf) | (a == 0)
         valid = (a >= 0) & (x >= 0) & (a != x)
@@ -108,7 +113,7 @@ def _gamma_tail(a: Array, x: Array) -> Tail:
     )
 
 
-def _log_beta_front(a: Array, b: Array, x: Array, y: Array) -> Array:
+def log_beta_front(a: Array, b: Array, x: Array, y: Array) -> Array:
     """`log(x**a * y**b / beta(a, b))`, where `y = 1 - x`."""
 
     def for_large() -> Array:
@@ -122,7 +127,7 @@ def _log_beta_front(a: Array, b: Array, x: Array, y: Array) -> Array:
     return lax.cond(a + b > LARGE, for_large, for_small)
 
 
-def _beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
+def beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
     """`y` is `1 - x`, which callers may know better."""
 
     def edge() -> Tail:
@@ -143,7 +148,7 @@ def _beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
             return q - k, rest, k + k * (q - k) * share + last
 
         fraction = continued_fraction(p / (p + 1) * lead, terms)
-        return pnp.minimum(_log_beta_front(a, b, x, y) - pnp.log(fraction), 0), upper
+        return pnp.minimum(log_beta_front(a, b, x, y) - pnp.log(fraction), 0), upper
 
     return lax.cond((a > 0) & (b > 0) & (a + b < math.inf) & (x > 0) & (y > 0), inside, edge)
 
@@ -163,12 +168,9 @@ def _tails(algorithm: Callable[..., Tail], position: int, density: Callable[...,
     def tail(upper: bool, logarithmic: bool) -> Callable[..., Array]:
         def value(*operands: Array) -> Array:
             found, is_upper = algorithm(*operands)
-            wanted = is_upper == upper
-            # Zero has no logarithm, and that must not reach the derivatives.
-            other = pnp.where(wanted, -1, found)
             if logarithmic:
-                return pnp.where(wanted, found, log_complement(other))
-            return pnp.where(wanted, pnp.exp(found), -pnp.expm1(other))
+                return log_of_side(found, is_upper == upper)
+            return pnp.where(is_upper == upper, pnp.exp(found), -pnp.expm1(found))
 
         def slope(_: Array, *operands: Array) -> Array:
             return -density(*operands) if upper else density(*operands)
@@ -195,26 +197,24 @@ def _beta_density(a: Array, b: Array, x: Array) -> Array:
     return pnp.where(end, outer ** (a - 1) * (1 - outer) ** (b - 1) * factor, inside)
 
 
-gamma_tails = _tails(_gamma_tail, 1, _gamma_density)
-beta_tails = _tails(lambda a, b, x: _beta_tail(a, b, x, 1 - x), 2, _beta_density)
+gamma_tails = _tails(gamma_tail, 1, _gamma_density)
+beta_tails = _tails(lambda a, b, x: beta_tail(a, b, x, 1 - x), 2, _beta_density)
 
 
-def _student_tail(df: Array, t: Array) -> Tail:
+def student_tail(df: Array, t: Array) -> Tail:
     """Near 0 a series takes over, since `t**2` hides the derivatives there."""
 
     def central() -> Tail:
         odds = t * t / df
-        ratio = lambda k: -odds * (df / 2 + (k - 0.5)) / k  # noqa: E731
-        area = series(t, ratio, lambda k: 1 / (2 * k + 1), at_least=4)
+        area = series(t, lambda k: odds * (0.5 - df / 2 - k) / k, lambda k: 1 / (2 * k + 1), 4)
         return pnp.log(0.5 + area * pnp.exp(-betaln(df / 2, 0.5)) / pnp.sqrt(df)), False
 
     def outer() -> Tail:
         odds = t * t / df
-        found, is_upper = _beta_tail(
+        found, is_upper = beta_tail(
             df / 2, pnp.full_like(df, 0.5), 1 / (1 + odds), 1 / (1 + 1 / odds)
         )
-        both = pnp.where(is_upper, log_complement(pnp.where(is_upper, found, -1)), found)
-        return both - math.log(2), t > 0
+        return log_of_side(found, ~is_upper) - math.log(2), t > 0
 
     return lax.cond((abs(t) < 0.25) & (t * t < df / 4), central, outer)
 
@@ -223,7 +223,7 @@ def student_log_density(df: Array, t: Array) -> Array:
     return -(df + 1) / 2 * pnp.log1p(t * t / df) - 0.5 * pnp.log(df) - betaln(df / 2, 0.5)
 
 
-student_tails = _tails(_student_tail, 1, lambda df, t: pnp.exp(student_log_density(df, t)))
+student_tails = _tails(student_tail, 1, lambda df, t: pnp.exp(student_log_density(df, t)))
 
 
 def gammainc(a: Any, x: Any) -> Array:

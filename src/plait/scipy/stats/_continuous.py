@@ -1,0 +1,366 @@
+"""Continuous distributions of one variable, in SciPy's parameters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from plait import numpy as pnp
+from plait.core.array import Array
+from plait.scipy.special import (
+    betaln,
+    expit,
+    gammaln,
+    i0e,
+    log_ndtr,
+    logit,
+    ndtr,
+    ndtri,
+    xlog1py,
+    xlogy,
+)
+from plait.scipy.special._gamma import HALF_LOG_TWO_PI
+from plait.scipy.special._incomplete import (
+    Tails,
+    beta_tails,
+    gamma_tails,
+    log_complement,
+    student_log_density,
+    student_tails,
+)
+from plait.scipy.stats._families import INF, Continuous, Density
+from plait.scipy.stats._quantiles import (
+    arcsinh_student_quantile,
+    log_gamma_quantile,
+    logit_beta_quantile,
+)
+
+
+class Normal(Continuous):
+    def _logpdf(self, z: Array) -> Array:
+        return -0.5 * z * z - HALF_LOG_TWO_PI
+
+    _cdf, _logcdf, _ppf = staticmethod(ndtr), staticmethod(log_ndtr), staticmethod(ndtri)
+
+
+class _Symmetric(Continuous):
+    """A symmetric distribution, from its tail beyond `size >= 0` and that tail's inverse."""
+
+    def _log_beyond(self, size: Array, *shapes: Any) -> Array:
+        raise NotImplementedError
+
+    def _size_for(self, tail: Array, *shapes: Any) -> Array:
+        raise NotImplementedError
+
+    def _logcdf(self, z: Array, *shapes: Any) -> Array:
+        tail = self._log_beyond(pnp.where(z < 0, -z, z), *shapes)
+        return pnp.where(z < 0, tail, pnp.log1p(-pnp.exp(tail)))
+
+    def _ppf(self, q: Array, *shapes: Any) -> Array:
+        size = self._size_for(pnp.where(q < 0.5, q, 1 - q), *shapes)
+        return pnp.where(q < 0.5, -size, size)
+
+
+class Cauchy(_Symmetric):
+    def _logpdf(self, z: Array) -> Array:
+        return -2 * pnp.log(pnp.hypot(1, z)) - math.log(math.pi)
+
+    def _log_beyond(self, size: Array) -> Array:
+        return pnp.log(pnp.arctan2(1, size) / math.pi)
+
+    def _size_for(self, tail: Array) -> Array:
+        return pnp.sin(math.pi * (0.5 - tail)) / pnp.sin(math.pi * tail)
+
+
+class Laplace(_Symmetric):
+    def _logpdf(self, z: Array) -> Array:
+        return self._log_beyond(abs(z))
+
+    def _log_beyond(self, size: Array) -> Array:
+        return -size - math.log(2)
+
+    def _size_for(self, tail: Array) -> Array:
+        return -pnp.log(2 * tail)
+
+
+class Logistic(_Symmetric):
+    def _logpdf(self, z: Array) -> Array:
+        return -abs(z) - 2 * pnp.log1p(pnp.exp(-abs(z)))
+
+    def _log_beyond(self, size: Array) -> Array:
+        return -size - pnp.log1p(pnp.exp(-size))
+
+    _cdf, _ppf = staticmethod(expit), staticmethod(logit)
+
+
+class GeneralisedNormal(_Symmetric):
+    shapes = ("beta",)
+
+    def _logpdf(self, z: Array, beta: Array) -> Array:
+        return -(abs(z) ** beta) - gammaln(1 + 1 / beta) - math.log(2)
+
+    def _log_beyond(self, size: Array, beta: Array) -> Array:
+        # Where the power vanishes it hides the slope, which the series' first term then gives.
+        central = size**beta < 1e-17
+        near = pnp.log1p(-pnp.where(central, size, 0) * pnp.exp(-gammaln(1 + 1 / beta)))
+        far = gamma_tails.log_upper(1 / beta, pnp.where(central, 1, size) ** beta)
+        return pnp.where(central, near, far) - math.log(2)
+
+    def _size_for(self, tail: Array, beta: Array) -> Array:
+        central = tail == 0.5
+        far = log_gamma_quantile(pnp.where(central, 0.5, 2 * tail), -1.0, 1 / beta)
+        return pnp.where(
+            central, (1 - 2 * tail) * pnp.exp(gammaln(1 + 1 / beta)), pnp.exp(far / beta)
+        )
+
+
+class _Hazard(Continuous):
+    """A distribution whose `_logsf` has a closed form, with the inverse `_point_at`."""
+
+    def _point_at(self, logsf: Array, *shapes: Any) -> Array:
+        raise NotImplementedError
+
+    def _cdf(self, z: Array, *shapes: Any) -> Array:
+        return -pnp.expm1(self._logsf(z, *shapes))
+
+    def _sf(self, z: Array, *shapes: Any) -> Array:
+        return pnp.exp(self._logsf(z, *shapes))
+
+    def _logcdf(self, z: Array, *shapes: Any) -> Array:
+        return log_complement(self._logsf(z, *shapes))
+
+    def _ppf(self, q: Array, *shapes: Any) -> Array:
+        return self._point_at(pnp.log1p(-q), *shapes)
+
+    def _isf(self, q: Array, *shapes: Any) -> Array:
+        return self._point_at(pnp.log(q), *shapes)
+
+
+class Exponential(_Hazard):
+    support = (0, INF)
+    _logpdf = _logsf = _point_at = staticmethod(pnp.negative)
+
+
+class Pareto(_Hazard):
+    shapes, support = ("b",), (1, INF)
+
+    def _logpdf(self, z: Array, b: Array) -> Array:
+        return pnp.log(b) - (b + 1) * pnp.log(z)
+
+    def _logsf(self, z: Array, b: Array) -> Array:
+        return -b * pnp.log(z)
+
+    def _point_at(self, logsf: Array, b: Array) -> Array:
+        return pnp.exp(-logsf / b)
+
+
+class LeftGumbel(_Hazard):
+    def _logpdf(self, z: Array) -> Array:
+        return pnp.where(z == INF, -INF, z - pnp.exp(z))
+
+    def _logsf(self, z: Array) -> Array:
+        return -pnp.exp(z)
+
+    def _logcdf(self, z: Array) -> Array:
+        return pnp.where(z < -40, z, super()._logcdf(pnp.where(z < -40, 0, z)))
+
+    def _point_at(self, logsf: Array) -> Array:
+        return pnp.log(-logsf)
+
+
+class RightGumbel(Continuous):
+    _mirror = LeftGumbel("gumbel_l")
+
+    def _logpdf(self, z: Array) -> Array:
+        return self._mirror._logpdf(-z)
+
+    def _logcdf(self, z: Array) -> Array:
+        return self._mirror._logsf(-z)
+
+    def _logsf(self, z: Array) -> Array:
+        return self._mirror._logcdf(-z)
+
+    def _sf(self, z: Array) -> Array:
+        return self._mirror._cdf(-z)
+
+    def _ppf(self, q: Array) -> Array:
+        return -self._mirror._isf(q)
+
+    def _isf(self, q: Array) -> Array:
+        return -self._mirror._ppf(q)
+
+
+class Uniform(Continuous):
+    support = (0, 1)
+
+    def _logpdf(self, z: Array) -> Array:
+        return 0 * z
+
+    def _logsf(self, z: Array) -> Array:
+        return pnp.log1p(-z)
+
+    def _sf(self, z: Array) -> Array:
+        return 1 - z
+
+    _cdf = _ppf = staticmethod(pnp.positive)
+    _logcdf, _isf = staticmethod(pnp.log), _sf
+
+
+class _Incomplete(Continuous):
+    """A distribution whose `tails` are an incomplete gamma or beta function."""
+
+    tails: Tails
+
+    def _arguments(self, z: Array, *shapes: Any) -> tuple[Array, ...]:
+        return *shapes, z
+
+    def _point_for(self, q: Array, side: float, *shapes: Any) -> Array:
+        raise NotImplementedError
+
+    def _cdf(self, z: Array, *shapes: Any) -> Array:
+        return self.tails.lower(*self._arguments(z, *shapes))
+
+    def _sf(self, z: Array, *shapes: Any) -> Array:
+        return self.tails.upper(*self._arguments(z, *shapes))
+
+    def _logcdf(self, z: Array, *shapes: Any) -> Array:
+        return self.tails.log_lower(*self._arguments(z, *shapes))
+
+    def _logsf(self, z: Array, *shapes: Any) -> Array:
+        return self.tails.log_upper(*self._arguments(z, *shapes))
+
+    def _ppf(self, q: Array, *shapes: Any) -> Array:
+        return self._point_for(q, 1.0, *shapes)
+
+    def _isf(self, q: Array, *shapes: Any) -> Array:
+        return self._point_for(q, -1.0, *shapes)
+
+
+class Gamma(_Incomplete):
+    shapes, support, tails = ("a",), (0, INF), gamma_tails
+
+    def _logpdf(self, z: Array, a: Array) -> Array:
+        return xlogy(a - 1, z) - z - gammaln(a)
+
+    def _point_for(self, q: Array, side: float, a: Array) -> Array:
+        return pnp.exp(log_gamma_quantile(q, side, a))
+
+
+class ChiSquared(Gamma):
+    shapes = ("df",)
+
+    def _logpdf(self, z: Array, df: Array) -> Array:
+        return super()._logpdf(z / 2, df / 2) - math.log(2)
+
+    def _arguments(self, z: Array, df: Array) -> tuple[Array, ...]:
+        return df / 2, z / 2
+
+    def _point_for(self, q: Array, side: float, df: Array) -> Array:
+        return 2 * super()._point_for(q, side, df / 2)
+
+
+class Beta(_Incomplete):
+    shapes, support, tails = ("a", "b"), (0, 1), beta_tails
+
+    def _logpdf(self, z: Array, a: Array, b: Array) -> Array:
+        return xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)
+
+    def _point_for(self, q: Array, side: float, a: Array, b: Array) -> Array:
+        return expit(logit_beta_quantile(q, side, a, b))
+
+
+class Student(_Incomplete):
+    shapes, tails = ("df",), student_tails
+
+    @staticmethod
+    def _finite(df: Array) -> Array:
+        """So many degrees of freedom are as good as infinitely many."""
+        return pnp.minimum(df, 1e30)
+
+    def _logpdf(self, z: Array, df: Array) -> Array:
+        return student_log_density(self._finite(df), z)
+
+    def _arguments(self, z: Array, df: Array) -> tuple[Array, ...]:
+        return self._finite(df), z
+
+    def _point_for(self, q: Array, side: float, df: Array) -> Array:
+        df = self._finite(df)
+        return pnp.sqrt(df) * pnp.sinh(arcsinh_student_quantile(q, side, df))
+
+
+def _bounded(z: Array) -> Array:
+    """An infinite bound as a finite one that is as good, and that has finite slopes."""
+    return pnp.clip(z, -1e9, 1e9)
+
+
+def _log_normal_mass(low: Array, high: Array) -> Array:
+    mirror = low + high > 0
+    low, high = _bounded(pnp.where(mirror, -high, low)), _bounded(pnp.where(mirror, -low, high))
+    return log_ndtr(high) + log_complement(log_ndtr(low) - log_ndtr(high))
+
+
+def _normal_point_at(logcdf: Array) -> Array:
+    """The inverse of `log_ndtr` up to the median, also where `ndtr` underflows."""
+    far = logcdf < -80
+    depth = pnp.where(far, -2 * logcdf, 160)
+    z = -pnp.sqrt(depth - pnp.log(2 * math.pi * depth))
+    for _ in range(3):  # Newton's method, with the asymptotic series of the slope.
+        z = z + (log_ndtr(z) + depth / 2) / (z + 1 / (z + 2 / z))
+    return pnp.where(far, z, ndtri(pnp.exp(pnp.where(far, -1, logcdf))))
+
+
+class TruncatedNormal(Continuous):
+    shapes = ("a", "b")
+
+    def _support(self, a: Array, b: Array) -> tuple[Any, Any]:
+        return a, b
+
+    def _inner_point(self, a: Array, b: Array) -> Array:
+        return (pnp.maximum(a, pnp.minimum(b, 0) - 1) + pnp.minimum(b, pnp.maximum(a, 0) + 1)) / 2
+
+    def _is_valid(self, a: Array, b: Array) -> Array:
+        return a < b
+
+    def _logpdf(self, z: Array, a: Array, b: Array) -> Array:
+        return -0.5 * z * z - HALF_LOG_TWO_PI - _log_normal_mass(a, b)
+
+    def _logcdf(self, z: Array, a: Array, b: Array) -> Array:
+        below, above = _log_normal_mass(a, z), _log_normal_mass(z, b)
+        return -pnp.logaddexp(0, above - below)
+
+    def _logsf(self, z: Array, a: Array, b: Array) -> Array:
+        return self._logcdf(-z, -b, -a)
+
+    def _sf(self, z: Array, a: Array, b: Array) -> Array:
+        return self._cdf(-z, -b, -a)
+
+    def _ppf(self, q: Array, a: Array, b: Array) -> Array:
+        mass = _log_normal_mass(a, b)
+        left = pnp.logaddexp(log_ndtr(_bounded(a)), pnp.log(q) + mass)
+        right = pnp.logaddexp(log_ndtr(_bounded(-b)), pnp.log1p(-q) + mass)
+        z = _normal_point_at(pnp.where(left < right, left, right))
+        return pnp.where(left < right, z, -z)
+
+    def _isf(self, q: Array, a: Array, b: Array) -> Array:
+        return -self._ppf(q, -b, -a)
+
+
+class VonMises(Density):
+    shapes = ("kappa",)
+
+    def _is_valid(self, kappa: Array) -> Array:
+        return kappa >= 0
+
+    def _logpdf(self, z: Array, kappa: Array) -> Array:
+        return -2 * kappa * pnp.sin(z / 2) ** 2 - pnp.log(2 * math.pi * i0e(kappa))
+
+
+class WrappedCauchy(Density):
+    shapes, support = ("c",), (0, 2 * math.pi)
+
+    def _is_valid(self, c: Array) -> Array:
+        return (c > 0) & (c < 1)
+
+    def _logpdf(self, z: Array, c: Array) -> Array:
+        distance = (1 - c) ** 2 + 4 * c * pnp.sin(z / 2) ** 2
+        return pnp.log((1 - c) * (1 + c) / (2 * math.pi * distance))

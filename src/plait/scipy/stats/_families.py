@@ -1,0 +1,202 @@
+"""What distributions share: arguments, location and scale, and the ends of the support.
+
+A subclass gives formulas for the standard distribution, which only have to hold inside the support
+and for valid shapes. Outside they see a harmless point, so that no NaN reaches a derivative.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import cached_property, reduce
+from typing import Any, ClassVar
+
+from plait import numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError
+from plait.scipy.special._building import is_whole, real_operands
+
+INF, NAN = math.inf, math.nan
+
+
+class Family:
+    """Its functions take a point, the `shapes`, and then the `placement`, by position or name."""
+
+    shapes: ClassVar[tuple[str, ...]] = ()
+    placement: ClassVar[dict[str, int]] = {"loc": 0, "scale": 1}
+    support: ClassVar[tuple[float, float]] = (-INF, INF)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"plait.scipy.stats.{self.name}"
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        shapes = [inspect.Parameter(name, kind) for name in self.shapes]
+        placement = [inspect.Parameter(k, kind, default=v) for k, v in self.placement.items()]
+        return inspect.Signature(shapes + placement)
+
+    def _operands(self, point: Any, args: Any, kwargs: Any) -> list[Array]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise ArgumentError(
+                f"wrong arguments for {self.name}: {error}.",
+                f"After the point, its parameters are {self._signature}.",
+            ) from None
+        bound.apply_defaults()
+        return real_operands(self.name, point, *bound.args)
+
+    def _support(self, *shapes: Array) -> tuple[Any, Any]:
+        return self.support
+
+    def _is_valid(self, *shapes: Array) -> Any:
+        """By default shapes must be positive."""
+        return reduce(pnp.logical_and, [shape > 0 for shape in shapes])
+
+    def _checked(self, value: Array, shapes: list[Array]) -> Array:
+        return pnp.where(self._is_valid(*shapes), value, NAN) if shapes else value
+
+
+class Density(Family):
+    """A continuous distribution with a location and a scale."""
+
+    _logpdf: Callable[..., Array]
+
+    def _inner_point(self, *shapes: Array) -> Any:
+        low, high = self.support
+        return 0 if low == -INF else low + min(1, (high - low) / 2)
+
+    def logpdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of the density."""
+        x, *shapes, loc, scale = self._operands(x, args, kwargs)
+        z = (x - loc) / scale
+        low, high = self._support(*shapes)
+        if low is self.support[0] and low == -INF:
+            value = self._logpdf(z, *shapes)
+        else:
+            outside = (z < low) | (z > high) | pnp.isinf(z)
+            inside = self._logpdf(pnp.where(outside, self._inner_point(*shapes), z), *shapes)
+            value = pnp.where(outside, -INF, inside)
+        return self._checked(value - pnp.log(scale), shapes)
+
+    def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The density."""
+        return pnp.exp(self.logpdf(x, *args, **kwargs))
+
+
+class Continuous(Density):
+    """A `Density` with distribution functions. The right tail is by default the left's mirror."""
+
+    _logcdf: Callable[..., Array]
+    _ppf: Callable[..., Array]
+
+    def _logsf(self, z: Array, *shapes: Any) -> Array:
+        return self._logcdf(-z, *shapes)
+
+    def _cdf(self, z: Array, *shapes: Any) -> Array:
+        return pnp.exp(self._logcdf(z, *shapes))
+
+    def _sf(self, z: Array, *shapes: Any) -> Array:
+        return self._cdf(-z, *shapes)
+
+    def _isf(self, q: Array, *shapes: Any) -> Array:
+        return -self._ppf(q, *shapes)
+
+    def _tail(self, formula: Any, left: float, right: float, *arguments: Any) -> Array:
+        """`formula` inside the support, and `left` and `right` beside it."""
+        x, *shapes, loc, scale = self._operands(*arguments)
+        z = (pnp.where(pnp.isinf(x), 0, x) - loc) / scale
+        low, high = self._support(*shapes)
+        above = (x == INF) | (z == INF) | ((z > high) & (x > -INF))
+        below = (x == -INF) | (z == -INF) | (z < low)
+        inside = formula(pnp.where(above | below, self._inner_point(*shapes), z), *shapes)
+        value = pnp.where(above, right, pnp.where(below, left, inside))
+        return self._checked(pnp.where(scale > 0, value, NAN), shapes)
+
+    def cdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The probability of a value up to `x`."""
+        return self._tail(self._cdf, 0, 1, x, args, kwargs)
+
+    def sf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The probability of a value above `x`."""
+        return self._tail(self._sf, 1, 0, x, args, kwargs)
+
+    def logcdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of `cdf`, which stays finite where that underflows."""
+        return self._tail(self._logcdf, -INF, 0, x, args, kwargs)
+
+    def logsf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of `sf`, which stays finite where that underflows."""
+        return self._tail(self._logsf, 0, -INF, x, args, kwargs)
+
+    def _quantile(self, formula: Any, direction: int, *arguments: Any) -> Array:
+        q, *shapes, loc, scale = self._operands(*arguments)
+        first, last = self._support(*shapes)[::direction]
+        inside = (q > 0) & (q < 1)
+        z = formula(pnp.where(inside, q, 0.5), *shapes)
+        z = pnp.where(inside, z, pnp.where(q == 0, first, pnp.where(q == 1, last, NAN)))
+        return self._checked(pnp.where(scale > 0, loc + scale * z, NAN), shapes)
+
+    def ppf(self, q: Any, *args: Any, **kwargs: Any) -> Array:
+        """The inverse of `cdf`."""
+        return self._quantile(self._ppf, 1, q, args, kwargs)
+
+    def isf(self, q: Any, *args: Any, **kwargs: Any) -> Array:
+        """The inverse of `sf`."""
+        return self._quantile(self._isf, -1, q, args, kwargs)
+
+
+class Mass(Family):
+    """A distribution on the whole numbers, with a location."""
+
+    placement = {"loc": 0}
+    support = (0, INF)
+    _logpmf: Callable[..., Array]
+
+    def logpmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of the probability of `k`."""
+        k, *shapes, loc = self._operands(k, args, kwargs)
+        k, (low, high) = k - loc, self._support(*shapes)
+        outside = (k < low) | (k > high) | (pnp.floor(k) < k) | (k == INF)
+        inside = self._logpmf(pnp.where(outside, low, k), *shapes)
+        return self._checked(pnp.where(outside, -INF, inside), shapes)
+
+    def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
+        """The probability of `k`."""
+        return pnp.exp(self.logpmf(k, *args, **kwargs))
+
+
+class Discrete(Mass):
+    """A `Mass` with distribution functions."""
+
+    _cdf: Callable[..., Array]
+    _sf: Callable[..., Array]
+
+    def _tail(self, formula: Any, left: float, *arguments: Any) -> Array:
+        k, *shapes, loc = self._operands(*arguments)
+        k, (low, high) = pnp.floor(k - loc), self._support(*shapes)
+        inside = formula(pnp.where((k < low) | (k >= high), low, k), *shapes)
+        return self._checked(
+            pnp.where(k < low, left, pnp.where(k >= high, 1 - left, inside)), shapes
+        )
+
+    def cdf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
+        """The probability of a value up to `k`."""
+        return self._tail(self._cdf, 0, k, args, kwargs)
+
+    def sf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
+        """The probability of a value above `k`."""
+        return self._tail(self._sf, 1, k, args, kwargs)
+
+
+def is_probability(p: Array) -> Array:
+    return (p >= 0) & (p <= 1)
+
+
+def is_count(n: Array) -> Array:
+    return (n >= 0) & is_whole(n)
