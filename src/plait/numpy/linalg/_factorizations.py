@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.numpy.linalg._arguments import choice, matrices, square_matrices
@@ -112,7 +111,8 @@ def svd(
     s, *sides = spectral.svd(a, bool(compute_uv), full_matrices and subset_by_index is None)
     count, (rows, columns) = s.type.shape[-1], a.type.shape[-2:]
     leading = [first_columns(x, count) for x in sides]
-    s, *leading = guard_ties(s, *leading, zero_is_tied=rows != columns or pnp.iscomplexobj(a))
+    real_square = rows == columns and a.dtype.kind == "f"
+    s, *leading = guard_ties(s, *leading, harmless_zeros=int(real_square))
     sides = list(map(overlaid, sides, leading))
     if subset_by_index is not None:
         s, *sides = (x[..., subset(subset_by_index, count)] for x in (s, *sides))

@@ -73,8 +73,8 @@ def outer(x1: Any, x2: Any, /) -> Array:
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The cross product of 3-vectors along `axis`."""
     need = "linalg.cross needs vectors of 3 entries"
-    pair = (with_extent(x, normalize_axis(axis, x.ndim), 3, need) for x in map(to_array, (x1, x2)))
-    return pnp.cross(*pair, axis=axis)
+    a, b = (with_extent(x, normalize_axis(axis, x.ndim), 3, need) for x in map(to_array, (x1, x2)))
+    return pnp.cross(a, b, axis=axis)
 
 
 def _traced_power(a: Array, n: Array) -> Array:

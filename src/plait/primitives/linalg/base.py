@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,12 +14,13 @@ from plait.core.primitive import Axes, Linear, Primitive, not_linear
 from plait.core.state import using
 from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
-from plait.ir.types import estimate
+from plait.ir.types import estimate, is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.shapes import all_mapped, move_axis
 
-LARGEST_INLINE = 8
+# Up to this order NumPy is quicker across a stack than LAPACK is on each of its matrices.
+LARGEST_ACROSS_STACK = 8
 PIVOT = np.dtype(np.int32)
 _COSTLY_ORDER = 12
 
@@ -31,11 +32,7 @@ def lapack(routine: str, dtype: np.dtype) -> Any:
     return get_lapack_funcs(routine, dtype=dtype)
 
 
-def is_inline(*extents: Dim) -> bool:
-    return all(isinstance(n, int) and n <= LARGEST_INLINE for n in extents)
-
-
-def minus_products(total: Any, xs: Sequence[Any], ys: Sequence[Any]) -> Any:
+def minus_products(total: Any, xs: Iterable[Any], ys: Iterable[Any]) -> Any:
     """`total - xs @ ys` among registers, as a chain of fused multiply-adds."""
     for x, y in zip(xs, ys, strict=True):
         total = total - x * y
@@ -57,7 +54,7 @@ class OnMatrices(Primitive):
     def stack_rank(self, first: Any) -> int:
         return len(first.shape) - self.core_rank
 
-    def _result_types(self, *operands: ArrayType) -> Sequence[ArrayType]:
+    def _result_types(self, *operands: ArrayType) -> Sequence[Any]:
         types = self.result_type(*operands)
         return types if self.multiple_results else [types]
 
@@ -74,7 +71,7 @@ class OnMatrices(Primitive):
         if self.stack_rank(operands[0]) == 0 and all(x.size for x in operands):
             return self.evaluate_one(*operands)
         types = self._result_types(*[ArrayType(x.shape, x.dtype) for x in operands])
-        results = [np.empty(type.shape, type.dtype) for type in types]  # type: ignore[arg-type]
+        results = [np.empty(type.shape, type.dtype) for type in types]
         return self._each(self.evaluate_one, operands, results)
 
     def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
@@ -92,11 +89,10 @@ class OnMatrices(Primitive):
         return Axes(labels(operands), labels(self._result_types(*operands)))
 
     def unroll(self, *operands: np.ndarray) -> Any:
-        core = operands[0].shape[-self.core_rank :]
-        if self.unroll_one is None or 0 in core or not is_inline(min(core)):
+        if self.unroll_one is None or 0 in operands[0].shape:
             return NotImplemented
         types = self._result_types(*[ArrayType(x.shape, FLOAT) for x in operands])
-        results = [np.empty(type.shape, object) for type in types]  # type: ignore[arg-type]
+        results = [np.empty(type.shape, object) for type in types]
         return self._each(self.unroll_one, operands, results)
 
     def places(self, context: Any) -> list[View]:
@@ -150,14 +146,11 @@ class OnColumns(OnMatrices):
     def axes(self, *operands: ArrayType) -> Axes:
         """The columns of a small system are lanes too."""
         axes, columns, rank = super().axes(*operands), operands[-1], self.stack_rank(operands[0])
-        if self.unroll_one is None or not is_inline(columns.shape[rank]):
+        cores = operands[0].shape[rank:], columns.shape[rank : rank + 1]
+        if self.unroll_one is None or not all(map(is_small, cores)):
             return axes
         labels = [None if axis == rank else axis for axis in range(columns.ndim)]
         return Axes([*axes.operands[:-1], labels], [labels])
-
-    def unroll(self, *operands: np.ndarray) -> Any:
-        rows = operands[-1].shape[self.stack_rank(operands[0])]
-        return super().unroll(*operands) if is_inline(rows) else NotImplemented
 
 
 class Composite(OnMatrices):

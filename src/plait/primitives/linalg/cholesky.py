@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,7 @@ def _real(x: Any) -> Any:
     return x.real if isinstance(x, Complex) else x
 
 
-def _conjugates(values: Sequence[Any]) -> list[Any]:
+def _conjugates(values: np.ndarray) -> list[Any]:
     return [x.conjugate() for x in values]
 
 
@@ -74,7 +76,7 @@ def _mirror_lower(a: View) -> None:
 
 
 def _dense_claim(context: Any, k: int) -> list[View]:
-    return [memory.dense(context.claim(k))]
+    return [memory.dense(context.claim(k, result=0))]
 
 
 class Cholesky(OnMatrices):
@@ -90,6 +92,14 @@ class Cholesky(OnMatrices):
 
     def _entry(self, below: Any, above: Any) -> Any:
         return below * 0.5 + above.conjugate() * 0.5 if self.symmetrize else below
+
+    def evaluate(self, a: np.ndarray) -> Any:
+        if a.ndim > 2:  # NumPy takes a stack at once, but refuses all of it for one matrix.
+            with contextlib.suppress(np.linalg.LinAlgError):
+                factors = np.linalg.cholesky(self._entry(a, a.mT))
+                if np.isfinite(factors).all():
+                    return factors
+        return super().evaluate(a)
 
     def evaluate_one(self, a: np.ndarray) -> np.ndarray:
         factor, info = lapack("potrf", a.dtype)(self._entry(a, a.T).T, lower=False)
@@ -112,7 +122,7 @@ class Cholesky(OnMatrices):
                 entry = self._entry(a[i, j], a[j, i])
                 factor[i, j] = minus_products(entry, factor[i, :j], row) * (1 / root)
         # Any pivot that is not positive leaves the last one negative or NaN.
-        for i, j in zip(*np.tril_indices(len(a)), strict=True):
+        for j, i in combinations_with_replacement(range(len(a)), 2):
             factor[i, j] = select(pivot > 0, factor[i, j], libraries.not_a_number(dtype))
         return factor
 

@@ -17,7 +17,7 @@ from plait.primitives.arithmetic import absolute, multiply, sign
 from plait.primitives.conversions import converted, real_part, stop_gradient
 from plait.primitives.elementary import log
 from plait.primitives.linalg.base import (
-    LARGEST_INLINE,
+    LARGEST_ACROSS_STACK,
     PIVOT,
     Composite,
     OnColumns,
@@ -70,7 +70,7 @@ class Lu(OnMatrices):
         return a, ArrayType((*a.shape[:-2], self.steps), PIVOT)
 
     def evaluate(self, a: np.ndarray) -> Any:
-        if a.ndim == 2 or a.size < 1000 or max(a.shape[-2:]) > LARGEST_INLINE:
+        if a.ndim == 2 or a.size < 1000 or max(a.shape[-2:]) > LARGEST_ACROSS_STACK:
             return super().evaluate(a)
         # Many small matrices: eliminate in all of them at once.
         work = a.reshape(-1, *a.shape[-2:]).copy()
@@ -79,7 +79,7 @@ class Lu(OnMatrices):
             column = work[:, k:, k]
             pivots.append(pivot := k + np.argmax(abs(column.real) + abs(column.imag), axis=1))
             work[each, k], work[each, pivot] = work[each, pivot], work[each, k]
-            column[:, 1:] /= np.where(column[:, :1] == 0, 1, column[:, :1])
+            column[:, 1:] *= np.where(column[:, :1] == 0, 1, 1 / column[:, :1])
             work[:, k + 1 :, k + 1 :] -= column[:, 1:, None] * work[:, k, None, k + 1 :]
         return work.reshape(a.shape), np.stack(pivots, -1).reshape(*a.shape[:-2], -1)
 
@@ -107,9 +107,10 @@ class Lu(OnMatrices):
                 larger = largest < (size := _pivot_size(a[i, k]))
                 pivots[k], largest = select(larger, i, pivots[k]), select(larger, size, largest)
             _exchange(a, k, pivots[k])
-            divisor = select(a[k, k].equals(0), 1, a[k, k])  # Then the whole column is zero.
+            # Solves share this division. Below a pivot of zero there are only zeros.
+            scale = select(a[k, k].equals(0), 1, 1 / a[k, k])
             for i in range(k + 1, len(a)):
-                a[i, k] = a[i, k] / divisor
+                a[i, k] = a[i, k] * scale
                 for j in range(k + 1, a.shape[1]):
                     a[i, j] = a[i, j] - _rounded_product(a[i, k], a[k, j])
         return a, pivots
@@ -147,7 +148,7 @@ class SwapRows(OnColumns):
         return range(steps)[:: -1 if self.undo else 1]
 
     def evaluate(self, pivots: np.ndarray, b: np.ndarray) -> np.ndarray:
-        stack = np.indices(pivots.shape[:-1], sparse=True)
+        stack: Any = np.indices(pivots.shape[:-1], sparse=True)
         rows = np.broadcast_to(np.arange(b.shape[len(stack)]), b.shape[: pivots.ndim]).copy()
         for k in self._order(pivots.shape[-1]):
             here, there = (*stack, k), (*stack, pivots[..., k])
@@ -170,7 +171,7 @@ class SwapRows(OnColumns):
         return b
 
     def places(self, context: Any) -> list[View]:
-        return [context.claim(1)]
+        return [context.claim(1, result=0)]
 
     def lower_one(self, pivots: View, _: View, b: View) -> None:
         def swap(x: View, y: View) -> None:

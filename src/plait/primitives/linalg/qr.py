@@ -35,7 +35,7 @@ from plait.primitives.products import matmul
 _WORK_PER_COLUMN = 64  # LAPACK blocks by 32 columns or fewer.
 
 
-def _parts(values: Sequence[Any]) -> list[Any]:
+def _parts(values: np.ndarray) -> list[Any]:
     return [p for x in values for p in ((x.real, x.imag) if isinstance(x, Complex) else (x,))]
 
 

@@ -92,6 +92,9 @@ class Eigh(NeedsFinite):
     def _routine(self, dtype: np.dtype) -> str:
         return "heevd" if dtype.kind == "c" else "syevd"
 
+    def evaluate_one(self, a: np.ndarray) -> Any:
+        return super().evaluate_one(np.tril(a))
+
     def factorize(self, a: np.ndarray) -> Any:
         *results, info = lapack(self._routine(a.dtype), a.dtype)(a, self.vectors, lower=True)
         return None if info else results[: 1 + self.vectors]

@@ -14,8 +14,8 @@ import numpy as np
 
 from plait.core.array import Array
 from plait.core.primitive import Linear, Sample, not_linear
-from plait.ir import ArrayType
-from plait.primitives.arithmetic import absolute, add_cotangents, maximum
+from plait.ir import INDEX, ArrayType
+from plait.primitives.arithmetic import absolute, add_cotangents, maximum, minimum
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.linalg.base import Composite
 from plait.primitives.linalg.matrices import (
@@ -27,10 +27,10 @@ from plait.primitives.linalg.matrices import (
     transposed,
 )
 from plait.primitives.linalg.triangular import minus_product
-from plait.primitives.logic import equal, less_equal, where
+from plait.primitives.logic import equal, less, less_equal, where
 from plait.primitives.products import matmul
-from plait.primitives.reductions import reduce_with
-from plait.primitives.shapes import or_zeros, zeros
+from plait.primitives.reductions import reduce_sum, reduce_with
+from plait.primitives.shapes import broadcast, or_zeros, zeros
 
 # Values within this many roundings of each other are tied, by the bytes of their precision.
 _TIE_WIDTH = {4: 4, 8: 32}
@@ -104,9 +104,12 @@ class GuardTies(Composite):
     Those are the first derivatives of its vectors, and the second of its values. The operands are
     the values themselves, and then the derivatives of the given `order` of values and vectors.
     Once `transposed`, a zero stays zero, because it says that the entry is unused.
+
+    More than `harmless_zeros` singular values of zero leave their left and right vectors unpaired.
+    That counts as a tie, and the rules then hold to the first order only, for all the vectors.
     """
 
-    zero_is_tied: bool = False  # With the null space of a rectangular matrix.
+    harmless_zeros: int | None = None
     order: int = 0
     transposed: bool = False
     multiple_results: ClassVar[bool] = True
@@ -115,20 +118,23 @@ class GuardTies(Composite):
     def result_type(self, values: ArrayType, *guarded: ArrayType) -> Sequence[ArrayType]:
         return guarded
 
-    def _spoiled(self, values: Array, x: Array) -> Array:
-        close = _gaps(values, values)[1]
-        tied = reduce_with(maximum, where(on_diagonal(close.type), False, close), [values.ndim])
-        if self.zero_is_tied:
-            tied = maximum(tied, equal(values, 0))
-        spoiled = where(
-            tied if x.ndim == tied.ndim else per_column(tied, x.type.shape[-2]), np.nan, x
-        )
+    def _spoiled(self, values: Array, x: Array, order: int) -> Array:
+        """`x`, a derivative that takes the `order`-th of the vectors, with NaN where that fails."""
+        close, last = _gaps(values, values)[1], values.ndim - 1
+        tied = reduce_with(maximum, where(on_diagonal(close.type), False, close), [last + 1])
+        if self.harmless_zeros is not None:
+            zero = equal(values, 0)
+            null = less(self.harmless_zeros, reduce_sum(converted(zero, INDEX), [last]))
+            null = broadcast(null, values.type.shape, range(last))
+            tied = maximum(tied, null if order > 1 else minimum(null, zero))
+        tied = tied if x.ndim == tied.ndim else per_column(tied, x.type.shape[-2])
+        spoiled = where(tied, np.nan, x)
         return where(equal(x, 0), x, spoiled) if self.transposed else spoiled
 
     def expand(self, values: Array, *guarded: Array) -> Any:
-        smooth_orders = [1, *[0] * (len(guarded) - 1)]
-        pairs = zip(guarded, smooth_orders, strict=True)
-        return [x if self.order <= smooth else self._spoiled(values, x) for x, smooth in pairs]
+        orders = [self.order - 1, *[self.order] * (len(guarded) - 1)]
+        pairs = zip(guarded, orders, strict=True)
+        return [self._spoiled(values, x, order) if order > 0 else x for x, order in pairs]
 
     def _on_present(self, values: Array, parts: Sequence[Any], like: Sequence[Any]) -> list[Any]:
         pairs = zip(parts, like, strict=True)
@@ -152,6 +158,8 @@ class GuardTies(Composite):
         return [Sample(guard_ties, "f64[n] c128[2,n]")]
 
 
-def guard_ties(values: Array, *vectors: Array, zero_is_tied: bool = False) -> tuple[Array, ...]:
+def guard_ties(
+    values: Array, *vectors: Array, harmless_zeros: int | None = None
+) -> tuple[Array, ...]:
     """Values and matrices with a column for each, on their way to the user."""
-    return GuardTies(zero_is_tied)(stop_gradient(values), values, *vectors)
+    return GuardTies(harmless_zeros)(stop_gradient(values), values, *vectors)

@@ -12,7 +12,7 @@ from plait.core.primitive import Sample
 from plait.kernel import libraries, memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add_cotangents
-from plait.primitives.linalg.base import LARGEST_INLINE, OnColumns
+from plait.primitives.linalg.base import LARGEST_ACROSS_STACK, OnColumns
 from plait.primitives.linalg.matrices import transposed, triangle, well_conditioned
 from plait.primitives.products import Dot
 
@@ -45,7 +45,7 @@ class TriangularSolve(OnColumns):
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> Any:
         n, rank = a.shape[-1], a.ndim - 2
-        if not rank or n > LARGEST_INLINE:
+        if not rank or n > LARGEST_ACROSS_STACK:
             return super().evaluate(a, b)
         # With the stack's axes last, the inline code works on all matrices at once.
         stack, last = range(rank), range(-rank, 0)
@@ -74,7 +74,7 @@ class TriangularSolve(OnColumns):
         return x
 
     def places(self, context: Any) -> list[View]:
-        b, rank = context.claim(1), context.operand_types[0].ndim - 2
+        b, rank = context.claim(1, result=0), context.operand_types[0].ndim - 2
         matrix = _as_matrix(b.at(*[0] * rank))
         return [b if matrix is not None and libraries.is_readable(matrix) else memory.duplicate(b)]
 

@@ -15,6 +15,7 @@ from plait.api.derivatives import jvp
 from plait.api.vmap import vmap
 from plait.core.array import Array
 from plait.core.dtypes import complex_dtype
+from plait.ir.types import estimate
 from plait.numpy import linalg
 from plait.numpy.linalg._arguments import (
     check_rank,
@@ -131,8 +132,7 @@ def _equation(name: str, a: Any, b: Any, c: Any) -> list[Array]:
 
 
 def _is_small(c: Array) -> bool:
-    rows, columns = c.type.shape[-2:]
-    return isinstance(rows * columns, int) and rows * columns <= _MOST_UNKNOWNS_AT_ONCE
+    return estimate(c.type.shape[-2:]) <= _MOST_UNKNOWNS_AT_ONCE
 
 
 def _both_sides(a: Array, b: Array) -> Array:

@@ -96,7 +96,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
 def lu_solve(
     lu_and_piv: tuple[Any, Any],
     b: Any,
-    trans: int = 0,
+    trans: int | str = 0,
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:

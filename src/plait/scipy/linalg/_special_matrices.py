@@ -98,14 +98,14 @@ def _vectors(a: Any, least: int) -> Array:
 def companion(a: Any) -> Array:
     """The matrix whose eigenvalues are the roots of the polynomial with the coefficients `a`."""
     (a,) = inexact(_vectors(a, 2))
-    top = -a[..., 1:] / a[..., :1]
+    top = -a[..., 1:] / a[..., 0, None]
     return leslie(top, pnp.ones_like(top[..., 1:]))
 
 
 def fiedler_companion(a: Any) -> Array:
     """A pentadiagonal matrix with the eigenvalues of `companion(a)`."""
     (a,) = inexact(_vectors(a, 1))
-    scaled = -a[..., 1:] / a[..., :1]
+    scaled = -a[..., 1:] / a[..., 0, None]
     n = scaled.shape[-1]
     i, j = _grid(n, n)
     even = i % 2 == 0
@@ -121,7 +121,7 @@ def leslie(f: Any, s: Any) -> Array:
     n = f.type.shape[-1]
     s = with_extent(s, -1, n - 1, "leslie needs one survival rate fewer than fecundities")
     i, j = _grid(n, n)
-    rates = pnp.concatenate([f[..., :1], s], axis=-1)[..., :, None]
+    rates = pnp.concatenate([f[..., 0, None], s], axis=-1)[..., :, None]
     return pnp.where(i == 0, f[..., None, :], pnp.where(i == j + 1, rates, 0))
 
 
