@@ -54,7 +54,7 @@ def draw(sample, n, rng):
         elif dtype.kind in "iu":
             limits = np.iinfo(dtype)
             low, high = max(int(sample.low), limits.min), min(int(sample.high), limits.max)
-            values = rng.integers(low, high, shape, endpoint=True)
+            values = rng.integers(low, high, shape, dtype, endpoint=True)
         else:
             values = rng.uniform(sample.low, sample.high, shape)
             if dtype.kind == "c":

@@ -24,6 +24,7 @@ from plait.api.habits import (
     process_index,
     typeof,
 )
+from plait.api.explain import explain
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from plait.api.jit import clear_caches, jit
 from plait.api.signatures import ShapeDtypeStruct
@@ -90,6 +91,7 @@ __all__ = [
     "enable_x64",
     "ensure_compile_time_eval",
     "eval_shape",
+    "explain",
     "grad",
     "hessian",
     "io_callback",

@@ -10,22 +10,29 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from optree import tree_flatten
+
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.config import config
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.primitive import apply
+from plait.core.pytrees import NAMESPACE
 from plait.core.sizes import conform, size_array
 from plait.core.state import state, using
-from plait.core.traces import Recording
+from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Dim, Size
+from plait.runtime.entry import Entry
+from plait.runtime.executable import Executable
 from plait.transforms.call import Call, close_call
 from plait.transforms.region import last
 
 # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
 _TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _TRACES_KEPT = 1024
+# Beside its traces a function has, for each form of arguments, the entries that it last ran.
+_ENTRIES_TRIED = 8
 
 
 class Traced:
@@ -34,6 +41,14 @@ class Traced:
     def __init__(self, call: Call, captured: list[Array], flat: Flattened) -> None:
         self.call, self.captured = call, captured
         self.results, self.weak = flat.results, flat.weak
+        self.entry: Entry | None = None
+
+    def native_entry(self, operands: Sequence[Array]) -> Entry | None:
+        """A builtin that takes the leaves of such arguments, once the program has been compiled."""
+        executable = self.call.program.derived.get(Executable)
+        if self.entry is None and executable and executable.is_static and not self.captured:
+            self.entry = executable.checked_entry([x.weak_type for x in operands], self.weak)
+        return self.entry
 
     def __call__(self, operands: Sequence[Array]) -> Any:
         outputs = last(len(self.weak), apply(self.call, [*self.captured, *operands]))
@@ -120,11 +135,29 @@ class Jitted:
             )
         ]
 
-    def prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
-        """The program for these arguments, and its operands."""
+    def _separate(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """The traced and the static arguments, by position or name."""
         arguments: dict[Any, Any] = dict(enumerate(args)) | dict(sorted(kwargs.items()))
         places = [p for selector in self.static for p in self._places(selector, args, kwargs)]
-        static = {place: arguments.pop(place) for place in dict.fromkeys(places)}
+        return arguments, {place: arguments.pop(place) for place in dict.fromkeys(places)}
+
+    def _remembered(self, key: Any) -> Any:
+        try:
+            return self.traces.get(key)
+        except TypeError as error:
+            raise ArgumentError(
+                f"static arguments must be hashable, but {error}.",
+                "Pass a tuple in place of a list, and do not mark arrays as static.",
+            ) from None
+
+    def _remember(self, key: Any, value: Any) -> None:
+        for oldest in list(self.traces)[:-_TRACES_KEPT]:
+            self.traces.pop(oldest, None)
+        self.traces[key] = value
+
+    def prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
+        """The program for these arguments, and its operands."""
+        arguments, static = self._separate(args, kwargs)
         leaves, treedef = pytrees.flatten(tuple(arguments.values()))
         arrays = named_arrays(leaves, lambda: self._leaf_names(arguments))
         sizes: dict[str, Dim] = {}
@@ -137,13 +170,7 @@ class Jitted:
             (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
         )
         key = (treedef, tuple(arguments), signature, _static_key(tuple(static.items())), state.mode)
-        try:
-            traced = self.traces.get(key)
-        except TypeError as error:
-            raise ArgumentError(
-                f"static arguments must be hashable, but {error}.",
-                "Pass a tuple in place of a list, and do not mark arrays as static.",
-            ) from None
+        traced = self._remembered(key)
         if traced is None:
 
             def call(*values: Any) -> Any:
@@ -153,9 +180,7 @@ class Jitted:
 
             traced = _trace(Flattened(call, treedef), signature, list(sizes))
             if not traced.captured:
-                if len(self.traces) >= _TRACES_KEPT:
-                    self.traces.pop(next(iter(self.traces)), None)
-                self.traces[key] = traced
+                self._remember(key, traced)
         return traced, [*map(size_array, sizes.values()), *arrays]
 
     def _leaf_names(self, arguments: dict[Any, Any]) -> list[str]:
@@ -171,8 +196,24 @@ class Jitted:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if config.disable_jit:
             return self.function(*args, **kwargs)
+        if state.trace is not EAGER or state.mode is not None or self.dynamic_axes:
+            return Traced.__call__(*self.prepare(args, kwargs))
+        if kwargs or self.static:
+            arguments, static = self._separate(args, kwargs)
+            leaves, treedef = pytrees.flatten(tuple(arguments.values()))
+            form: Any = (treedef, tuple(arguments), _static_key(tuple(static.items())))
+        else:
+            leaves, form = tree_flatten(args, namespace=NAMESPACE)
+        recent = self._remembered(form) or ()
+        for entry, rebuild in recent:
+            if (outputs := entry(leaves)) is not None:
+                return rebuild(outputs)
         traced, operands = self.prepare(args, kwargs)
-        return traced(operands)
+        results = traced(operands)
+        if native := traced.native_entry(operands):
+            others = [pair for pair in recent if pair[0] is not native]
+            self._remember(form, [(native, traced.results.unflatten), *others][:_ENTRIES_TRIED])
+        return results
 
 
 def _abstract(x: Array, names: Sequence[Any], sizes: dict[str, Dim]) -> tuple[Array, Any]:

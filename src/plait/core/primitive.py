@@ -64,6 +64,7 @@ class Primitive(Operation):
     is_linear: ClassVar[bool] = False  # In its only operand; then `tangent` is not needed.
     is_view: ClassVar[bool] = False  # It moves no data.
     updates_in_place: ClassVar[bool] = False  # The result can overwrite the first operand.
+    memory_operands: ClassVar[int | None] = None  # `lower` gets any others in registers.
     has_custom_rule: ClassVar[bool] = False  # Its derivative is no part of its `structure`.
 
     def __call__(self, *operands: Any) -> Any:

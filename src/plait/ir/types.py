@@ -29,6 +29,10 @@ SHORT_NAMES: dict[np.dtype, str] = {BOOL: "bool"} | {
 
 # What cost estimates take a run-time size to be.
 ASSUMED_EXTENT = 1000
+# Limits on the arrays that live in registers. Beyond them a loop is as fast, and compiles sooner.
+_LONGEST_SMALL_VECTOR = 12
+_LARGEST_SMALL_MATRIX = 36
+_LONGEST_SMALL_SIDE = 9
 
 
 class ArrayType:
@@ -54,6 +58,11 @@ class ArrayType:
     @property
     def estimated_size(self) -> int:
         return estimate(self.shape)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether compiled code keeps it in registers, an element in each."""
+        return not self.shape or is_small(self.shape)
 
     @property
     def is_inexact(self) -> bool:
@@ -88,6 +97,14 @@ class ArrayType:
 
     def __repr__(self) -> str:
         return self.format(repr)
+
+
+def is_small(shape: Any) -> bool:
+    if Size in map(type, shape):
+        return False
+    size = math.prod(shape)
+    compact = size <= _LARGEST_SMALL_MATRIX and max(shape, default=0) <= _LONGEST_SMALL_SIDE
+    return size <= _LONGEST_SMALL_VECTOR or compact
 
 
 def estimate(dims: Iterable[Dim]) -> int:

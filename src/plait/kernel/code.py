@@ -189,7 +189,7 @@ class Function:
 
 
 # Loops count down this many estimated operations between looks at the clock and the cancel flag.
-FUEL = 1 << 21
+FUEL = 1 << 18
 
 
 class Site(NamedTuple):
@@ -205,6 +205,7 @@ class Note(NamedTuple):
     kind: str
     description: str
     source: Source | None
+    depth: int
 
 
 class Module:
@@ -219,6 +220,8 @@ class Module:
         self.sites: dict[Site, int] = {}
         self.notes: list[Note] = []
         self.source: Source | None = None
+        self.depth = 0  # Of the loops of the program, for notes.
+        self.passed_constants: dict[Any, Any] = {}  # Views of the literals that calls pass in.
         self.new_buffers: list[Any] = []  # Made since the compiler last looked for dead ones.
 
     def declare(self, name: str, result: str, parameters: Sequence[str]) -> None:
@@ -235,7 +238,7 @@ class Module:
         return self.sites.setdefault(Site(handler, self.source), len(self.sites))
 
     def note(self, kind: str, description: str) -> None:
-        self.notes.append(Note(kind, description, self.source))
+        self.notes.append(Note(kind, description, self.source, self.depth))
 
     def text(self) -> str:
         """The LLVM module, whose outermost function is named `program`."""

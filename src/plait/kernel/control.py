@@ -235,7 +235,8 @@ def vector_loop(
 
     Each lane has its own state, which is returned as vectors. Where `count` is not a multiple of
     `lanes`, some lanes of the last step redo an index: `fresh` is false in those, and their state
-    is left as it was. `repeatable` says that they may also redo an index of an earlier step.
+    is left as it was. `repeatable` says that they may also redo an earlier index, of which there
+    are enough to fill the lanes.
     Without `contiguous`, one copy of the code serves any count, but reads memory lane by lane.
     `whole_steps` promises that `count` is a multiple of `lanes`.
     """
@@ -262,12 +263,11 @@ def vector_loop(
     function.lanes = lanes
     values = [spread(lift(x), lanes) for x in state]
     full, steps = quotient(count, lanes), quotient(count + (lanes - 1), lanes)
-    static = isinstance(count, int)
-    if whole_steps:
+    if whole_steps or (isinstance(count, int) and count % lanes == 0):
         values = loop(full, whole, values, work)
     elif not contiguous:
         values = loop(steps, clamped, values, work)
-    elif static and count % lanes and count > lanes and repeatable:
+    elif repeatable:
         values = loop(steps, overlapping, values, work)
     else:
         done = loop(full, whole, values, work)

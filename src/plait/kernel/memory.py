@@ -24,6 +24,7 @@ from plait.kernel.scalars import (
     Scalar,
     address,
     argument,
+    bitcast,
     call,
     constant,
     convert,
@@ -271,10 +272,20 @@ def byte_count(shape: Sequence[Any], itemsize: int) -> Any:
 
 
 def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
-    """Make `slot` hold at least `size` bytes, and preserve the first `keep`."""
-    base = call("plait_reserve", POINTER, slot.address, size, keep)
-    control.check(~base.equals(address("null")), _cannot_allocate, size)
-    return base
+    """Make `slot` hold at least `size` bytes, and preserve the first `keep`.
+
+    With something to keep, the block at least doubles, so that appending takes linear time.
+    """
+    base, capacity = slot.read()
+
+    def enlarge() -> list[Scalar]:
+        block = call("plait_reserve", POINTER, slot.address, size, keep)
+        control.check(~block.equals(address("null")), _cannot_allocate, size)
+        return [block]
+
+    # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
+    too_small = bitcast(capacity, np.uint64) <= bitcast(lift(size), np.uint64)
+    return control.branch(too_small, enlarge, lambda: [base], rare=True)[0]
 
 
 def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:

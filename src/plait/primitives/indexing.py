@@ -100,6 +100,8 @@ def _pick(x: np.ndarray, index: Sequence[Any]) -> np.ndarray:
 class Gather(Primitive):
     """`x[i, j, ...]` for index arrays of one shape, which must be in range."""
 
+    memory_operands: ClassVar[int] = 1
+
     def result_type(self, x: ArrayType, *indices: ArrayType) -> ArrayType:
         return x.with_shape((*_common_shape(indices), *x.shape[len(indices) :]))
 
@@ -122,7 +124,9 @@ class Gather(Primitive):
         spread = all_mapped(lanes, mapped[1:], indices)
         return self(x, *[iota(spread[0].type.shape)] * mapped[0], *spread)
 
-    def axes(self, x: ArrayType, *indices: ArrayType) -> Axes:
+    def axes(self, x: ArrayType, *indices: ArrayType) -> Axes | None:
+        if indices[0].is_small and self.result_type(x, *indices).is_small:
+            return None
         rank, count = indices[0].ndim, len(indices)
         window = range(rank, rank + x.ndim - count) if rank else [None] * (x.ndim - count)
         return Axes([[*[None] * count, *window], *[range(rank)] * count], [[*range(rank), *window]])
@@ -138,8 +142,7 @@ class Gather(Primitive):
             result[(*place, ...)] = read([index[place] for index in indices])
         return result
 
-    def lower(self, context: Any, x: View, *_: View) -> Any:
-        indices = [context.registers(k) for k in range(1, len(context.operand_types))]
+    def lower(self, context: Any, x: View, *indices: np.ndarray) -> Any:
         if indices[0].ndim == 0:
             return x.at(*(index[()] for index in indices))
         return self._each(lambda i: memory.in_registers(x.at(*i)), indices, x.shape[len(indices) :])
@@ -165,6 +168,7 @@ class Scatter(Primitive):
     combine: Any = None
     unique: bool = False
     updates_in_place: ClassVar[bool] = True
+    memory_operands: ClassVar[int] = 2
 
     def result_type(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> ArrayType:
         if updates != (expected := gather.result_type(x, *indices)):
@@ -227,7 +231,9 @@ class Scatter(Primitive):
         spread = all_mapped(lanes, mapped[2:], indices)
         return self.replace(unique=unique)(x, updates, iota(spread[0].type.shape), *spread)
 
-    def axes(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> Axes:
+    def axes(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> Axes | None:
+        if indices[0].is_small and updates.is_small:
+            return None
         rank, whole = indices[0].ndim, [None] * x.ndim
         # Where order matters, the lanes of an inner axis may not go before those of an outer one.
         lanes = [a if a == 0 or self.combine or self.unique else None for a in range(rank)]
@@ -253,9 +259,8 @@ class Scatter(Primitive):
                     )
         return result
 
-    def lower(self, context: Any, *operands: View) -> View:
+    def lower(self, context: Any, x: View, updates: View, *indices: np.ndarray) -> View:
         result, updates = context.claim(0), context.operand(1)
-        indices = [context.registers(k) for k in range(2, len(operands))]
 
         def update(element: View, new: View) -> None:
             element[()] = self._combined(element[()], new[()])

@@ -12,6 +12,7 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.ir import ArrayType, Dim, Shape
+from plait.ir.types import is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
@@ -119,6 +120,12 @@ def axis_window(shape: Shape, axis: int, start: Dim, count: Dim, step: int = 1) 
     return tuple(zip(*parts, strict=True))
 
 
+def _by_small_rows(result: ArrayType, rank: int, arity: int) -> Axes | None:
+    """Lanes along the first `rank` axes, if the rest is small. Large parts are written in place."""
+    labels = [*range(rank), *[None] * (result.ndim - rank)]
+    return Axes([labels] * arity, [labels]) if is_small(result.shape[rank:]) else None
+
+
 class UpdateSlice(_Windowed):
     """The first operand, with the second in the window."""
 
@@ -149,8 +156,8 @@ class UpdateSlice(_Windowed):
     def simplify(self, producer: Any, x: Array, update: Array) -> Any:
         return update if None not in self.whole_axes(x.type) else None
 
-    def axes(self, x: ArrayType, update: ArrayType) -> Axes:
-        return Axes([self.whole_axes(x)] * 2, [self.whole_axes(x)])
+    def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
+        return _by_small_rows(x, [*self.whole_axes(x), None].index(None), 2)
 
     def lower(self, context: Any, x: View, update: View) -> View:
         result = context.placed_result()
@@ -218,9 +225,8 @@ class Concatenate(Primitive):
             return filled[0]
         return self(*filled) if len(filled) < len(operands) else None
 
-    def axes(self, *operands: ArrayType) -> Axes:
-        labels = [None if axis == self.axis else axis for axis in range(operands[0].ndim)]
-        return Axes([labels] * len(operands), [labels])
+    def axes(self, *operands: ArrayType) -> Axes | None:
+        return _by_small_rows(self.result_type(*operands), self.axis, len(operands))
 
     def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
         return Concatenate(self.axis - (label < self.axis))(*operands)

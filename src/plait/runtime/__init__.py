@@ -1,1 +1,1 @@
-"""Loading and calling native code."""
+"""Loading and calling native code, its threads and memory, and the cache of it on disk."""

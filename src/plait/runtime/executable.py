@@ -1,10 +1,111 @@
-from plait.core.config import config
-from plait.core.interpreter import run
+"""A program as native code that can be called."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from plait.compiler.generate import generate
+from plait.compiler.simplify import simplify
+from plait.core.array import Array
+from plait.core.state import blaming, using
+from plait.core.traces import EAGER
+from plait.ir import Program
+from plait.kernel.code import Site
+from plait.kernel.libraries import SYMBOL_PREFIX
+from plait.runtime import disk_cache, llvm, support
+from plait.runtime.digest import describe
+from plait.runtime.entry import Entry, make_entry
+
+_FORTRAN_SYMBOL = re.compile(SYMBOL_PREFIX.encode() + rb"\w+")
+# Code that reads and writes fewer elements, without a loop, is over before the GIL would be.
+_MOST_BRIEF_ELEMENTS = 4096
 
 
-def run_natively(program, operands):
-    before, config.disable_jit = config.disable_jit, True
-    try:
-        return run(program, operands)
-    finally:
-        config.disable_jit = before
+@lru_cache(maxsize=64)
+def _library(code: bytes) -> llvm.Library:
+    support.library()
+    for symbol in set(_FORTRAN_SYMBOL.findall(code)):
+        support.link_fortran(symbol.decode())
+    return llvm.Library(code)
+
+
+class _Code:
+    def __init__(self, object_file: bytes, program: Program) -> None:
+        self.library = _library(object_file)
+        self.address = self.library.address("program")
+        types = [x.type for e in program.equations for x in (*e.operands, *e.results)]
+        is_plain = not any(e.operation.subprograms for e in program.equations)
+        is_static = not any(type.variables for type in types)
+        size = sum(type.estimated_size for type in types)
+        has_tasks = b"plait_run_" in object_file
+        self.is_brief = is_plain and is_static and size < _MOST_BRIEF_ELEMENTS and not has_tasks
+
+
+class _Sites:
+    """Raises a failed check's error, or calls back. Cached code finds its sites on first need."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.sites: list[Site] | None = None
+
+    def generate(self) -> str:
+        module = generate(self.program, llvm.host())[1]
+        self.sites = list(module.sites)
+        return module.text()
+
+    def __call__(self, number: int, address: int, count: int) -> None:
+        if self.sites is None:
+            self.generate()
+        handler, source = self.sites[number]  # type: ignore[index]
+        with blaming(source), using(EAGER):
+            error = handler(*(ctypes.c_int64 * count).from_address(address))
+        if error is not None:
+            raise error
+
+
+class Executable:
+    def __init__(self, program: Program) -> None:
+        self.program = simplify(program)
+        self.sites = _Sites(self.program)
+        self.code = _Code(self._object_file(), self.program)
+        self.is_static = not any(x.type.variables for x in (*program.inputs, *program.outputs))
+
+    def _object_file(self) -> bytes:
+        description = describe(self.program)
+        if description is None:
+            return support.cached_code(self.sites.generate())
+        setting = repr((llvm.VERSION, llvm.host(), disk_cache.source_stamp()))
+        key = disk_cache.key_of(description, setting)
+        code = disk_cache.read(key)
+        if code is None:
+            disk_cache.write(key, code := llvm.machine_code(self.sites.generate(), llvm.host()))
+        return code
+
+    def checked_entry(self, weak_inputs: Sequence[bool], weak_outputs: Sequence[bool]) -> Entry:
+        """For a program without run-time sizes: see `make_entry`."""
+        return make_entry(self.program, self.code, self.sites, weak_inputs, weak_outputs)
+
+    @cached_property
+    def _trusting_entry(self) -> Entry:
+        return make_entry(self.program, self.code, self.sites, None, None)
+
+    def run(self, operands: Sequence[Any]) -> list[np.ndarray]:
+        """`operands` are NumPy arrays that are known to have the program's types."""
+        dense = [x if x.flags.carray else np.require(x, None, "CA") for x in operands]
+        return self._trusting_entry(dense)
+
+
+def executable_for(program: Program) -> Executable:
+    if Executable not in program.derived:
+        program.derived[Executable] = Executable(program)
+    return program.derived[Executable]
+
+
+def run_natively(program: Program, operands: Sequence[Array]) -> list[Array]:
+    return list(map(Array, executable_for(program).run([x.contents for x in operands])))

@@ -160,11 +160,19 @@ class Loop(Primitive):
     def simplify(self, producer: Any, *operands: Array) -> Any:
         captured, carries, rows = self.operand_parts(operands)
 
+        pairs = zip(self.body.inputs[self.captured + 1 :], self.body.outputs, strict=False)
+        changes = [old is not new for old, new in pairs][: self.carried]
+        changes[:1] = [True] if self.length is None else changes[:1]
+        fixed, carries = separate(changes, carries)
+
         def step(index: Array, current: list[Array], row: list[Array]) -> Any:
-            return self.output_parts(run(self.body, [*captured, index, *current, *row]))
+            inputs = [*captured, index, *merge(changes, fixed, current), *row]
+            following, stacked, joined = self.output_parts(run(self.body, inputs))
+            return list(compress(following, changes)), stacked, joined
 
         staged = stage_loop(step, self.length, carries, rows, self.reverse)
-        return self.results_of(staged.run(carries, rows, via=state.trace.record))
+        outcome = staged.run(carries, rows, via=state.trace.record)
+        return self.results_of(outcome._replace(carries=merge(changes, fixed, outcome.carries)))
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         if not state.trace.is_staged:  # Inside a call, trip counts stay run-time values.

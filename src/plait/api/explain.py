@@ -1,0 +1,114 @@
+"""`explain`: what the compiler makes of a function."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from plait.api.jit import Jitted
+from plait.compiler.generate import generate
+from plait.compiler.simplify import simplify
+from plait.ir import Program, Source
+from plait.kernel.code import Note
+from plait.runtime import llvm
+
+
+def traced_program(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+    """The simplified program that `jit(fun)` runs for these arguments, and its operands."""
+    jitted = fun if isinstance(fun, Jitted) else Jitted(fun, (), None)
+    traced, operands = jitted.prepare(args, kwargs)
+    return simplify(traced.call.program), [*traced.captured, *operands]
+
+
+def place(source: Source | None) -> str:
+    return f"{os.path.basename(source.file)}:{source.line}" if source else ""
+
+
+class Explanation:
+    """The code that a call compiles to. Print it for an outline.
+
+    Attributes:
+        program: The program after simplification.
+        fused: The same, with operations on large arrays joined into loops.
+        steps: The outline: entries with a `kind`, a `description`, a `source` line, and the
+            `depth` of the loops around them.
+        llvm: The LLVM module.
+    """
+
+    __module__ = "plait"
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.fused, module = generate(program, llvm.host())
+        self.steps: list[Note] = module.notes
+        self.llvm = module.text()
+
+    def _described(self, kind: str) -> list[str]:
+        return [step.description for step in self.steps if step.kind == kind]
+
+    @property
+    def kernels(self) -> list[str]:
+        """The loops whose steps are independent, and so can use SIMD lanes and threads."""
+        return self._described("kernel")
+
+    @property
+    def loops(self) -> list[str]:
+        """The loops whose steps run in order."""
+        return self._described("loop")
+
+    @property
+    def library_calls(self) -> list[str]:
+        """The BLAS and LAPACK routines."""
+        return self._described("library")
+
+    @property
+    def callbacks(self) -> list[str]:
+        """The operations that call back into Python."""
+        return self._described("callback")
+
+    @property
+    def buffers(self) -> list[str]:
+        """The arrays on the heap. Those that are not alive together share memory."""
+        return self._described("buffer")
+
+    @property
+    def copies(self) -> list[str]:
+        """The arrays that are moved without being computed on."""
+        return self._described("copy")
+
+    @cached_property
+    def assembly(self) -> str:
+        return llvm.machine_code(self.llvm, llvm.host(), as_assembly=True)
+
+    def __repr__(self) -> str:
+        kinds = ("kernels", "loops", "library_calls", "callbacks", "buffers", "copies")
+        lines = [
+            ", ".join(f"{kind.replace('_', ' ')}: {len(getattr(self, kind))}" for kind in kinds)
+        ]
+        for step in self.steps:
+            entry = f"{'  ' * step.depth}{step.kind}: {step.description}"
+            lines.append(f"{entry:60} {place(step.source)}".rstrip())
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from plait.api.drawing import draw_program
+
+        listings = {"outline": repr(self), "program": repr(self.program), "LLVM": self.llvm}
+        return draw_program(self.fused) + "".join(
+            f"<details><summary>{title}</summary><pre>{html.escape(text)}</pre></details>"
+            for title, text in listings.items()
+        )
+
+
+def explain(fun: Callable[..., Any]) -> Callable[..., Explanation]:
+    """A function that takes `fun`'s arguments, and returns an `Explanation` without running it.
+
+    Example:
+        >>> report = plait.explain(lambda x: pnp.sum(pnp.exp(x) * x))(pnp.ones(1000))
+        >>> len(report.kernels), report.buffers, report.callbacks
+        (1, [], [])
+    """
+    return lambda *args, **kwargs: Explanation(traced_program(fun, args, kwargs)[0])

@@ -1,0 +1,106 @@
+"""Estimates of work, in scalar operations, and which loop bodies can run in SIMD lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from plait.compiler.cuts import is_all_small
+from plait.compiler.nests import Nest
+from plait.core.sizes import SizeValue
+from plait.ir import ArrayType, Equation, Program
+from plait.ir.types import estimate
+from plait.kernel import memory
+from plait.kernel.code import FUEL, Target, building, current
+from plait.kernel.scalars import address
+from plait.primitives.elementwise import Elementwise
+from plait.primitives.indexing import Gather
+from plait.primitives.shapes import Reshape
+from plait.transforms.cond import Cond
+
+_ASSUMED_WHILE_STEPS = 100
+_CALLBACK_WORK = 10_000
+
+
+@lru_cache(maxsize=4096)
+def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...], target: Target) -> int | None:
+    """The instructions that `unroll` generates, or `None` if it declines these types."""
+    with building(target) as module:
+        views = [
+            memory.View(memory.Buffer(), address(f"@x{k}"), type.dtype, type.shape)
+            for k, type in enumerate(types)
+        ]
+        operands = list(map(memory.in_registers, views))
+        loads = len(module.function.entry.instructions)
+        if primitive.unroll(*operands) is NotImplemented:
+            return None
+        return sum(len(block.instructions) for block in module.function.blocks) - loads
+
+
+def _probe(equation: Equation) -> int | None:
+    operation, types = equation.operation, tuple(x.type for x in equation.operands)
+    if isinstance(operation, Elementwise):
+        types = tuple(type.with_shape(()) for type in types)
+    return _unrolled_size(operation, types, current.module.target)
+
+
+def _equation_work(equation: Equation) -> int:
+    operation = equation.operation
+    if isinstance(operation, Nest):
+        steps = _ASSUMED_WHILE_STEPS if operation.length is None else estimate([operation.length])
+        return steps * work(operation.body)
+    if operation.subprograms:
+        return max(map(work, operation.subprograms))
+    if operation.calls_python:
+        return _CALLBACK_WORK
+    if operation.is_view or isinstance(operation, Gather):
+        return 1
+    if isinstance(operation, Elementwise):
+        return equation.results[0].type.estimated_size * (_probe(equation) or _CALLBACK_WORK // 100)
+    types = [x.type for x in equation.operands[operation.updates_in_place :]]
+    if not operation.updates_in_place:
+        types += [x.type for x in equation.results]
+    largest = max(types, key=lambda type: type.estimated_size, default=None)
+    if largest is None:
+        return 1
+    # Products and factorizations take about one more factor of their shorter side.
+    is_cubic = largest.ndim > 1 and operation.is_costly(*[x.type for x in equation.operands])
+    side = min(estimate([dim]) for dim in largest.shape) if is_cubic else 2
+    return largest.estimated_size * max(2, side // 4) + bool(largest.variables) * FUEL // 64
+
+
+def work(program: Program) -> int:
+    if work not in program.derived:
+        moved = sum(x.type.estimated_size for x in program.outputs if x.type.is_small)
+        program.derived[work] = 1 + moved + sum(map(_equation_work, program.equations))
+    return program.derived[work]
+
+
+def _runs_in_lanes(equation: Equation) -> bool:
+    operation = equation.operation
+    small_results = all(var.type.is_small for var in equation.results)
+    if isinstance(operation, Nest):
+        stacks = len(operation.body.outputs) > operation.carried
+        has_own_lanes = operation.is_independent and suits_lanes(operation.body)
+        return small_results and not (stacks or has_own_lanes) and suits_lanes(operation.body)
+    if isinstance(operation, Cond):
+        return small_results and all(map(suits_lanes, operation.branches))
+    if isinstance(operation, Gather | SizeValue):
+        return True
+    if is_all_small(equation):
+        return operation.is_view or _probe(equation) is not None
+    return operation.is_view and not isinstance(operation, Reshape)  # A reshape may copy.
+
+
+def suits_lanes(body: Program) -> bool:
+    """Whether it computes only in registers, so that SIMD lanes can each run it."""
+    if suits_lanes not in body.derived:
+        small = all(x.type.is_small for x in body.outputs)
+        body.derived[suits_lanes] = small and all(map(_runs_in_lanes, body.equations))
+    return body.derived[suits_lanes]
+
+
+def element_types(body: Program) -> Iterator[ArrayType]:
+    yield from (x.type for x in body.outputs)
+    yield from (x.type for equation in body.walk() for x in equation.operands)

@@ -1,0 +1,205 @@
+"""Fusion: operations on large arrays become shared loops over their lanes, recursively."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait.compiler.cuts import Cut, Cuts
+from plait.compiler.nests import Nest, as_nest
+from plait.compiler.schedule import Step, leaving_results, schedule
+from plait.compiler.simplify import Simplifier
+from plait.core.array import Array
+from plait.core.interpreter import Environment, run
+from plait.core.sizes import conform, size_array
+from plait.core.state import blaming, using
+from plait.core.traces import EAGER
+from plait.ir import INDEX, ArrayType, Atom, Equation, Literal, Program, Var, substitute
+from plait.ir.program import variables_of
+from plait.ir.prune import prune
+from plait.primitives.arithmetic import add
+from plait.primitives.conversions import Convert, converted
+from plait.primitives.shapes import Broadcast, Transpose, inverse_order, renumbered, without
+from plait.transforms.cond import Cond
+from plait.transforms.loop import Loop
+
+Orders = dict[Var, tuple[int, ...]]
+# Longer sums of single-precision numbers are kept in double precision.
+_LONGEST_NARROW_SUM = 4096
+
+
+class _Total(NamedTuple):
+    """A folded result, as a carry."""
+
+    initial: Atom
+    fold: Any
+    type: ArrayType
+
+
+def _lanes_first(ndim: int, axis: int) -> tuple[int, ...]:
+    return (axis, *without(range(ndim), axis))
+
+
+class _Group(Environment):
+    """Turns steps that share an extent into one `Nest`, and the equations around it."""
+
+    def __init__(self, steps: Sequence[Any], cuts: Cuts, leaving: set[Var]) -> None:
+        super().__init__()
+        self.steps, self.cuts, self.leaving = steps, cuts, leaving
+        self.source = steps[0].equation.source
+        self.before: list[Equation] = []
+        self.after: list[Equation] = []
+        self.lanes: dict[tuple[Atom, int | None], Array] = {}
+        own = {var for step in steps for var in step.equation.results}
+        reads = dict.fromkeys(read for step in steps for read in step.reads if read[0] not in own)
+        self.captured = list(dict.fromkeys(variables_of(x for x, axis in reads if axis is None)))
+        self.rows = [(atom, axis) for atom, axis in reads if axis is not None]
+        self.totals: dict[Var, _Total] = {}  # By the variable that holds the final value.
+        self.stacked: list[tuple[Var, int]] = []
+        self.starts: dict[Var, int] = {}  # The carry that a result is folded into first.
+        for step in steps:
+            self._plan_results(step)
+
+    def _emit(self, operation: Any, operand: Atom) -> Var:
+        (result,) = operation.result_vars([operand])
+        self.before.append(Equation(operation, [operand], [result], self.source))
+        return result
+
+    def _plan_results(self, step: Any) -> None:
+        cut, equation = step.cut, step.equation
+        for k, (var, axis) in enumerate(zip(equation.results, cut.result_axes, strict=True)):
+            seed = equation.operands[cut.seeds[k]] if k in cut.seeds else None
+            if axis is not None:
+                if var in self.leaving:
+                    self.stacked.append((var, axis))
+            elif seed in self.totals:
+                self.totals = {var if v is seed else v: t for v, t in self.totals.items()}
+            else:
+                self.starts[var] = len(self.totals)
+                self.totals[var] = (
+                    _Total(seed, cut.folds[k], var.type) if seed else self._identity(var, cut, k)
+                )
+
+    def _identity(self, var: Var, cut: Cut, k: int) -> _Total:
+        type, fold = var.type, cut.folds[k]
+        long = not isinstance(cut.extent, int) or cut.extent > _LONGEST_NARROW_SUM
+        if long and fold == add and type.is_small and type.is_inexact:
+            type = type.with_dtype(np.result_type(type.dtype, np.float64))
+        initial: Atom = Literal(np.array(fold.identity(type.dtype), type.dtype))
+        if type.ndim:
+            initial = self._emit(Broadcast(type.shape, ()), initial)
+        return _Total(initial, fold, type)
+
+    def _lane_of(self, atom: Atom, axis: int | None) -> Array:
+        if (atom, axis) in self.lanes:
+            return self.lanes[atom, axis]
+        if recomputed := self.cuts.recomputation(atom, axis):
+            equation, cut = recomputed
+            operands = list(map(self._lane_of, equation.operands, cut.operand_axes))
+            return self.lanes.setdefault((atom, axis), self._lane(equation, cut, operands)[0])
+        if isinstance(atom, Var) and atom.equals is not None:
+            return size_array(substitute(atom.equals, self.dim))
+        return self.read(atom)
+
+    def _lane(self, equation: Equation, cut: Cut, operands: list[Array]) -> Sequence[Array]:
+        primitive = self.primitive(equation)
+        if isinstance(primitive, Nest):
+            operands.insert(primitive.captured, self.index)
+            return run(primitive.body, operands)
+        results = primitive.lane(cut.axes, cut.label, self.index, *operands)
+        return results if primitive.multiple_results else [results]
+
+    def _record_step(self, step: Any, carries: Sequence[Array]) -> None:
+        equation, cut = step.equation, step.cut
+        seeded = {k: equation.results[result] for result, k in cut.seeds.items()}
+        operands = [
+            carries[self.starts[seeded[k]]]
+            if seeded.get(k) in self.starts
+            else self._lane_of(atom, cut.operand_axes[k])
+            for k, atom in enumerate(equation.operands)
+        ]
+        for k, value in enumerate(self._lane(equation, cut, operands)):
+            var, axis = equation.results[k], cut.result_axes[k]
+            shape = self.type(var.type).shape
+            value = conform(value, shape if axis is None else without(shape, axis))
+            if axis is None and k not in cut.seeds:
+                total = carries[self.starts[var]]
+                value = cut.folds[k](total, converted(value, total.dtype))
+            self.lanes[var, axis] = value
+
+    def _body(self) -> Program:
+        with using(Simplifier(EAGER)) as recording:
+            inputs = recording.new_inputs_like(self.captured, {})
+            self.values.update(zip(self.captured, inputs, strict=True))
+            self.index = recording.new_input(ArrayType((), INDEX))
+            self.index.var.nonnegative = True
+            carries = [recording.new_input(self.type(t.type)) for t in self.totals.values()]
+            for atom, axis in self.rows:
+                row = atom.type.with_shape(without(atom.type.shape, axis))
+                self.lanes[atom, axis] = recording.new_input(self.type(row))
+            for step in self.steps:
+                with blaming(step.equation.source):
+                    self._record_step(step, carries)
+            wanted = [*((var, None) for var in self.totals), *self.stacked]
+            body = prune(recording.finish([self.lanes[key] for key in wanted])[0])[0]
+        orders = [*map(self.cuts.order, self.captured), (), *[()] * len(carries)]
+        orders += [renumbered(self.cuts.order(atom), axis) for atom, axis in self.rows]
+        return fuse(body, dict(zip(body.inputs, orders, strict=True)))
+
+    def _result(self, var: Var, type: ArrayType, restore: Any) -> Var:
+        """A result of the loop, from which the operation `restore` gives `var`."""
+        self.after.append(Equation(restore, [result := Var(type)], [var], self.source))
+        return result
+
+    def equations(self) -> list[Equation]:
+        totals = self.totals.values()
+        folds = tuple(total.fold for total in totals)
+        extent = self.steps[0].cut.extent
+        nest = Nest(self._body(), extent, len(self.captured), len(totals), 0, False, folds)
+        operands = [*self.captured, *(total.initial for total in totals)]
+        for atom, axis in self.rows:
+            order = _lanes_first(atom.type.ndim, axis)
+            operands.append(self._emit(Transpose(order), atom) if axis else atom)
+        results = [
+            var if t.type == var.type else self._result(var, t.type, Convert(var.type.dtype))
+            for var, t in self.totals.items()
+        ]
+        for var, axis in self.stacked:
+            order = _lanes_first(var.type.ndim, axis)
+            type, restore = Transpose(order).result_type(var.type), Transpose(inverse_order(order))
+            results.append(self._result(var, type, restore) if axis else var)
+        return [*self.before, Equation(nest, operands, results, self.source), *self.after]
+
+
+def _with_operation(equation: Equation, operation: Any) -> Equation:
+    return Equation(operation, equation.operands, equation.results, equation.source)
+
+
+def _alone(step: Step) -> Equation:
+    operation = step.equation.operation
+    if isinstance(operation, Nest):
+        return _with_operation(step.equation, operation.replace(body=fuse(operation.body)))
+    if isinstance(operation, Cond):
+        branches = tuple(map(fuse, operation.branches))
+        return _with_operation(step.equation, operation.replace(branches=branches))
+    return step.equation
+
+
+def fuse(program: Program, orders: Orders | None = None) -> Program:
+    """A program whose equations are loops, branches, views, library calls, or on small arrays.
+
+    `orders` gives the axes of inputs that are not in C order, from the outermost in memory.
+    """
+    equations = [
+        _with_operation(e, as_nest(e.operation)) if isinstance(e.operation, Loop) else e
+        for e in program.equations
+    ]
+    cuts = Cuts(equations, orders or {})
+    groups = schedule(equations, program.outputs, cuts)
+    leaving = leaving_results(groups, program.outputs) if cuts.chosen else set()
+    fused = []
+    for group in groups:
+        fused += _Group(group, cuts, leaving).equations() if group[0].cut else [_alone(group[0])]
+    return Program(program.inputs, fused, program.outputs)

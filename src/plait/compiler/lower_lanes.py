@@ -1,0 +1,184 @@
+"""Running the independent steps of a `Nest` on threads and in SIMD lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plait.compiler.costs import element_types, suits_lanes, work
+from plait.kernel import control, memory
+from plait.kernel.code import current
+from plait.kernel.memory import View, same
+from plait.kernel.scalars import (
+    Complex,
+    constant,
+    greater,
+    lane_of,
+    lesser,
+    quotient,
+    real_dtype,
+    select,
+    shuffle,
+)
+from plait.primitives.arithmetic import add
+
+if TYPE_CHECKING:
+    from plait.compiler.lower_loops import Steps
+
+# The chunks depend on the sizes alone, so that results do not depend on the number of threads.
+_WORK_PER_CHUNK = 60_000
+_MOST_CHUNKS = 64
+# Each chunk but the first folds into arrays of its own, which must be worth clearing and merging.
+_WORK_PER_PRIVATE_ELEMENT = 24
+_MOST_PRIVATE_ELEMENTS = 1 << 23
+# Steps below these amounts of work get this many registers' worth of lanes, to hide latency.
+_REGISTERS_BY_WORK = ((10, 4), (150, 2))
+_HEAVY_STEP = 60
+_WORTH_TWO_COPIES = 600
+
+
+def _neutral(fold: Any, dtype: np.dtype) -> Any:
+    """Unlike +0, -0 leaves every number as it is."""
+    if fold != add:
+        return constant(fold.identity(dtype), dtype)
+    return constant(complex(-0.0, -0.0) if dtype.kind == "c" else -0.0, dtype)
+
+
+def _half(x: Any, start: int, count: int) -> Any:
+    if isinstance(x, Complex):
+        return Complex(_half(x.real, start, count), _half(x.imag, start, count))
+    return shuffle(x, range(start, start + count)) if count > 1 else lane_of(x, start)
+
+
+def _across_lanes(fold: Any, x: Any, lanes: int) -> Any:
+    while lanes > 1:
+        lanes //= 2
+        x = fold.emit(_half(x, 0, lanes), _half(x, lanes, lanes))
+    return x
+
+
+def _lane_count(nest: Any) -> int:
+    if current.module.function.lanes > 1 or not suits_lanes(nest.body):
+        return 1
+    dtypes = {real_dtype(type.dtype) for type in element_types(nest.body)}
+    # Indices are 64 bits wide, but most never become vectors.
+    computed = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes or [np.dtype(bool)]
+    lanes = min(8, *map(memory.lanes_for, computed))
+    loops = any(equation.operation.subprograms for equation in nest.body.equations)
+    each = work(nest.body)
+    lanes *= 2 if loops else next((n for limit, n in _REGISTERS_BY_WORK if each < limit), 1)
+    while isinstance(nest.length, int) and lanes > max(1, nest.length):
+        lanes //= 2
+    return lanes
+
+
+class _Lanes:
+    def __init__(self, steps: Steps) -> None:
+        self.steps, self.nest = steps, steps.nest
+        self.length = steps.context.size(self.nest.length)
+        self.each = work(self.nest.body)
+        self.lanes = _lane_count(self.nest)
+        self.folds = [
+            self.nest.folds[k] for k in steps.small for _ in range(steps.types[k].estimated_size)
+        ]
+        self.neutral = [
+            _neutral(f, x.dtype) for f, x in zip(self.folds, steps.initial, strict=True)
+        ]
+
+    def _merged(self, totals: Sequence[Any], parts: Sequence[Any]) -> list[Any]:
+        return [fold.emit(a, b) for fold, a, b in zip(self.folds, totals, parts, strict=True)]
+
+    def span(self, start: Any, count: Any, state: list[Any], homes: dict[int, View]) -> list[Any]:
+        """Run `count` steps from `start`, a multiple of the number of lanes."""
+        steps, lanes = self.steps, self.lanes
+        polling = steps.polling_work(lanes)
+        if lanes == 1:
+            return control.loop(
+                count, lambda i, *s: steps.step(start + i, s, homes), state, polling
+            )
+        static = isinstance(self.length, int)
+        in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
+        totals = control.vector_loop(
+            start,
+            count,
+            lanes,
+            lambda i, _, *s: steps.step(i, s, homes),
+            self.neutral,
+            contiguous=self.each < _WORTH_TWO_COPIES,
+            repeatable=static and not in_place and self.each >= _HEAVY_STEP,
+            whole_steps=static and self.length % lanes == 0,
+            work=polling,
+        )
+        parts = [_across_lanes(fold, x, lanes) for fold, x in zip(self.folds, totals, strict=True)]
+        return self._merged(state, parts)
+
+    def chunk_count(self) -> Any:
+        homes = self.steps.homes.values()
+        if control.in_task() or current.module.function.lanes > 1:
+            return 1
+        if not all(home.is_dense for home in homes):
+            return 1
+        private = sum(home.size for home in homes)
+        needed = greater(_WORK_PER_CHUNK, private * _WORK_PER_PRIVATE_ELEMENT)
+        chunks = quotient(self.length, quotient(needed, self.each) + 1)
+        most = quotient(_MOST_PRIVATE_ELEMENTS, greater(private, 1))
+        chunks = greater(1, lesser(chunks, lesser(most, _MOST_CHUNKS)))
+        return 1 << int(math.log2(chunks)) if isinstance(chunks, int) else chunks
+
+    def in_chunks(self, wanted: Any) -> list[Any]:
+        steps, length, lanes = self.steps, self.length, self.lanes
+        size = greater(1, quotient(length + (wanted * lanes - 1), wanted * lanes)) * lanes
+        chunks = quotient(length + (size - 1), size)
+        extra = greater(chunks - 1, 0)
+        scalars = [memory.empty([chunks], x.dtype) for x in steps.initial]
+        arrays = {k: memory.empty([extra, *x.shape], x.dtype) for k, x in steps.homes.items()}
+
+        def own_home(k: int, chunk: Any) -> View:
+            shared, private = steps.homes[k], arrays[k].at(chunk - 1)
+            start = _neutral(self.nest.folds[k], shared.dtype)
+            control.branch(
+                chunk > 0, lambda: memory.for_each([private], lambda x: x.__setitem__((), start))
+            )
+            base = select(chunk > 0, private.pointer, shared.pointer)
+            return View(shared.buffer, base, shared.dtype, shared.shape)
+
+        def task(chunk: Any) -> None:
+            even = isinstance(length, int) and isinstance(size, int) and length % size == 0
+            count = size if even else lesser(size, length - chunk * size)
+            homes = {k: own_home(k, chunk) for k in arrays}
+            totals = self.span(chunk * size, count, self.neutral, homes)
+            for parts, total in zip(scalars, totals, strict=True):
+                parts[chunk] = total
+
+        control.tasks(chunks, task)
+        for k, parts in arrays.items():
+            _fold_rows(self.nest.folds[k], steps.homes[k], parts)
+        return control.loop(
+            chunks if scalars else 0,
+            lambda chunk, *totals: self._merged(totals, [x[chunk] for x in scalars]),
+            steps.initial,
+        )
+
+
+def _fold_rows(fold: Any, total: View, rows: View) -> None:
+    def merge(element: View, part: View) -> None:
+        element[()] = fold.emit(element[()], part[()])
+
+    control.loop(rows.shape[0], lambda i: memory.for_each([total, rows.at(i)], merge))
+
+
+def run_lanes(steps: Steps) -> list[Any]:
+    """Run all steps, and return the scalars of the small carries."""
+    plan = _Lanes(steps)
+    chunks = plan.chunk_count()
+    manner = [f"{steps.nest.length} lanes"]
+    manner += [f"{plan.lanes} at a time"] * (plan.lanes > 1) + ["on threads"] * (
+        not same(chunks, 1)
+    )
+    current.module.note("kernel", ", ".join(manner))
+    if same(chunks, 1):
+        return plan.span(0, plan.length, steps.initial, steps.homes)
+    return plan.in_chunks(chunks)

@@ -1,0 +1,174 @@
+"""Which cut equations share a loop, and the order of loops and other equations.
+
+Each equation gets a time: even if it runs alone, odd if it is cut. Those with one odd time and one
+extent form a loop. Equations go as early as they can; then connected sets move later, where that
+joins them to their consumers.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from plait.compiler.cuts import Cut, Cuts
+from plait.compiler.nests import Nest
+from plait.compiler.simplify import trusts_checks
+from plait.ir import Atom, Equation, Var
+from plait.ir.program import variables_of
+from plait.primitives.indexing import Gather
+
+
+class Step:
+    """An equation to schedule. `needs` says of each earlier step whether they can share a loop."""
+
+    def __init__(self, equation: Equation, cuts: Cuts) -> None:
+        self.equation = equation
+        self.cut: Cut | None = cuts.chosen.get(equation)
+        self.seeds = [equation.operands[k] for k in self.cut.seeds.values()] if self.cut else []
+        self.reads: list[tuple[Any, int | None]] = (
+            cuts.sources(equation, self.cut) if self.cut else [(v, None) for v in equation.uses]
+        )
+        self.needs: dict[Step, bool] = {}
+        self.users: list[Step] = []
+        self.time = 0
+
+    @property
+    def inputs(self) -> list[Atom]:
+        return [*(atom for atom, _ in self.reads), *self.seeds]
+
+    def follow(self, earlier: Step, can_share: bool = False) -> None:
+        if earlier not in self.needs:
+            earlier.users.append(self)
+        self.needs[earlier] = can_share and self.needs.get(earlier, True)
+
+    def overwritten(self) -> Sequence[Atom]:
+        operation, operands = self.equation.operation, self.equation.operands
+        if isinstance(operation, Nest):
+            return operation.operand_parts(operands)[1]
+        return operands[: operation.updates_in_place]
+
+
+def _steps(equations: Sequence[Equation], outputs: Sequence[Atom], cuts: Cuts) -> list[Step]:
+    """The equations, less the floating ones that nothing needs whole."""
+    needed: set[Atom] = set(variables_of(outputs))
+    steps = []
+    for equation in reversed(equations):
+        if all(var in cuts.floating and var not in needed for var in equation.results or [None]):
+            continue
+        steps.append(Step(equation, cuts))
+        needed.update(steps[-1].inputs)
+    return steps[::-1]
+
+
+def _link_data(steps: Sequence[Step], outputs: Sequence[Atom]) -> None:
+    makers: dict[Atom, tuple[Step, int]] = {}
+    uses = Counter([*outputs, *(atom for step in steps for atom in step.inputs)])
+    for step in steps:
+        cut = step.cut
+        for atom, axis in step.reads:
+            if atom in makers:
+                maker, k = makers[atom]
+                aligned = cut and maker.cut and maker.cut.extent == cut.extent and axis is not None
+                step.follow(maker, bool(aligned and maker.cut.result_axes[k] == axis))  # type: ignore[union-attr]
+        for result, atom in zip(cut.seeds, step.seeds, strict=True) if cut else ():
+            if atom in makers:  # Two folds into one array can take turns, lane by lane.
+                maker, k = makers[atom]
+                first, fold = maker.cut, cut.folds[result]  # type: ignore[union-attr]
+                alike = first and k in first.seeds and fold and first.folds[k] == fold
+                step.follow(maker, bool(alike and first.extent == cut.extent and uses[atom] == 1))  # type: ignore[union-attr]
+        makers.update({var: (step, k) for k, var in enumerate(step.equation.results)})
+
+
+def _link_updates(steps: Sequence[Step]) -> None:
+    """An update in place waits for those who read the old value, which saves copying it."""
+    readers: dict[Atom, list[Step]] = defaultdict(list)
+    viewed: dict[Atom, Atom] = {}
+    for step in steps:
+        equation = step.equation
+        for atom in step.overwritten():
+            for reader in () if atom.type.is_small else readers.pop(viewed.get(atom, atom), ()):
+                if not (step.cut and reader.cut and not step.seeds):
+                    step.follow(reader)
+        for atom in step.inputs:
+            if not atom.type.is_small:
+                readers[viewed.get(atom, atom)].append(step)
+        if not step.cut and (equation.operation.is_view or isinstance(equation.operation, Gather)):
+            source = equation.operands[0]
+            viewed[equation.results[0]] = viewed.get(source, source)
+
+
+def _link_effects(steps: Sequence[Step]) -> None:
+    """Effects keep their order with each other and with checks, and checks with what they guard."""
+    barrier, checks = None, []
+    for step in steps:
+        operation = step.equation.operation
+        is_barrier = operation.has_effects or operation.calls_python
+        is_barrier = is_barrier or (operation.can_fail and not step.equation.results)
+        if barrier and (
+            is_barrier or operation.can_fail or trusts_checks(operation, step.equation.operands)
+        ):
+            step.follow(barrier)
+        if is_barrier:
+            for check in checks:
+                step.follow(check)
+            barrier, checks = step, []
+        elif operation.can_fail:
+            checks.append(step)
+
+
+def _connected_sets(steps: Sequence[Step]) -> list[list[Step]]:
+    """The cut steps, by what passes lanes from one to another at one time."""
+    seen: set[Step] = set()
+    sets = []
+    for start in steps:
+        if start.cut and start not in seen:
+            seen.add(start)
+            members = [start]
+            for step in members:
+                for other in (*step.needs, *step.users):
+                    if other.time == step.time and other not in seen:
+                        seen.add(other)
+                        members.append(other)
+            sets.append(members)
+    return sets
+
+
+def _sink(members: Sequence[Step]) -> None:
+    inside = set(members)
+    edges = [(u.time, u.needs[step]) for step in members for u in step.users if u not in inside]
+    latest = min((time if shares else time - 1 for time, shares in edges), default=None)
+    if (latest, True) in edges:
+        for step in members:
+            step.time = latest  # type: ignore[assignment]
+
+
+def schedule(
+    equations: Sequence[Equation], outputs: Sequence[Atom], cuts: Cuts
+) -> list[list[Step]]:
+    """In order, each loop's steps, and each step that runs alone in a list of its own."""
+    steps = _steps(equations, outputs, cuts)
+    if not cuts.chosen:
+        return [[step] for step in steps]
+    _link_data(steps, outputs)
+    _link_updates(steps)
+    _link_effects(steps)
+    for step in steps:
+        waits = (e.time + bool(e.cut and not shares) for e, shares in step.needs.items())
+        earliest = max(waits, default=0)
+        step.time = earliest + (earliest + bool(step.cut)) % 2
+    for members in sorted(_connected_sets(steps), key=lambda members: -members[0].time):
+        _sink(members)
+    groups: dict[Any, list[Step]] = defaultdict(list)
+    for step in sorted(steps, key=lambda step: step.time):
+        groups[(step.time, step.cut.extent) if step.cut else step].append(step)
+    return list(groups.values())
+
+
+def leaving_results(groups: Sequence[Sequence[Step]], outputs: Sequence[Atom]) -> set[Var]:
+    """The variables that are needed outside the group that makes them."""
+    leaving: set[Any] = set(outputs)
+    for group in groups:
+        own = {var for step in group for var in step.equation.results}
+        leaving.update(atom for step in group for atom in step.inputs if atom not in own)
+    return leaving

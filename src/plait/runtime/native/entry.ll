@@ -1,0 +1,338 @@
+; The Python builtin behind every compiled function: it checks the arguments, runs the code without
+; the GIL, and wraps the results. runtime/entry.py fills the tables.
+
+; code, site handler, inputs, outputs, cells, first contents of the cells, the two tables, is brief
+%Entry = type { ptr, ptr, i64, i64, i64, ptr, ptr, ptr, i64 }
+; rank (-1: trust the ndarray), extents, dtype, weak_type
+%Input = type { i64, ptr, ptr, ptr }
+; first cell, rank, dtype, is preallocated, ArrayType (null: leave it an ndarray), weak_type
+%Output = type { i64, i64, ptr, i64, ptr, ptr }
+; After the object header: data, rank, extents, strides, base, dtype, flags
+%NdArray = type { [$HEADER_BYTES x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }
+; Array, Constant, ndarray, float, int, False, True, None, float64, int64,
+; PyArray_NewFromDescr, PyArray_SetBaseObject
+%Objects = type { ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr, ptr }
+
+@plait_objects = global %Objects zeroinitializer
+
+declare void @Py_IncRef(ptr)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare ptr @PyList_New(i64)
+declare ptr @PyList_GetItem(ptr, i64)
+declare i32 @PyList_SetItem(ptr, i64, ptr)
+declare double @PyFloat_AsDouble(ptr)
+declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
+declare ptr @PyType_GenericAlloc(ptr, i64)
+declare ptr @PyCapsule_New(ptr, ptr, ptr)
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
+declare i32 @memcmp(ptr, ptr, i64)
+
+define internal ptr @object(i64 %k) alwaysinline {
+  %place = getelementptr ptr, ptr @plait_objects, i64 %k
+  %object = load ptr, ptr %place
+  ret ptr %object
+}
+
+define internal ptr @field(ptr %object, i64 %offset) alwaysinline {
+  %place = getelementptr i8, ptr %object, i64 %offset
+  %value = load ptr, ptr %place
+  ret ptr %value
+}
+
+define internal i1 @is_a(ptr %object, i64 %k) alwaysinline {
+  %kind = call ptr @field(ptr %object, i64 $KIND_OFFSET)
+  %wanted = call ptr @object(i64 %k)
+  %same = icmp eq ptr %kind, %wanted
+  ret i1 %same
+}
+
+define internal ptr @data(ptr %array) alwaysinline {
+  %data = call ptr @field(ptr %array, i64 $HEADER_BYTES)
+  ret ptr %data
+}
+
+; The address of an argument's elements, or null if it is not what the code was compiled for.
+define internal ptr @elements(ptr %leaf, ptr %row, ptr %scratch) {
+start:
+  %overflow = alloca i32
+  %input = load %Input, ptr %row
+  %rank = extractvalue %Input %input, 0
+  %extents = extractvalue %Input %input, 1
+  %dtype = extractvalue %Input %input, 2
+  %weak = extractvalue %Input %input, 3
+  %false = call ptr @object(i64 5)
+  %trusted = icmp slt i64 %rank, 0
+  br i1 %trusted, label %accept, label %classify
+classify:
+  %is_array = call i1 @is_a(ptr %leaf, i64 0)
+  %is_constant = call i1 @is_a(ptr %leaf, i64 1)
+  %is_wrapped = or i1 %is_array, %is_constant
+  br i1 %is_wrapped, label %unwrap, label %bare
+unwrap:
+  %contents = call ptr @field(ptr %leaf, i64 $CONTENTS_OFFSET)
+  %own_weak = call ptr @field(ptr %leaf, i64 $WEAK_TYPE_OFFSET)
+  %holds_ndarray = call i1 @is_a(ptr %contents, i64 2)
+  br i1 %holds_ndarray, label %compare, label %refuse
+bare:
+  %is_ndarray = call i1 @is_a(ptr %leaf, i64 2)
+  br i1 %is_ndarray, label %compare, label %number
+compare:
+  %array = phi ptr [%contents, %unwrap], [%leaf, %bare]
+  %found_weak = phi ptr [%own_weak, %unwrap], [%false, %bare]
+  %rank_field = getelementptr %NdArray, ptr %array, i32 0, i32 2
+  %narrow_rank = load i32, ptr %rank_field
+  %found_rank = zext i32 %narrow_rank to i64
+  %dtype_field = getelementptr %NdArray, ptr %array, i32 0, i32 6
+  %found_dtype = load ptr, ptr %dtype_field
+  %flags_field = getelementptr %NdArray, ptr %array, i32 0, i32 7
+  %flags = load i32, ptr %flags_field
+  %layout = and i32 %flags, $DENSE_AND_ALIGNED
+  %same_rank = icmp eq i64 %found_rank, %rank
+  %same_dtype = icmp eq ptr %found_dtype, %dtype
+  %same_weak = icmp eq ptr %found_weak, %weak
+  %dense = icmp eq i32 %layout, $DENSE_AND_ALIGNED
+  %same_form = and i1 %same_rank, %dense
+  %same_kind = and i1 %same_dtype, %same_weak
+  %alike = and i1 %same_form, %same_kind
+  br i1 %alike, label %compare_extents, label %refuse
+compare_extents:
+  %extents_field = getelementptr %NdArray, ptr %array, i32 0, i32 3
+  %found_extents = load ptr, ptr %extents_field
+  %length = mul i64 %rank, 8
+  %difference = call i32 @memcmp(ptr %found_extents, ptr %extents, i64 %length)
+  %same_extents = icmp eq i32 %difference, 0
+  br i1 %same_extents, label %accept, label %refuse
+accept:
+  %accepted = phi ptr [%leaf, %start], [%array, %compare_extents]
+  %data = call ptr @data(ptr %accepted)
+  ret ptr %data
+number:
+  %is_scalar = icmp eq i64 %rank, 0
+  %is_weak = icmp ne ptr %weak, %false
+  %takes_number = and i1 %is_scalar, %is_weak
+  br i1 %takes_number, label %try_float, label %refuse
+try_float:
+  %is_float = call i1 @is_a(ptr %leaf, i64 3)
+  %float64 = call ptr @object(i64 8)
+  %wants_float = icmp eq ptr %dtype, %float64
+  %float_fits = and i1 %is_float, %wants_float
+  br i1 %float_fits, label %float, label %try_integer
+float:
+  %real = call double @PyFloat_AsDouble(ptr %leaf)
+  store double %real, ptr %scratch
+  ret ptr %scratch
+try_integer:
+  %is_integer = call i1 @is_a(ptr %leaf, i64 4)
+  %int64 = call ptr @object(i64 9)
+  %wants_integer = icmp eq ptr %dtype, %int64
+  %integer_fits = and i1 %is_integer, %wants_integer
+  br i1 %integer_fits, label %integer, label %refuse
+integer:
+  %whole = call i64 @PyLong_AsLongLongAndOverflow(ptr %leaf, ptr %overflow)
+  store i64 %whole, ptr %scratch
+  %sign = load i32, ptr %overflow
+  %in_range = icmp eq i32 %sign, 0
+  %place = select i1 %in_range, ptr %scratch, ptr null
+  ret ptr %place
+refuse:
+  ret ptr null
+}
+
+define internal void @drop_block(ptr %capsule) {
+  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  call void @release(ptr %block)
+  ret void
+}
+
+define internal void @set_field(ptr %object, i64 %offset, ptr %value) alwaysinline {
+  %place = getelementptr i8, ptr %object, i64 %offset
+  store ptr %value, ptr %place
+  ret void
+}
+
+; A result, or null. It owns the block in its first cell or, without one, puts its own memory there.
+define internal ptr @new_result(ptr %row, ptr %cells) {
+start:
+  %output = load %Output, ptr %row
+  %first = extractvalue %Output %output, 0
+  %rank = extractvalue %Output %output, 1
+  %dtype = extractvalue %Output %output, 2
+  %type = extractvalue %Output %output, 4
+  %weak = extractvalue %Output %output, 5
+  %cell = getelementptr i64, ptr %cells, i64 %first
+  %extents = getelementptr i64, ptr %cell, i64 1
+  %block = load ptr, ptr %cell
+  %narrow_rank = trunc i64 %rank to i32
+  %ndarray = call ptr @object(i64 2)
+  %create = call ptr @object(i64 10)
+  %is_handed = icmp ne ptr %block, null
+  %flags = select i1 %is_handed, i32 $WRITABLE, i32 0
+  call void @Py_IncRef(ptr %dtype)
+  %array = call ptr %create(
+    ptr %ndarray, ptr %dtype, i32 %narrow_rank, ptr %extents, ptr null, ptr %block, i32 %flags,
+    ptr null)
+  %no_array = icmp eq ptr %array, null
+  br i1 %no_array, label %discard, label %created
+created:
+  %data = call ptr @data(ptr %array)
+  store ptr %data, ptr %cell
+  br i1 %is_handed, label %own, label %finish
+own:
+  %owner = call ptr @PyCapsule_New(ptr %block, ptr null, ptr @drop_block)
+  %no_owner = icmp eq ptr %owner, null
+  br i1 %no_owner, label %discard, label %attach
+attach:
+  %set_base = call ptr @object(i64 11)
+  call i32 %set_base(ptr %array, ptr %owner)
+  br label %finish
+finish:
+  %stays_bare = icmp eq ptr %type, null
+  br i1 %stays_bare, label %done, label %wrap
+wrap:
+  %kind = call ptr @object(i64 0)
+  %wrapper = call ptr @PyType_GenericAlloc(ptr %kind, i64 0)
+  %no_wrapper = icmp eq ptr %wrapper, null
+  br i1 %no_wrapper, label %give_up, label %fill
+fill:
+  call void @Py_IncRef(ptr %type)
+  call void @Py_IncRef(ptr %weak)
+  call void @set_field(ptr %wrapper, i64 $CONTENTS_OFFSET, ptr %array)
+  call void @set_field(ptr %wrapper, i64 $TYPE_OFFSET, ptr %type)
+  call void @set_field(ptr %wrapper, i64 $WEAK_TYPE_OFFSET, ptr %weak)
+  ret ptr %wrapper
+done:
+  ret ptr %array
+discard:
+  call void @release(ptr %block)
+  br label %give_up
+give_up:
+  call void @Py_DecRef(ptr %array)
+  ret ptr null
+}
+
+; Make the results that are, or are not, preallocated; false if one of them failed.
+define internal i1 @make_results(ptr %table, i64 %count, i64 %which, ptr %cells, ptr %results) {
+start:
+  br label %next
+next:
+  %k = phi i64 [0, %start], [%following, %look], [%following, %make]
+  %good = phi i1 [true, %start], [%good, %look], [%still_good, %make]
+  %following = add i64 %k, 1
+  %more = icmp slt i64 %k, %count
+  br i1 %more, label %look, label %done
+look:
+  %row = getelementptr %Output, ptr %table, i64 %k
+  %flag_field = getelementptr %Output, ptr %row, i32 0, i32 3
+  %flag = load i64, ptr %flag_field
+  %is_due = icmp eq i64 %flag, %which
+  br i1 %is_due, label %make, label %next
+make:
+  %result = call ptr @new_result(ptr %row, ptr %cells)
+  call i32 @PyList_SetItem(ptr %results, i64 %k, ptr %result)
+  %made = icmp ne ptr %result, null
+  %still_good = and i1 %good, %made
+  br label %next
+done:
+  ret i1 %good
+}
+
+define internal void @raise(ptr %call) {
+start:
+  %state = load %Call, ptr %call
+  %status = extractvalue %Call %state, 0
+  %is_check = icmp eq i64 %status, 1
+  br i1 %is_check, label %check, label %python
+check:
+  %site = extractvalue %Call %state, 1
+  %count = extractvalue %Call %state, 2
+  %values = getelementptr %Call, ptr %call, i32 0, i32 3
+  call i1 @run_handler(ptr %call, i64 %site, ptr %values, i64 %count)
+  ret void
+python:
+  %kind = extractvalue %Call %state, 4, 0
+  %value = extractvalue %Call %state, 4, 1
+  %traceback = extractvalue %Call %state, 4, 2
+  call void @PyErr_Restore(ptr %kind, ptr %value, ptr %traceback)
+  ret void
+}
+
+; `self` is a tuple that starts with an ndarray holding the %Entry. Returns None for other arguments.
+define ptr @plait_enter(ptr %self, ptr %leaves) {
+start:
+  %call = alloca %Call
+  %holder = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %description = call ptr @data(ptr %holder)
+  %entry = load %Entry, ptr %description
+  %code = extractvalue %Entry %entry, 0
+  %handler = extractvalue %Entry %entry, 1
+  %input_count = extractvalue %Entry %entry, 2
+  %output_count = extractvalue %Entry %entry, 3
+  %cell_count = extractvalue %Entry %entry, 4
+  %template = extractvalue %Entry %entry, 5
+  %inputs = extractvalue %Entry %entry, 6
+  %outputs = extractvalue %Entry %entry, 7
+  %brief = extractvalue %Entry %entry, 8
+  %cells = alloca i64, i64 %cell_count
+  %numbers = alloca i64, i64 %input_count
+  %length = mul i64 %cell_count, 8
+  call ptr @memmove(ptr %cells, ptr %template, i64 %length)
+  br label %next
+next:
+  %k = phi i64 [0, %start], [%following, %read]
+  %more = icmp slt i64 %k, %input_count
+  br i1 %more, label %read, label %prepare
+read:
+  %leaf = call ptr @PyList_GetItem(ptr %leaves, i64 %k)
+  %row = getelementptr %Input, ptr %inputs, i64 %k
+  %scratch = getelementptr i64, ptr %numbers, i64 %k
+  %elements = call ptr @elements(ptr %leaf, ptr %row, ptr %scratch)
+  %cell = getelementptr i64, ptr %cells, i64 %k
+  store ptr %elements, ptr %cell
+  %following = add i64 %k, 1
+  %differs = icmp eq ptr %elements, null
+  br i1 %differs, label %decline, label %next
+decline:
+  %none = call ptr @object(i64 7)
+  call void @Py_IncRef(ptr %none)
+  ret ptr %none
+prepare:
+  %results = call ptr @PyList_New(i64 %output_count)
+  %no_list = icmp eq ptr %results, null
+  br i1 %no_list, label %give_up, label %allocate
+allocate:
+  %ready = call i1 @make_results(ptr %outputs, i64 %output_count, i64 1, ptr %cells, ptr %results)
+  br i1 %ready, label %begin, label %give_up
+begin:
+  %thread = call i64 @pthread_self()
+  %with_thread = insertvalue %Call zeroinitializer, i64 %thread, 5
+  %state = insertvalue %Call %with_thread, ptr %handler, 7
+  store %Call %state, ptr %call
+  %keeps_gil = icmp ne i64 %brief, 0
+  br i1 %keeps_gil, label %run_briefly, label %run
+run_briefly:
+  %brief_status = call i32 %code(ptr %call, ptr %cells, i64 0)
+  br label %end
+run:
+  %saved = call ptr @PyEval_SaveThread()
+  %long_status = call i32 %code(ptr %call, ptr %cells, i64 0)
+  call void @PyEval_RestoreThread(ptr %saved)
+  br label %end
+end:
+  %status = phi i32 [%brief_status, %run_briefly], [%long_status, %run]
+  %succeeded = icmp eq i32 %status, 0
+  br i1 %succeeded, label %collect, label %fail
+collect:
+  %whole = call i1 @make_results(ptr %outputs, i64 %output_count, i64 0, ptr %cells, ptr %results)
+  br i1 %whole, label %done, label %give_up
+done:
+  ret ptr %results
+fail:
+  call void @raise(ptr %call)
+  br label %give_up
+give_up:
+  call void @Py_DecRef(ptr %results)
+  ret ptr null
+}

@@ -1,0 +1,197 @@
+; Heap blocks. A block is aligned to 64 bytes, after two words: its capacity and what malloc gave.
+; Large freed blocks are kept, newest last, since fresh pages cost more than computing on them.
+
+@kept = internal global [32 x ptr] zeroinitializer
+@kept_count = internal global i64 0
+@kept_bytes = internal global i64 0
+@kept_lock = internal global i32 0
+
+declare ptr @malloc(i64)
+declare void @free(ptr)
+declare i32 @madvise(ptr, i64, i32)
+declare ptr @memmove(ptr, ptr, i64)
+
+define internal i64 @capacity(ptr %block) alwaysinline {
+  %field = getelementptr i64, ptr %block, i64 -2
+  %capacity = load i64, ptr %field
+  ret i64 %capacity
+}
+
+define internal void @give_back(ptr %block) alwaysinline {
+  %field = getelementptr i64, ptr %block, i64 -1
+  %raw = load ptr, ptr %field
+  call void @free(ptr %raw)
+  ret void
+}
+
+define internal void @lock_kept() {
+start:
+  br label %try
+try:
+  %held = atomicrmw xchg ptr @kept_lock, i32 1 acquire
+  %won = icmp eq i32 %held, 0
+  br i1 %won, label %done, label %wait
+wait:
+  call i32 @sched_yield()
+  br label %try
+done:
+  ret void
+}
+
+define internal ptr @remove_kept(i64 %position) {
+  %place = getelementptr ptr, ptr @kept, i64 %position
+  %block = load ptr, ptr %place
+  %count = load i64, ptr @kept_count
+  %fewer = sub i64 %count, 1
+  store i64 %fewer, ptr @kept_count
+  %following = sub i64 %fewer, %position
+  %length = mul i64 %following, 8
+  %next = getelementptr ptr, ptr %place, i64 1
+  call ptr @memmove(ptr %place, ptr %next, i64 %length)
+  %capacity = call i64 @capacity(ptr %block)
+  atomicrmw sub ptr @kept_bytes, i64 %capacity monotonic
+  ret ptr %block
+}
+
+; The newest kept block of one to two times the size, or null.
+define internal ptr @reuse(i64 %size) {
+start:
+  call void @lock_kept()
+  %count = load i64, ptr @kept_count
+  br label %search
+search:
+  %left = phi i64 [%count, %start], [%position, %look]
+  %exhausted = icmp eq i64 %left, 0
+  br i1 %exhausted, label %done, label %look
+look:
+  %position = sub i64 %left, 1
+  %place = getelementptr ptr, ptr @kept, i64 %position
+  %candidate = load ptr, ptr %place
+  %capacity = call i64 @capacity(ptr %candidate)
+  %spare = sub i64 %capacity, %size
+  %fits = icmp ult i64 %spare, %size
+  br i1 %fits, label %take, label %search
+take:
+  %taken = call ptr @remove_kept(i64 %position)
+  br label %done
+done:
+  %block = phi ptr [null, %search], [%taken, %take]
+  store atomic i32 0, ptr @kept_lock release, align 4
+  ret ptr %block
+}
+
+define internal ptr @allocate(i64 %size) {
+start:
+  %large = icmp uge i64 %size, $SMALLEST_KEPT
+  br i1 %large, label %recycle, label %fresh
+recycle:
+  %old = call ptr @reuse(i64 %size)
+  %found = icmp ne ptr %old, null
+  br i1 %found, label %done, label %fresh
+fresh:
+  %padded = add i64 %size, 80
+  %raw = call ptr @malloc(i64 %padded)
+  %refused = icmp eq ptr %raw, null
+  br i1 %refused, label %done, label %label
+label:
+  %address = ptrtoint ptr %raw to i64
+  %past = add i64 %address, 79
+  %aligned = and i64 %past, -64
+  %new = inttoptr i64 %aligned to ptr
+  %capacity_field = getelementptr i64, ptr %new, i64 -2
+  store i64 %size, ptr %capacity_field
+  %raw_field = getelementptr i64, ptr %new, i64 -1
+  store ptr %raw, ptr %raw_field
+  %huge = icmp uge i64 %size, $SMALLEST_IN_HUGE_PAGES
+  br i1 %huge, label %advise, label %done
+advise:
+  %page = and i64 %address, -4096
+  %pages = inttoptr i64 %page to ptr
+  call i32 @madvise(ptr %pages, i64 %size, i32 $HUGE_PAGE_ADVICE)
+  br label %done
+done:
+  %block = phi ptr [%old, %recycle], [null, %fresh], [%new, %label], [%new, %advise]
+  ret ptr %block
+}
+
+define internal void @release(ptr %block) {
+start:
+  %absent = icmp eq ptr %block, null
+  br i1 %absent, label %done, label %measure
+measure:
+  %capacity = call i64 @capacity(ptr %block)
+  %large = icmp uge i64 %capacity, $SMALLEST_KEPT
+  %bearable = icmp ule i64 %capacity, $MOST_KEPT_BYTES
+  %keep = and i1 %large, %bearable
+  br i1 %keep, label %lock, label %drop
+drop:
+  call void @give_back(ptr %block)
+  br label %done
+lock:
+  call void @lock_kept()
+  br label %make_room
+make_room:
+  %count = load i64, ptr @kept_count
+  %bytes = load i64, ptr @kept_bytes
+  %total = add i64 %bytes, %capacity
+  %too_many = icmp eq i64 %count, 32
+  %too_much = icmp ugt i64 %total, $MOST_KEPT_BYTES
+  %full = or i1 %too_many, %too_much
+  br i1 %full, label %evict, label %append
+evict:
+  %oldest = call ptr @remove_kept(i64 0)
+  call void @give_back(ptr %oldest)
+  br label %make_room
+append:
+  %place = getelementptr ptr, ptr @kept, i64 %count
+  store ptr %block, ptr %place
+  %more = add i64 %count, 1
+  store i64 %more, ptr @kept_count
+  store i64 %total, ptr @kept_bytes
+  store atomic i32 0, ptr @kept_lock release, align 4
+  br label %done
+done:
+  ret void
+}
+
+; Give a slot (block, capacity) more than `size` bytes, or return null. See kernel/memory.py.
+define ptr @plait_reserve(ptr %slot, i64 %size, i64 %keep) {
+start:
+  %invalid = icmp slt i64 %size, 0
+  br i1 %invalid, label %refuse, label %try
+try:
+  %old = load ptr, ptr %slot
+  %needed = add i64 %size, 1
+  %twice_kept = mul i64 %keep, 2
+  %wanted = call i64 @llvm.smax.i64(i64 %needed, i64 %twice_kept)
+  %new = call ptr @allocate(i64 %wanted)
+  %refused = icmp eq ptr %new, null
+  br i1 %refused, label %refuse, label %replace
+replace:
+  call ptr @memmove(ptr %new, ptr %old, i64 %keep)
+  call void @release(ptr %old)
+  store ptr %new, ptr %slot
+  %capacity = call i64 @capacity(ptr %new)
+  %field = getelementptr i64, ptr %slot, i64 1
+  store i64 %capacity, ptr %field
+  ret ptr %new
+refuse:
+  ret ptr null
+}
+
+declare i64 @llvm.smax.i64(i64, i64)
+
+define void @plait_release_slots(ptr %slots, i64 %count) {
+start:
+  br label %next
+next:
+  %k = phi i64 [0, %start], [%following, %next]
+  %slot = getelementptr [2 x i64], ptr %slots, i64 %k
+  %block = load ptr, ptr %slot
+  call void @release(ptr %block)
+  %following = add i64 %k, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %next, label %done
+done:
+  ret void
+}
