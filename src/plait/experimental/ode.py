@@ -126,7 +126,8 @@ def _adapt(field: Field, y: Array, times: Array, limits: _Limits) -> tuple[Array
         factor = pnp.where(
             excess >= 0, pnp.clip(factor, _LEAST_FACTOR, _GREATEST_FACTOR), _LEAST_FACTOR
         )
-        arrived, proposed = accepted & (end == 1), (factor * abs(width)).astype(times.dtype)
+        arrived = accepted & (end == 1)
+        proposed = (factor * pnp.minimum(abs(width), wanted)).astype(times.dtype)
         following = _Progress(
             now.interval + arrived,
             pnp.where(arrived, 0, pnp.where(accepted, end, now.share)),
