@@ -69,12 +69,12 @@ class Fixed:
 
 
 class Case:
-    def __init__(self, args, kwargs, smooth):
+    def __init__(self, args, kwargs, smooth, batches=True):
         self._leaves, self._structure = optree.tree_flatten((args, kwargs))
         self.arrays = [x for x in self._leaves if isinstance(x, np.ndarray)]
         # Single precision is too coarse for differences.
         self.varied = [k for k, x in enumerate(self.arrays) if smooth and x.dtype.char in "dD"]
-        self.smooth = smooth
+        self.smooth, self.batches = smooth, batches
 
     def call(self, function, arrays):
         """The leaves of the result, with `arrays` in place of the case's own."""
@@ -107,6 +107,11 @@ def case(*args, **kwargs):
 def edge(*args, **kwargs):
     """Arguments at which only values are checked: ties, jumps, infinities, NaN."""
     return Case(args, kwargs, smooth=False)
+
+
+def ragged(*args, **kwargs):
+    """As `edge`, for arguments whose values decide the result's shape, which rules out `vmap`."""
+    return Case(args, kwargs, smooth=False, batches=False)
 
 
 def _like(arrays, number):
@@ -204,7 +209,7 @@ class Entry:
 
     def _inputs(self, c, reference):
         inputs = {"arrays": c.arrays}
-        if self.vmap and c.arrays:
+        if self.vmap and c.batches and c.arrays:
             inputs["lanes"] = list(map(np.stack, zip(c.arrays, c.other_lane(), strict=True)))
         point = [c.arrays[k] for k in c.varied]
         if self.order and point and (results := c.inexact_results(reference, c.arrays, *point)):
@@ -273,6 +278,11 @@ class Entry:
             limit = self.tolerance if tolerance is None else tolerance
             limit = max(limit, 2e-5) if got.dtype.char in "fF" else limit
             np.testing.assert_allclose(got, wanted, limit, limit, err_msg=label)
+
+
+def each(names, *cases, **options):
+    """The same entry for each of the `names`, which spaces separate."""
+    return [Entry(name, *cases, **options) for name in names.split()]
 
 
 def _slopes(function, direction, *point):

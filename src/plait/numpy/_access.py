@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, scalar
+from plait.core.array import Array
 from plait.core.errors import DTypeError
-from plait.core.state import state
-from plait.core.traces import EAGER
 from plait.ir import Shape
 from plait.ir.sizes import is_nonnegative, product
-from plait.numpy._arguments import check_choice
+from plait.numpy._arguments import check_choice, is_computed
 from plait.numpy._creation import array
 from plait.numpy._promotion import broadcast_to, to_array, with_dtype
 from plait.numpy._selections import Selection, Span, entries_of, fitted_mask, is_mask
@@ -21,7 +20,7 @@ from plait.primitives.arithmetic import add, maximum
 from plait.primitives.indexing import Scatter, gather
 from plait.primitives.logic import where
 from plait.primitives.reductions import reduce_with
-from plait.primitives.shapes import Iota, broadcast, reshape, zeros
+from plait.primitives.shapes import Iota, broadcast, full, reshape, zeros
 from plait.primitives.slices import Concatenate, Slice, UpdateSlice, slice_axis
 
 # A promise is checked too, since a broken one would read or write any memory.
@@ -35,6 +34,8 @@ _MODES = {
     "drop": "fill",
     "fill_or_drop": "fill",
 }
+# When NumPy refuses an index, the general way says what is wrong with it.
+_REFUSALS = (IndexError, TypeError, ValueError, OverflowError)
 
 
 def _mode(mode: Any) -> str:
@@ -43,17 +44,18 @@ def _mode(mode: Any) -> str:
     return _MODES[name]
 
 
-def _computed(item: Any) -> Any:
-    return item.contents if type(item) is Array else item
+def _for_numpy(index: Any) -> Any:
+    if type(index) is tuple:
+        return tuple(map(_for_numpy, index))
+    return index.contents if type(index) is Array else index
 
 
 def getitem(x: Array, index: Any) -> Array:
-    if state.trace is EAGER and x.contents is not None:
+    if is_computed(x):
         try:
-            plain = tuple(map(_computed, index)) if type(index) is tuple else _computed(index)
-            return Array(np.asarray(x.contents[plain]), None, x.weak_type)
-        except (IndexError, TypeError, ValueError, OverflowError):
-            pass  # The general way explains what is wrong.
+            return Array(np.asarray(x.contents[_for_numpy(index)]), None, x.weak_type)
+        except _REFUSALS:
+            pass
     return read(x, index)
 
 
@@ -81,6 +83,7 @@ def _default_fill(dtype: np.dtype) -> Any:
 def read(
     x: Array, index: Any, mode: Any = None, fill_value: Any = None, wraps: bool = True
 ) -> Array:
+    mode = "fill" if mode is None and fill_value is not None else mode
     selection = Selection(x.type.shape, entries_of(index), _mode(mode), wraps)
     depth = selection.depth()
     if selection.is_window:
@@ -98,7 +101,7 @@ def read(
     return reshape(result, selection.shape).with_weak_type(x.weak_type)
 
 
-def _as_update(values: Any, dtype: np.dtype) -> Array:
+def as_update(values: Any, dtype: np.dtype) -> Array:
     update = array(values, dtype) if type(values) is int else to_array(values)
     if update.dtype.kind == "c" and dtype.kind != "c":
         raise DTypeError(
@@ -116,7 +119,7 @@ def _fitted(update: Array, shape: Shape) -> Array:
     return broadcast_to(update, shape)
 
 
-def flat_lanes(update: Array, indices: Sequence[Array]) -> tuple[Array, list[Array]]:
+def _flat_lanes(update: Array, indices: Sequence[Array]) -> tuple[Array, list[Array]]:
     """A scatter's operands, with the lanes along one axis."""
     count = indices[0].type.size
     rows = reshape(update, (count, *update.type.shape[indices[0].ndim :]))
@@ -127,7 +130,7 @@ def _set_valid(x: Array, update: Array, indices: Sequence[Array], valid: Array) 
     """Overwrite in the `valid` lanes, at a cost that does not grow with the size of `x`."""
     update = where(_per_element(valid, update.type.shape), update, gather(x, *indices))
     if valid.ndim:  # The other lanes repeat the last valid one, which nothing may overwrite.
-        update, (valid, *indices) = flat_lanes(update, [valid, *indices])
+        update, (valid, *indices) = _flat_lanes(update, [valid, *indices])
         turn = Iota(valid.type.size)()
         turn = where(valid, turn, reduce_with(maximum, where(valid, turn, 0), [0]))
         update, indices = gather(update, turn), [gather(index, turn) for index in indices]
@@ -145,10 +148,8 @@ def _in_turn(
         old = gather(current, *place)
         return Scatter()(current, where(wanted, combine(old, new), old), *place), None
 
-    wanted = (
-        broadcast(scalar(True, np.dtype(bool)), indices[0].type.shape) if valid is None else valid
-    )
-    rows, (wanted, *places) = flat_lanes(update, [wanted, *indices])
+    wanted = full(indices[0].type.with_dtype(bool), True) if valid is None else valid
+    rows, (wanted, *places) = _flat_lanes(update, [wanted, *indices])
     return scan(step, x, (rows, places, wanted))[0]
 
 
@@ -183,7 +184,13 @@ def write(
     `combine` is a primitive that `Scatter` can differentiate, or any elementwise function.
     """
     weak, x = x.weak_type, x.with_weak_type(False)
-    update, entries, mode = _as_update(values, x.dtype), entries_of(index), _mode(mode)
+    update, mode = as_update(values, x.dtype), _mode(mode)
+    if combine is None and wraps and is_computed(x) and is_computed(update):
+        with suppress(*_REFUSALS):
+            contents = x.contents.copy()
+            contents[_for_numpy(index)] = update.contents
+            return Array(contents, x.type, weak)
+    entries = entries_of(index)
     mask = entries[0] if len(entries) == 1 and is_mask(entries[0]) else None
     if mask is not None and mask.ndim + update.ndim <= x.ndim and combine in (None, add):
         # Every selected row gets the same values, so their number is not needed.

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from plait.core.array import Array
 from plait.core.dtypes import FLOAT, canonical_dtype
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import size_array
-from plait.core.traces import mark_nonnegative
+from plait.core.state import state
+from plait.core.traces import EAGER, mark_nonnegative
 from plait.ir import Dim
 from plait.ir.sizes import is_nonnegative
 from plait.numpy._promotion import to_array
@@ -40,6 +42,11 @@ def with_rank(a: Any, least: int, purpose: str) -> Array:
     return x
 
 
+def is_computed(x: Array) -> bool:
+    """Whether no transformation is watching, so that NumPy may take a short cut on `x.contents`."""
+    return state.trace is EAGER and x.contents is not None
+
+
 def counted(count: Array) -> Dim:
     """An int64 scalar that cannot be negative, as a size: a static one if its value is known."""
     return int(count) if count.is_known() else mark_nonnegative(count)
@@ -52,7 +59,8 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     return dividend if divisor == 1 else counted(size_array(dividend) // size_array(divisor))
 
 
-class SizeComplaint(NamedTuple):
+@dataclass(frozen=True)
+class SizeComplaint:
     """Makes the error for a failed check of sizes, which fill the gaps of `cause`."""
 
     cause: str

@@ -26,8 +26,8 @@ __all__ = [
     "sign", "square", "subtract", "true_divide", "trunc",
 ]  # fmt: skip
 
-# Beyond this, the rounding errors of repeated squaring exceed those of `pow`.
-_LARGEST_SQUARED_EXPONENT = 16
+# Beyond these, the rounding errors of repeated squaring exceed those of `pow`.
+_SQUARED_EXPONENTS = frozenset(range(-16, 17))
 
 
 def _number(x: Any) -> Array:
@@ -68,7 +68,7 @@ def positive(x: Any, /) -> Array:
 
 def reciprocal(x: Any, /) -> Array:
     """`1 / x`."""
-    return divide(1, x)
+    return divide(1, as_inexact(x))
 
 
 def floor_divide(x1: Any, x2: Any, /) -> Array:
@@ -100,22 +100,23 @@ def square(x: Any, /) -> Array:
     return arithmetic.integer_power(_number(x), 2)
 
 
+def _fixed_power(x: Array, exponent: Any) -> Array:
+    """A power whose exponent is a Python number."""
+    if not x.type.is_inexact:
+        x = promote_dtypes(x, exponent)[0]
+    if not x.type.is_inexact:
+        if exponent < 0:
+            raise arithmetic.negative_power_error()
+        return arithmetic.integer_power(x, exponent)
+    if exponent in _SQUARED_EXPONENTS:
+        return arithmetic.integer_power(x, int(exponent))
+    return elementary.sqrt(x) if exponent == 0.5 else arithmetic.power(x, exponent)
+
+
 def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. `x ** 0` is 1 and has the derivative 0, at 0 too."""
-    if isinstance(x2, int | float | np.integer) and not isinstance(x2, bool):
-        x = (
-            promote_dtypes(x1, x2 if isinstance(x2, float) else int(x2))[0]
-            if x2 != 2 or type(x2) is not int
-            else _number(x1)
-        )
-        if x2 < 0 and not x.type.is_inexact:
-            raise arithmetic.negative_power_error()
-        if x2 == 0.5:
-            return elementary.sqrt(x)
-        small = -_LARGEST_SQUARED_EXPONENT <= x2 <= _LARGEST_SQUARED_EXPONENT
-        if not x.type.is_inexact or (small and x2 == int(x2)):
-            return arithmetic.integer_power(x, int(x2))
-        return arithmetic.power(x, x2)
+    if type(x2) in (int, float) or isinstance(x2, np.integer):
+        return _fixed_power(to_array(x1), x2 if type(x2) is float else int(x2))
     x, y = _numbers(x1, x2)
     return (arithmetic.power if x.type.is_inexact else arithmetic.whole_power)(x, y)
 
@@ -235,7 +236,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
         return (units + ((rest > unit // 2) | ((rest == unit // 2) & (units % 2 == 1)))) * unit
 
     def rounded(part: Array) -> Array:
-        scale = 10.0 ** min(abs(places), 308)
+        scale = 10.0 ** min(max(places, -places), 308)
         scaled = part * scale if places > 0 else part / scale
         result = rint(scaled) / scale if places > 0 else rint(scaled) * scale
         return where(isfinite(scaled), result, conversions.stop_gradient(part))

@@ -7,9 +7,11 @@ from typing import Any
 
 from plait.core.array import Array
 from plait.numpy import _arithmetic
-from plait.numpy._access import read, write
-from plait.numpy._promotion import promote_dtypes, to_array, with_dtype
-from plait.primitives import arithmetic
+from plait.numpy._access import as_update, read, write
+from plait.numpy._promotion import to_array, with_dtype
+from plait.primitives import arithmetic, logic
+
+_FOR_TRUTH_VALUES = {"add": "maximum", "multiply": "minimum"}
 
 
 class Indexer:
@@ -33,16 +35,23 @@ def _update(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool
         return write(x, index, values, None, mode, wraps)
     if kind == "apply":
         return write(x, index, 0, _keeping_dtype(lambda old, _: values(old)), mode, wraps)
-    wide, values = promote_dtypes(x, values, inexact=kind == "divide")
+    if not x.type.is_inexact and (kind == "divide" or to_array(values).dtype.kind == "f"):
+        # A factor of 0.5 must not become 0 before it meets the integers.
+        return _through_floats(x, index, values, kind, mode, wraps)
     if kind == "subtract":
-        kind, values = "add", -values
-    combine = getattr(arithmetic, kind)
-    if kind not in ("add", "minimum", "maximum") or wide.dtype.kind not in combine.kinds:
-        combine = _keeping_dtype(getattr(_arithmetic, kind))
-    if wide.dtype == x.dtype or kind in ("add", "minimum", "maximum") or wide.dtype.kind == "c":
-        return write(x, index, values, combine, mode, wraps)
-    # A factor of 0.5 must not become 0 before it meets an array of integers.
-    return with_dtype(write(wide, index, values, combine, mode, wraps), x.dtype, x.weak_type)
+        kind, values = "add", -as_update(values, x.dtype)
+    if x.dtype.kind == "b":
+        kind = _FOR_TRUTH_VALUES.get(kind, kind)
+    scatters = kind == "add" or (kind in ("minimum", "maximum") and x.dtype.kind != "c")
+    combine = getattr(arithmetic, kind) if scatters else _keeping_dtype(getattr(_arithmetic, kind))
+    return write(x, index, values, combine, mode, wraps)
+
+
+def _through_floats(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool) -> Array:
+    """Update integers in floating point; those that stay the same keep all of their digits."""
+    before = x.astype(float)
+    after = _update(before, index, values, kind, mode, wraps)
+    return logic.where(after == before, x, with_dtype(after, x.dtype, x.weak_type))
 
 
 def _updater(kind: str, summary: str) -> Callable[..., Array]:
@@ -88,7 +97,6 @@ class IndexedArray:
         wrap_negative_indices: bool = True,
     ) -> Array:
         """`x[index]`. A `fill_value` without a `mode` means mode "fill"."""
-        mode = "fill" if mode is None and fill_value is not None else mode
         return read(self._array, self._index, mode, fill_value, wrap_negative_indices)
 
     set = _updater("set", "`x[index] = values`.")

@@ -43,12 +43,13 @@ def _from_python(value: Any, dtype: Any) -> Array:
         contents = np.array(value, order="C")
     except ValueError as error:
         raise ShapeError(f"cannot make an array of rows that differ in shape: {error}") from None
-    if contents.dtype.kind not in "biufc" and (dtype is None or None in contents.flat):
+    convertible = contents.dtype == object and dtype is not None and None not in contents.flat
+    if contents.dtype.kind not in "biufc" and not convertible:
         raise DTypeError(
             f"cannot make an array of this {type(value).__name__}: it must hold only numbers, "
             "and integers must fit in 64 bits."
         )
-    if dtype is not None and (dtype.kind in "iu" or contents.dtype.kind not in "biufc"):
+    if dtype is not None and (dtype.kind in "iu" or convertible):
         contents = np.array(value, dtype)  # Exact for wide integers, and refuses an overflow.
     return as_array(contents)
 
@@ -64,16 +65,18 @@ def array(
 ) -> Array:
     """An array of a number, an array, or nested lists of them, which may be traced.
 
-    >>> plait.grad(lambda x: pnp.array([[x, 1.0], [x * x, 0.0]]).sum())(3.0)
-    Array(7., dtype=float64)
+    >>> float(plait.grad(lambda x: pnp.array([[x, 1.0], [x * x, 0.0]]).sum())(3.0))
+    7.0
     """
     check_choice("order", order, (None, "K", "A", "C", "F"))
     dtype = dtype_or(dtype, None)
     if isinstance(object, list | tuple) and _holds_arrays(object):
         x = _stacked(object, dtype).with_weak_type(False)
+    elif isinstance(object, Array):
+        x = object
     elif type(object) is int and dtype is not None:
         x = scalar(object, dtype)
-    elif hasattr(object, "__array__") and not isinstance(object, Array) and dtype is not None:
+    elif hasattr(object, "__array__") and dtype is not None:
         unsupported = np.asarray(object).dtype.char in "egGO"
         x = as_array(np.asarray(object, dtype) if unsupported else object)
     elif hasattr(object, "__array__") or isinstance(object, (Size, *PYTHON_DTYPES)):

@@ -74,7 +74,8 @@ def _weak_dtype(value: Any) -> tuple[np.dtype, Any]:
     python = PYTHON_DTYPES.get(value if isinstance(value, type) else type(value))
     if python is not None:
         return python, python.kind != "b"
-    return canonical_dtype(getattr(value, "dtype", value)), False
+    names_dtype = isinstance(value, type) or not hasattr(value, "dtype")
+    return canonical_dtype(value if names_dtype else value.dtype), False
 
 
 def result_type(*args: Any) -> np.dtype:

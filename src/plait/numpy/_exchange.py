@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.api.habits import Device
 from plait.core.array import Array
 from plait.core.dtypes import COMPLEX, FLOAT, canonical_dtype
 from plait.core.errors import ArgumentError
@@ -18,7 +19,7 @@ from plait.numpy._joining import stack
 from plait.primitives.conversions import Bitcast, make_complex
 
 API_VERSION = "2024.12"
-_DEVICE = "cpu"
+_DEVICE = Device()
 
 
 class NamespaceInfo:
@@ -27,10 +28,10 @@ class NamespaceInfo:
     def capabilities(self) -> dict[str, Any]:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
-    def default_device(self) -> str:
+    def default_device(self) -> Device:
         return _DEVICE
 
-    def devices(self) -> list[str]:
+    def devices(self) -> list[Device]:
         return [_DEVICE]
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, np.dtype]:
@@ -69,7 +70,7 @@ def _regrouped(x: Array, dtype: np.dtype) -> Array:
         parts = [(x >> 8 * offset).astype(dtype) for offset in range(0, old, new)]
         return stack(parts, -1).reshape(*rest, n * (old // new))
     groups = x.reshape(*rest, n // (new // old), new // old).astype(dtype)
-    return (groups << np.arange(0, 8 * new, 8 * old, dtype)).sum(-1, dtype)
+    return (groups << np.arange(0, 8 * new, 8 * old).astype(dtype)).sum(-1, dtype)
 
 
 def _view(self: Array, dtype: Any = None, type: None = None) -> Array:

@@ -100,7 +100,6 @@ def take(
     """The elements at `indices` along `axis`. Out of range is an error, unless `mode` allows it."""
     reject_out(out)
     x, axis = _flat_or_axis(a, axis)
-    mode = "fill" if mode is None and fill_value is not None else mode
     index = (*[slice(None)] * axis, integer_index(indices))
     return read(x, index, mode, fill_value, wraps=mode != "clip")
 
@@ -117,11 +116,17 @@ def _along_axis(x: Array, indices: Any, axis: int) -> tuple[Array, ...]:
 
 
 def take_along_axis(
-    arr: Any, indices: Any, axis: int | None = -1, mode: Any = None, fill_value: Any = None
+    arr: Any,
+    indices: Any,
+    axis: int | None = -1,
+    mode: Any = None,
+    fill_value: Any = None,
+    *,
+    wrap_negative_indices: bool = True,
 ) -> Array:
     """From each line along `axis`, the elements at that line's `indices`."""
     x, axis = _flat_or_axis(arr, axis)
-    return x.at[_along_axis(x, indices, axis)].get(mode=mode, fill_value=fill_value)
+    return read(x, _along_axis(x, indices, axis), mode, fill_value, wrap_negative_indices)
 
 
 def put_along_axis(

@@ -29,7 +29,7 @@ def _compared(x1: Any, x2: Any) -> Any:
     try:
         return operand_pair(x1, x2)
     except OverflowError:
-        return operand_pair(*(float(x) if type(x) is int else x for x in (x1, x2)))
+        return operand_pair(float(x1), x2) if type(x1) is int else operand_pair(x1, float(x2))
 
 
 def equal(x1: Any, x2: Any, /) -> Array:

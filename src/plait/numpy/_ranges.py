@@ -57,7 +57,8 @@ def arange(
     if bounds[0].type.is_inexact:
         first, last, stride = (array(x, np.float64) for x in given)
         steps = ceil((last - first) / stride)
-        require(isfinite(steps), _endless_range)
+        finite = isfinite(steps)
+        require(bool(finite) if finite.is_known() else finite, _endless_range)
         values = first + Iota(counted(maximum(steps, 0).astype(INDEX)))() * stride
     else:
         origin, end, gap = (x if type(x) is int else as_dim(array(x, INDEX)) for x in given)

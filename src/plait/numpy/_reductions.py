@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
+from plait.core.array import Array, user_size
 from plait.core.dtypes import inexact_dtype
 from plait.core.errors import ArgumentError, DTypeError
-from plait.core.sizes import size_array
 from plait.ir import BOOL, INDEX
 from plait.ir.sizes import product
-from plait.numpy._arguments import dtype_or, reject_out, require_elements, with_rank
+from plait.numpy import _arithmetic
+from plait.numpy._arguments import dtype_or, is_computed, reject_out, require_elements, with_rank
 from plait.numpy._creation import array, full
 from plait.numpy._multiplied import Product, RunningProduct
 from plait.numpy._promotion import (
@@ -26,7 +26,7 @@ from plait.numpy._shapes import ravel
 from plait.numpy._ufuncs import as_inexact
 from plait.primitives import logic
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.primitives.conversions import converted, stop_gradient
+from plait.primitives.conversions import converted, make_complex, stop_gradient
 from plait.primitives.elementary import sqrt
 from plait.primitives.reductions import Cumulative, reduce_with
 from plait.primitives.shapes import iota, move_axis, reshape
@@ -114,7 +114,14 @@ def _extreme(combine: Any, a: Any, axis: Any, keepdims: bool, initial: Any, wher
             raise ArgumentError(f"the {combine.name} has no identity, so where= needs initial=.")
         for k in normalize_axes(axis, x.ndim):
             require_elements(x.type.shape[k], f"the {combine.name}", "Pass initial=.")
-    return _reduce(combine, x, axis, keepdims, initial, where)
+    if x.dtype.kind != "c":
+        return _reduce(combine, x, axis, keepdims, initial, where)
+    real = _reduce(combine, x.real, axis, True, None, where)
+    leading = x.real == real if where is None else (x.real == real) & where
+    imag = _reduce(combine, x.imag, axis, keepdims, None, leading)
+    result = make_complex(reshape(real, imag.type.shape), imag)
+    choose = _arithmetic.maximum if combine is maximum else _arithmetic.minimum
+    return result if initial is None else choose(array(initial, x.dtype), result)
 
 
 def max(
@@ -172,11 +179,11 @@ def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
     return sum(array(a, BOOL), axis, keepdims=keepdims)
 
 
-def _count(x: Array, axis: Any, keepdims: bool, where: Any) -> Array:
+def _count(x: Array, axis: Any, keepdims: bool, where: Any) -> Any:
     """The number of elements that a reduction combines, as a weak integer."""
     if where is not None:
         return sum(_mask(where, x), axis, keepdims=keepdims).with_weak_type(True)
-    return size_array(product(x.type.shape[k] for k in normalize_axes(axis, x.ndim)))
+    return user_size(product(x.type.shape[k] for k in normalize_axes(axis, x.ndim)))
 
 
 def _averaged(a: Any, dtype: Any) -> tuple[Array, np.dtype]:
@@ -228,7 +235,7 @@ def var(
     if where is not None:  # What is left out must not put NaN in the derivative.
         deviation = logic.where(_mask(where, deviation), deviation, 0)
     squares = deviation.real**2 + deviation.imag**2 if x.dtype.kind == "c" else deviation**2
-    freedom = maximum(_count(x, axis, keepdims, where) - ddof, 0)
+    freedom = maximum(to_array(_count(x, axis, keepdims, where) - ddof), 0)
     variance = sum(squares, axis, None, out, keepdims) / converted(freedom, squares.dtype)
     return with_dtype(variance, np.finfo(result).dtype if dtype is None else result, x.weak_type)
 
@@ -255,14 +262,17 @@ def std(
 
 
 def _position_of(combine: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Array:
-    whole = stop_gradient(to_array(a))
+    whole = to_array(a)
     x, along = (ravel(whole), 0) if axis is None else (whole, normalize_axis(axis, whole.ndim))
     require_elements(x.type.shape[along], name)
-    hit = x == _reduce(combine, x, along, keepdims=True)
-    if x.dtype.kind == "f":
-        hit = hit | (x != x)
-    places = logic.where(hit, iota(x.type.shape, along), minimum.identity(INDEX))
-    first = _reduce(minimum, places, along, keepdims)
+    if is_computed(x):
+        first = array(getattr(x.contents, name)(along, keepdims=bool(keepdims)), INDEX)
+    else:
+        x = stop_gradient(x)
+        hit = x == _extreme(combine, x, along, True, None, None)
+        hit = hit | (x != x) if x.type.is_inexact else hit
+        places = logic.where(hit, iota(x.type.shape, along), minimum.identity(INDEX))
+        first = _reduce(minimum, places, along, keepdims)
     return reshape(first, (1,) * whole.ndim) if keepdims and axis is None else first
 
 

@@ -13,14 +13,14 @@ from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeErr
 from plait.core.sizes import conform, may_agree, size_array
 from plait.ir import INDEX, ArrayType, Dim, Shape, Size
 from plait.ir.sizes import is_nonnegative
-from plait.numpy._arguments import counted, quotient
+from plait.numpy._arguments import counted, is_computed, quotient
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
 from plait.primitives.arithmetic import add, maximum, minimum
-from plait.primitives.checks import as_dim, at_least_zero
+from plait.primitives.checks import as_dim, at_least_zero, require
 from plait.primitives.conversions import converted
 from plait.primitives.indexing import Scatter, _OutOfRange, checked_index
 from plait.primitives.logic import where
-from plait.primitives.reductions import Cumulative, reduce_sum
+from plait.primitives.reductions import Cumulative, reduce_sum, reduce_with
 from plait.primitives.shapes import Iota, broadcast, reshape, zeros
 from plait.primitives.slices import slice_axis
 
@@ -78,7 +78,7 @@ def span_of(part: slice, extent: Dim) -> Span:
     if step == 0:
         raise ArgumentError("the step of a slice cannot be zero.")
     if Size not in (type(start), type(stop), type(extent)):
-        chosen = range(extent)[start:stop:step]  # type: ignore[arg-type, misc]
+        chosen = range(extent)[start:stop:step]  # type: ignore[arg-type, index]
         return Span(chosen.start, len(chosen), step) if chosen else Span(0, 0)
     if step < 0:  # The same as going forward through the reversed axis.
         start, stop = (b if b is None else -1 - b for b in (start, stop))
@@ -89,6 +89,8 @@ def span_of(part: slice, extent: Dim) -> Span:
 
 def true_positions(mask: Array, size: Dim | None = None) -> Array:
     """The flat positions at which `mask` holds; with `size`, that many, padded with zeros."""
+    if size is None and is_computed(mask):
+        return Array(np.flatnonzero(mask.contents).astype(INDEX, copy=False))
     flat = reshape(mask, (mask.type.size,))
     ones = converted(flat, INDEX)
     ranks = Cumulative(add)(ones) - 1
@@ -225,9 +227,9 @@ class Selection:
             index = scalar(index, INDEX)
         end = size_array(extent)
         if self._mode == "raise":
-            return checked_index(
-                index if self._wraps else where(index < 0, index - end, index), extent, axis
-            )
+            if not self._wraps:
+                require(reduce_with(minimum, index >= 0, range(index.ndim)), _negative_index)
+            return checked_index(index, extent, axis)
         if self._mode == "wrap":
             index = index % end
         elif self._wraps:
@@ -290,6 +292,10 @@ class Selection:
                 index = part if isinstance(part, Array) else scalar(part, INDEX)
                 indices.append(self.over_lanes(index, depth))
         return indices
+
+
+def _negative_index() -> IndexingError:
+    return IndexingError("an index is negative, but wrap_negative_indices=False.")
 
 
 def _unindexed_axes(shape: Shape, entries: Sequence[Any]) -> int:

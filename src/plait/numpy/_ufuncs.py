@@ -31,7 +31,7 @@ _ADOPTS = {float: "fc", int: "iufc", complex: "c"}
 
 
 def as_inexact(value: Any) -> Array:
-    x = value if isinstance(value, Array) else to_array(value)
+    x = to_array(value)
     return x if x.type.is_inexact else with_dtype(x, inexact_dtype(x.dtype), x.weak_type)
 
 
@@ -48,11 +48,7 @@ def operand_pair(x: Any, y: Any, inexact: bool = False) -> Any:
             ):
                 return x, y
     elif isinstance(y, Array):
-        return (
-            operand_pair(y, x, inexact)[::-1]
-            if type(x) in _ADOPTS
-            else operand_pair(to_array(x), y, inexact)
-        )
+        return operand_pair(y, x, inexact)[::-1]
     return elementwise_operands(x, y, inexact=inexact)
 
 
