@@ -11,5 +11,6 @@ on them run under a mask.
 | `maths`     | elementary functions                                        |
 | `control`   | branches, loops, checks and parallel tasks                  |
 | `memory`    | strided views, buffers and copies                           |
+| `gemm`      | products of real matrices                                   |
 | `libraries` | calls into BLAS and LAPACK                                  |
 """

@@ -407,9 +407,9 @@ def greater(a: Any, b: Any) -> Any:
 
 
 def quotient(a: Any, b: Any) -> Any:
-    """`a // b` for `a >= 0` and `b > 0`."""
+    """`a // b` for `a >= 0`. A divisor of 0 counts as 1."""
     if isinstance(a, int) and isinstance(b, int):
-        return a // b
+        return a // max(b, 1)
     return binary("udiv", a, greater(b, 1))
 
 

@@ -13,15 +13,17 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
 from plait.ir.sizes import product
 from plait.ir.types import estimate
-from plait.kernel import libraries, memory
+from plait.kernel import gemm, libraries, memory
 from plait.kernel.memory import View
 from plait.kernel.scalars import constant
 from plait.primitives.arithmetic import add, add_cotangents, multiply
 from plait.primitives.shapes import move_axis, permute
 
-# Below these sizes a fused loop beats a call into BLAS.
-_THINNEST_FOR_BLAS = 5
-_LEAST_WORK_FOR_BLAS = 1000
+# Below these sizes a fused loop beats a blocked product.
+_THINNEST_BLOCKED = 5
+_LEAST_BLOCKED_WORK = 1000
+# From here on the tuning of BLAS outweighs the cost of its separate threads.
+_SMALLEST_FOR_BLAS = 1024
 _COSTLY_WORK = 1 << 14
 
 
@@ -86,10 +88,10 @@ class Dot(Primitive):
         flipped, start = self(left, self._swapped(x, rows)), b + 1 + columns
         return permute(flipped, [b, *range(b), *range(start, start + rows), *range(b + 1, start)])
 
-    def _suits_blas(self, x: ArrayType, y: ArrayType) -> bool:
+    def _suits_blocking(self, x: ArrayType, y: ArrayType) -> bool:
         m, k, n = map(estimate, self._runs(x.shape, y.shape)[1:])
-        thick = min(m, k, n) >= _THINNEST_FOR_BLAS
-        return x.is_inexact and thick and m * k * n >= _LEAST_WORK_FOR_BLAS
+        thick = min(m, k, n) >= _THINNEST_BLOCKED
+        return x.is_inexact and thick and m * k * n >= _LEAST_BLOCKED_WORK
 
     def is_costly(self, x: ArrayType, y: ArrayType) -> bool:
         _, rows, summed, columns = map(estimate, self._runs(x.shape, y.shape))
@@ -101,7 +103,7 @@ class Dot(Primitive):
     def axes(self, x: ArrayType, y: ArrayType) -> Axes:
         b, count = self.batch_rank, x.ndim + y.ndim - self.batch_rank - self.summed_rank
         labels: list[Any] = list(range(count))
-        if self._suits_blas(x, y):
+        if self._suits_blocking(x, y):
             labels[b:] = [None] * (count - b)
         batch, rows, summed, _ = self._runs(labels[: x.ndim], ())
         columns = labels[x.ndim :]
@@ -146,8 +148,11 @@ class Dot(Primitive):
 
 
 def _gemm(x: View, y: View, result: View) -> None:
-    """BLAS is column-major, so it computes the transposed product."""
     (m, k), n = x.shape, y.shape[1]
+    is_huge = all(isinstance(extent, int) and extent >= _SMALLEST_FOR_BLAS for extent in (m, k, n))
+    if x.dtype.kind == "f" and not is_huge:
+        return gemm.multiply(x, y, result)
+    # BLAS is column-major, so it computes the transposed product.
     (a, a_flag, a_stride), (b, b_flag, b_stride) = map(libraries.column_major, (y.T, x.T))
     one, zero = constant(1, x.dtype), constant(0, x.dtype)
     stride = libraries.leading_dimension(result.T)

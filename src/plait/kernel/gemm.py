@@ -1,0 +1,172 @@
+"""Products of real matrices, on plait's own threads.
+
+The blocking is that of Goto and van de Geijn (2008). A block of the right matrix is packed into
+panels two vectors wide, and a strip of the left one meets each panel in a tile of registers.
+Sizes and strides are arguments of the generated function, so all products of a dtype share it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from plait.kernel import control, memory
+from plait.kernel.access import load, store
+from plait.kernel.code import current
+from plait.kernel.memory import Buffer, View
+from plait.kernel.scalars import (
+    Scalar,
+    constant,
+    lane_numbers,
+    lesser,
+    lift,
+    quotient,
+    select,
+    spread,
+)
+
+_DEPTH = 256  # A strip this deep stays in the first-level cache, and a block in the second.
+_TASK_ROWS = 288
+_TASK_COLUMNS = 128
+_VECTORS = 2
+_WORTH_THREADS = 1 << 20
+
+
+def _hidden(value: Any) -> Scalar:
+    """`value`, but not known to be a constant or to equal any other."""
+    value = lift(value)
+    return current.module.function.ordered(value.like(f"freeze {value.llvm_type} {{0}}", [value]))
+
+
+def _general(view: View) -> View:
+    shape, strides = ([*map(_hidden, part)] for part in (view.shape, view.strides))
+    return View(Buffer(), _hidden(view.pointer), view.dtype, shape, strides)
+
+
+def _blocks(extent: Any, size: int) -> Any:
+    return quotient(extent + (size - 1), size)
+
+
+class _Task:
+    """Computes `result = x @ y` for one block of the result, whose rows are contiguous."""
+
+    def __init__(self, x: View, y: View, result: View) -> None:
+        self.x, self.y, self.result = x, y, result
+        self.dtype = x.dtype
+        self.lanes = memory.lanes_for(x.dtype)
+        self.width = _VECTORS * self.lanes
+        self.height = 8 if current.module.target.vector_bytes == 64 else 6
+        self.panels = memory.empty([_TASK_COLUMNS // self.width, _DEPTH, self.width], x.dtype)
+        self.strip = memory.empty([_DEPTH, self.height], x.dtype)
+
+    def _pack(self, source: View, target: View, first: Any) -> None:
+        """Copy columns from `first` on. Past the last one, it is repeated."""
+        (depth, columns), (down, across) = source.shape, source.strides
+        width = target.shape[1]
+        lanes = min(width, self.lanes) if width % self.lanes == 0 else width
+        parts = [start + lane_numbers(lanes) for start in range(0, width, lanes)]
+
+        def contiguous(k: Any) -> None:
+            for part in parts:
+                target[k, part] = load(source.pointer, k * down + first + part, self.dtype)
+
+        def scattered(column: Any) -> None:
+            values = source.T.at(lesser(first + column, columns - 1))
+            control.loop(depth, lambda k: target.__setitem__((k, column), values[k]))
+
+        control.branch(
+            across.equals(1) & (first + width <= columns),
+            lambda: control.loop(depth, contiguous),
+            lambda: control.loop(width, scattered),
+        )
+
+    def _tile(self, rows: list[Any], step: Any, depth: Any, panel: View, sums: list[Any]) -> Any:
+        def multiply(k: Any, *totals: Any) -> list[Any]:
+            right = [panel[k, v * self.lanes + lane_numbers(self.lanes)] for v in range(_VECTORS)]
+            left = [load(row, k * step, self.dtype) for row in rows]
+            products = [a * b for a in left for b in right]
+            return [total + product for total, product in zip(totals, products, strict=True)]
+
+        return control.loop(depth, multiply, sums)
+
+    def _update_strip(self, x: View, top: Any, is_first: Any) -> None:
+        (count, depth), columns = x.shape, self.result.shape[1]
+        # Rows past the end repeat the last one, and store the same values again.
+        numbers = [lesser(top + r, count - 1) for r in range(self.height)]
+        is_packed = ~x.strides[1].equals(1)
+        control.branch(is_packed, lambda: self._pack(x.T, self.strip, top))
+        rows = [
+            select(is_packed, self.strip.T.at(r).pointer, x.at(number).pointer)
+            for r, number in enumerate(numbers)
+        ]
+        step = select(is_packed, self.height, 1)
+        zero = spread(constant(0, self.dtype), self.lanes)
+
+        def tile(panel: Any) -> None:
+            places = [
+                (self.result.at(number).pointer, panel * self.width + v * self.lanes)
+                for number in numbers
+                for v in range(_VECTORS)
+            ]
+
+            def at_each(action: Any) -> Any:
+                def all_places(masks: bool) -> Any:
+                    values = []
+                    for k, (row, start) in enumerate(places):
+                        index = start + lane_numbers(self.lanes)
+                        with control.masked(index < columns if masks else None):
+                            values += action(k, row, index) or ()
+                    return values
+
+                is_whole = (panel + 1) * self.width <= columns
+                return control.branch(is_whole, lambda: all_places(False), lambda: all_places(True))
+
+            sums = control.branch(
+                is_first,
+                lambda: [zero] * len(places),
+                lambda: at_each(lambda k, row, index: [load(row, index, self.dtype)]),
+            )
+            sums = self._tile(rows, step, depth, self.panels.at(panel), sums)
+            at_each(lambda k, row, index: store(row, index, sums[k]))
+
+        control.loop(_blocks(columns, self.width), tile)
+
+    def run(self) -> None:
+        (rows, depth), columns = self.x.shape, self.y.shape[1]
+
+        def layer(number: Any) -> None:
+            span = number * _DEPTH, lesser(_DEPTH, depth - number * _DEPTH)
+            x, y = self.x.along(1, *span), self.y.along(0, *span)
+            control.loop(
+                _blocks(columns, self.width),
+                lambda panel: self._pack(y, self.panels.at(panel), panel * self.width),
+            )
+            control.loop(
+                _blocks(rows, self.height),
+                lambda strip: self._update_strip(x, strip * self.height, number.equals(0)),
+            )
+
+        # An empty sum still takes one layer, which writes the zeros.
+        layers = _blocks(depth, _DEPTH) + select(depth.equals(0), 1, 0)
+        control.loop(layers, layer, work=_DEPTH * _TASK_ROWS * _TASK_COLUMNS // self.lanes)
+
+
+def multiply(x: View, y: View, result: View) -> None:
+    """`result = x @ y`, where the rows of `result` are contiguous."""
+    (rows, depth), columns = x.shape, y.shape[1]
+    current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
+    # Even blocks of rows keep the threads evenly loaded.
+    down, across = _blocks(rows, _TASK_ROWS), _blocks(columns, _TASK_COLUMNS)
+    height, stride = _hidden(quotient(rows + down - 1, down)), _hidden(across)
+    x, y, result = map(_general, (x, y, result))
+
+    def task(number: Scalar) -> None:
+        row = quotient(number, stride)
+        top, left = row * height, (number - row * stride) * _TASK_COLUMNS
+        row_span = top, lesser(height, x.shape[0] - top)
+        column_span = left, lesser(_TASK_COLUMNS, y.shape[1] - left)
+        block = result.along(0, *row_span).along(1, *column_span)
+        _Task(x.along(0, *row_span), y.along(1, *column_span), block).run()
+
+    work = rows * depth * columns
+    is_light = isinstance(work, int) and work < _WORTH_THREADS
+    control.tasks(down * across, task, parallel=not (is_light or control.in_task()))
