@@ -1,0 +1,62 @@
+"""The `plait` command."""
+
+from __future__ import annotations
+
+import argparse
+import platform
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import plait
+from plait.runtime import disk_cache, llvm, support
+
+_SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
+
+
+def _demo() -> None:
+    from plait.demo import state_space
+
+    state_space.main()
+
+
+def _info() -> None:
+    target, entries = llvm.host(), disk_cache.entries()
+    present = target.features.split(",")
+    megabytes = sum(status.st_size for _, status in entries) / 1e6
+    facts = {
+        "plait": plait.__version__,
+        "Python": platform.python_version(),
+        **{name: version(name) for name in ("numpy", "scipy", "llvmlite")},
+        "LLVM": ".".join(map(str, llvm.VERSION)),
+        "target": f"{target.triple}, {target.cpu}",
+        "features": " ".join(name for name in _SIMD_FEATURES if f"+{name}" in present),
+        "vectors": f"{8 * target.vector_bytes} bits",
+        "threads": support.thread_count(),
+        "cache": f"{disk_cache.folder()}: {len(entries)} entries, {megabytes:.1f} MB",
+    }
+    for name, fact in facts.items():
+        print(f"{name:9} {fact}")
+
+
+def _clear_cache() -> None:
+    print(f"Removed {disk_cache.shrink(0)} entries from {disk_cache.folder()}.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="plait", description=plait.__doc__)
+    parser.add_argument("--version", action="version", version=plait.__version__)
+    commands = parser.add_subparsers(required=True, metavar="command")
+    commands.add_parser("demo", help="fit models to real data").set_defaults(run=_demo)
+    commands.add_parser("info", help="print versions, CPU, threads, cache").set_defaults(run=_info)
+    cache = commands.add_parser("cache", help="manage the cache of compiled code")
+    actions = cache.add_subparsers(required=True, metavar="action")
+    actions.add_parser("clear", help="empty it").set_defaults(run=_clear_cache)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        _parser().parse_args(arguments).run()
+    except (plait.PlaitError, OSError) as error:
+        sys.exit(f"plait: {error}")

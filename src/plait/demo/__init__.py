@@ -1,0 +1,1 @@
+"""`plait demo`: worked examples on real data, written to be copied."""
