@@ -1,0 +1,211 @@
+"""Noise channels, for the density-matrix device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, UnsupportedError
+from plait.quantum import _dense
+from plait.quantum._dense import PAULIS
+from plait.quantum._nodes import constant_value
+from plait.quantum._operator import Operation
+from plait.quantum._wires import WireError
+
+Mixture = Sequence[tuple[Any, Any]]
+_ZERO, _DECAY, _EXCITE, _ONE = np.eye(4).reshape(4, 2, 2)
+
+
+class Channel(Operation):
+    """The map from `rho` to the sum of `K rho K^H`. A subclass gives `compute_kraus_matrices`."""
+
+    @classmethod
+    def compute_kraus_matrices(cls, *params: Any, **hyperparameters: Any) -> Sequence[Any]:
+        return [pnp.sqrt(weight) * K for weight, K in cls.mixture(*params, **hyperparameters)]
+
+    @classmethod
+    def mixture(cls, *params: Any, **hyperparameters: Any) -> Mixture:
+        """Pairs `(w, K)` for the Kraus matrices `sqrt(w) K`, which are not smooth at `w = 0`."""
+        if not any("compute_kraus_matrices" in vars(c) for c in cls.__mro__ if c is not Channel):
+            raise UnsupportedError(f"{cls.__name__} does not define compute_kraus_matrices.")
+        return [(1.0, K) for K in cls.compute_kraus_matrices(*params, **hyperparameters)]
+
+    def kraus_matrices(self) -> list[Array]:
+        return list(
+            map(pnp.asarray, self.compute_kraus_matrices(*self.data, **self.hyperparameters))
+        )
+
+    def superoperator(self) -> Array:
+        """The matrix that acts on `rho`, flattened row by row."""
+        total: Any = 0
+        for weight, matrix in self.mixture(*self.data, **self.hyperparameters):
+            _dense.require_square(pnp.asarray(matrix), len(self.wires), "a Kraus matrix")
+            kron: Any = np.kron if isinstance(matrix, np.ndarray) else pnp.kron
+            total = total + weight * kron(matrix, matrix.conj())
+        return pnp.asarray(total)
+
+    def own_matrix(self) -> Array:
+        raise UnsupportedError(f"{self.name} is a channel, not a matrix.", "Use kraus_matrices().")
+
+
+class _Noise(Channel):
+    """A channel whose parameters are probabilities."""
+
+    num_wires: Any = 1
+
+    def __init__(self, *params: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(*params, wires=wires, id=id)
+        for values in map(constant_value, self.data):
+            if values is not None and not ((values >= 0) & (values <= 1)).all():
+                raise ArgumentError(f"{self.name} takes probabilities from 0 to 1, not {values}.")
+
+
+class _Flip(_Noise):
+    ndim_params = (0,)
+
+    def __init__(self, p: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(p, wires=wires, id=id)
+
+
+class BitFlip(_Flip):
+    """X with probability `p`."""
+
+    @classmethod
+    def mixture(cls, p: Any) -> Mixture:
+        return PauliError.mixture(p, "X")
+
+
+class PhaseFlip(_Flip):
+    """Z with probability `p`."""
+
+    @classmethod
+    def mixture(cls, p: Any) -> Mixture:
+        return PauliError.mixture(p, "Z")
+
+
+class DepolarizingChannel(_Flip):
+    """X, Y or Z, each with probability `p / 3`."""
+
+    @classmethod
+    def mixture(cls, p: Any) -> Mixture:
+        return [(1 - p, PAULIS["I"]), *((p / 3, PAULIS[letter]) for letter in "XYZ")]
+
+
+class PauliError(_Noise):
+    """The Pauli word `operators` with probability `p`."""
+
+    num_wires, ndim_params = None, (0,)
+
+    def __init__(self, operators: str, p: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(p, wires=wires, id=id)
+        if not set(operators) <= set(PAULIS):
+            raise ArgumentError(f"a Pauli word has the letters I, X, Y and Z, not {operators!r}.")
+        if len(operators) != len(self.wires):
+            raise WireError(f"the word {operators!r} does not fit the wires {list(self.wires)}.")
+        self.hyperparameters["operators"] = "".join(operators)
+
+    @classmethod
+    def mixture(cls, p: Any, operators: str) -> Mixture:
+        return [(1 - p, np.eye(2 ** len(operators))), (p, _dense.pauli_matrix(operators))]
+
+
+class _Damping(_Noise):
+    ndim_params = (0,)
+
+    def __init__(self, gamma: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(gamma, wires=wires, id=id)
+
+
+class AmplitudeDamping(_Damping):
+    """Decay from `|1>` to `|0>` with probability `gamma`."""
+
+    @classmethod
+    def mixture(cls, gamma: Any) -> Mixture:
+        return [(1.0, _ZERO + pnp.sqrt(1 - gamma) * _ONE), (gamma, _DECAY)]
+
+
+class PhaseDamping(_Damping):
+    """Shrink coherences by `sqrt(1 - gamma)`."""
+
+    @classmethod
+    def mixture(cls, gamma: Any) -> Mixture:
+        return [(1.0, _ZERO + pnp.sqrt(1 - gamma) * _ONE), (gamma, _ONE)]
+
+
+class GeneralizedAmplitudeDamping(_Noise):
+    """Amplitude damping towards `|1>` with probability `p`, and else towards `|0>`."""
+
+    ndim_params = (0, 0)
+
+    def __init__(self, gamma: Any, p: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(gamma, p, wires=wires, id=id)
+
+    @classmethod
+    def mixture(cls, gamma: Any, p: Any) -> Mixture:
+        kept = pnp.sqrt(1 - gamma)
+        down = [(1 - p, _ZERO + kept * _ONE), ((1 - p) * gamma, _DECAY)]
+        return [*down, (p, kept * _ZERO + _ONE), (p * gamma, _EXCITE)]
+
+
+class ResetError(_Noise):
+    """A reset to `|0>` with probability `p0`, and to `|1>` with probability `p1`."""
+
+    ndim_params = (0, 0)
+
+    def __init__(self, p0: Any, p1: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(p0, p1, wires=wires, id=id)
+        total = constant_value(self.data[0] + self.data[1])
+        if total is not None and (total > 1).any():
+            raise ArgumentError(f"the probabilities of ResetError add up to {total}.")
+
+    @classmethod
+    def mixture(cls, p0: Any, p1: Any) -> Mixture:
+        return [(1 - p0 - p1, PAULIS["I"]), (p0, _ZERO), (p0, _DECAY), (p1, _EXCITE), (p1, _ONE)]
+
+
+class ThermalRelaxationError(Channel):
+    """Relaxation for the time `tg`, with the constants `t1` and `t2`, to the population `pe`."""
+
+    num_wires, ndim_params = 1, (0, 0, 0, 0)
+
+    def __init__(
+        self, pe: Any, t1: Any, t2: Any, tg: Any, wires: Any, id: str | None = None
+    ) -> None:
+        super().__init__(pe, t1, t2, tg, wires=wires, id=id)
+        pe, t1, t2, tg = self.data
+        valid = constant_value((pe >= 0) & (pe <= 1) & (t2 > 0) & (t2 <= 2 * t1) & (tg >= 0))
+        if valid is not None and not valid.all():
+            raise ArgumentError("thermal relaxation needs 0 <= pe <= 1, 0 < t2 <= 2 t1, tg >= 0.")
+
+    @classmethod
+    def mixture(cls, pe: Any, t1: Any, t2: Any, tg: Any) -> Mixture:
+        reset, coherence = -pnp.expm1(-tg / t1), pnp.exp(-tg / t2)
+        up, down = pe * reset, (1 - pe) * reset
+        kept = coherence / (1 - up)
+        dephased = 1 - down - coherence * kept
+        return [(1 - up, _ZERO + kept * _ONE), (dephased, _ONE), (down, _DECAY), (up, _EXCITE)]
+
+
+class QubitChannel(Channel):
+    """The channel with the Kraus matrices `K_list`."""
+
+    def __init__(self, K_list: Sequence[Any], wires: Any, id: str | None = None) -> None:
+        super().__init__(*K_list, wires=wires, id=id)
+        for matrix in self.data:
+            _dense.require_square(matrix, len(self.wires), "a Kraus matrix")
+        known: list[Any] = list(map(constant_value, self.data))
+        if all(K is not None for K in known):
+            total = sum(K.conj().T @ K for K in known)
+            if not np.allclose(total, np.eye(2 ** len(self.wires)), atol=_dense.TOLERANCE):
+                raise ArgumentError(
+                    "the Kraus matrices do not preserve the trace.",
+                    "The sum of K^H K must be the identity.",
+                )
+
+    @classmethod
+    def compute_kraus_matrices(cls, *matrices: Any) -> Sequence[Any]:
+        return list(matrices)

@@ -1,0 +1,133 @@
+"""Dense matrices on a few wires."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.quantum._wires import Register, WireError, Wires
+
+PAULIS = {
+    "I": np.eye(2),
+    "X": np.array([[0.0, 1], [1, 0]]),
+    "Y": np.array([[0, -1j], [1j, 0]]),
+    "Z": np.diag([1.0, -1]),
+}
+TOLERANCE = 1e-6  # For checks of users' matrices, which may have been computed in single precision.
+_DECIMALS = 10
+_WIDEST_MATRIX = 15
+
+
+def pauli_matrix(word: str) -> np.ndarray:
+    return reduce(np.kron, [PAULIS[letter] for letter in word], np.eye(1))
+
+
+def controlled(matrix: np.ndarray, controls: int = 1, elsewhere: float = 1) -> np.ndarray:
+    """`matrix` where all controls are 1, and `elsewhere` times the identity for other values."""
+    result = elsewhere * np.eye(len(matrix) << controls, dtype=matrix.dtype)
+    result[-len(matrix) :, -len(matrix) :] = matrix
+    return result
+
+
+def is_unitary(matrix: np.ndarray, tolerance: float = TOLERANCE) -> bool:
+    product = matrix @ np.swapaxes(matrix, -1, -2).conj()
+    return bool(np.abs(product - np.eye(matrix.shape[-1])).max(initial=0) <= tolerance)
+
+
+def require_square(matrix: Array, wires: int, what: str) -> None:
+    if matrix.type.shape[-2:] != (2**wires, 2**wires):
+        raise ShapeError(
+            f"{what} is {matrix.type}, but on {wires} wires it must be {2**wires} by {2**wires}.",
+            "Correct the matrix or the wires.",
+        )
+
+
+def require_narrow(wires: int) -> None:
+    if wires > _WIDEST_MATRIX:
+        raise MemoryError(
+            f"a dense matrix on {wires} wires would take {16 * 4**wires / 2**30:,.0f} GiB. "
+            "Express the operator through smaller ones."
+        )
+
+
+def spectrum(generator: np.ndarray) -> tuple[float, ...]:
+    """The distinct eigenvalues of a Hermitian matrix."""
+    return tuple(np.unique(np.linalg.eigvalsh(generator).round(_DECIMALS)).tolist())
+
+
+def frequencies(eigenvalues: Sequence[float]) -> tuple[float, ...]:
+    gaps = np.unique(np.subtract.outer(eigenvalues, eigenvalues).round(_DECIMALS - 2))
+    return tuple(gaps[gaps > 0].tolist())
+
+
+@lru_cache(maxsize=256)
+def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.ndarray]]:
+    """Each `(s, A, B)` such that `exp(i x G)` is the sum of `A cos(s x) + B sin(s x)`."""
+    generator = np.frombuffer(content, complex).reshape(size, size)
+    if not np.allclose(generator, generator.conj().T):
+        raise ArgumentError("a generator must be Hermitian.")
+    values, vectors = np.linalg.eigh(generator)
+
+    def tidy(x: Any) -> Any:  # Dyadic entries, as those of the standard gates, become exact.
+        return np.where(np.abs(x - np.round(x, 6)) < 1e-14, np.round(x, 6), x)
+
+    harmonics, levels = [], np.abs(values).round(_DECIMALS)
+    for level in np.unique(levels):
+        own, signs = vectors[:, levels == level], np.sign(values[levels == level])
+        speed = float(tidy(np.abs(values[levels == level]).mean()))
+        harmonics.append((speed, tidy(own @ own.conj().T), tidy(1j * own * signs @ own.conj().T)))
+    return harmonics
+
+
+def evolution(generator: np.ndarray, angle: Any, part: Any = ...) -> Array:
+    """The entries `part` of `exp(i * angle * generator)`, after the axes of `angle`."""
+    angle, terms = pnp.asarray(angle), []
+    if angle.dtype.kind == "c":
+        raise DTypeError("an angle must be real.", "Take its real part.")
+    for speed, even, odd in _harmonics(generator.astype(complex).tobytes(), len(generator)):
+        even, odd = even[part], odd[part]
+        phase = (speed * angle.astype(float)).reshape(angle.shape + (1,) * even.ndim)
+        if speed:
+            terms += [pnp.cos(phase) * even, pnp.sin(phase) * odd]
+        else:
+            terms.append(pnp.broadcast_to(even, angle.shape + even.shape))
+    return reduce(pnp.add, terms)
+
+
+def _require_static(wires: Wires) -> None:
+    if not wires.is_static:
+        raise WireError("a matrix cannot be laid out on traced wires.", "Use fixed wires for it.")
+
+
+def embed(matrix: Array, wires: Wires, order: Wires) -> Array:
+    """`matrix`, which acts on `wires`, as a matrix on all of `order`."""
+    _require_static(wires + order)
+    if wires == order:
+        return matrix
+    require_narrow(len(order))
+    return _apply_left(matrix, Register(order).positions(wires), pnp.eye(2 ** len(order)))
+
+
+def _apply_left(matrix: Array, positions: Sequence[int], target: Array) -> Array:
+    size = len(target)
+    count = size.bit_length() - 1
+    order = [*positions, *(axis for axis in range(count + 1) if axis not in positions)]
+    shape = [*[2] * count, size]
+    product = matrix @ target.reshape(shape).transpose(order).reshape(len(matrix), -1)
+    return product.reshape(shape).transpose(np.argsort(order).tolist()).reshape(size, size)
+
+
+def product_on(wires: Wires, operators: Iterable[Any]) -> Array:
+    """The matrix of `operators`, applied in order."""
+    _require_static(wires)
+    require_narrow(len(wires))
+    register, result = Register(wires), pnp.eye(2 ** len(wires))
+    for operator in operators:
+        result = _apply_left(operator.matrix(), register.positions(operator.wires), result)
+    return result

@@ -1,0 +1,344 @@
+"""Adjoints, controls, powers and exponentials, of operators and of quantum functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.core.array import Array
+from plait.core.errors import ArgumentError, DTypeError, UnsupportedError
+from plait.lax import fori_loop
+from plait.quantum import _dense
+from plait.quantum._arithmetic import Prod, times
+from plait.quantum._gates import PauliX
+from plait.quantum._matrix_gates import QubitUnitary
+from plait.quantum._nodes import constant_value
+from plait.quantum._operator import Operation, Operator, apply, as_parameter
+from plait.quantum._paulis import pauli_word
+from plait.quantum._recording import is_recording, stop_recording
+from plait.quantum._rotations import OneAngle, PauliRot
+from plait.quantum._wires import WireError, Wires
+
+_LONGEST_UNROLLED_POWER = 8
+
+
+class Modified(Operation):
+    """An operator that is made from `base`."""
+
+    id = None
+
+    def __init__(self, base: Operator) -> None:
+        if not isinstance(base, Operator):
+            raise DTypeError(
+                f"expected an operator or a quantum function, not {type(base).__name__}."
+            )
+        self.base = base
+
+    @property
+    def wires(self) -> Wires:
+        return self.base.wires
+
+    @property
+    def parameters(self) -> list[Array]:
+        return [*self.data, *self.base.parameters]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.base!r})"
+
+
+class _Distributive(Modified):
+    """A modifier that passes through the decomposition of its base."""
+
+    @property
+    def has_matrix(self) -> bool:
+        return self.base.has_matrix
+
+    @property
+    def has_decomposition(self) -> bool:
+        return self.base.has_decomposition
+
+    def _base_parts(self) -> list[Operator]:
+        with stop_recording():
+            return [self.replace(base=part) for part in self.base.decomposition()]
+
+
+class Adjoint(_Distributive):
+    """The conjugate transpose of `base`."""
+
+    @property
+    def name(self) -> str:
+        return f"Adjoint({self.base.name})"
+
+    def own_matrix(self) -> Array:
+        return self.base.matrix().conj().T
+
+    def decomposition(self) -> list[Operator]:
+        return list(map(apply, self._base_parts()[::-1]))
+
+    def label(self, decimals: int | None = None, base_label: str | None = None) -> str:
+        return f"{self.base.label(decimals, base_label)}†"
+
+
+def _control_values(wires: Wires, values: Any) -> tuple[bool, ...]:
+    if values is None:
+        return (True,) * len(wires)
+    bits = [int(bit) for bit in (values if isinstance(values, str) else np.atleast_1d(values))]
+    if len(bits) != len(wires) or not set(bits) <= {0, 1}:
+        raise ArgumentError(f"{len(wires)} control wires need as many bits, not {values}.")
+    return tuple(map(bool, bits))
+
+
+class Controlled(_Distributive):
+    """`base`, where the `control_wires` have the `control_values`."""
+
+    def __init__(self, base: Operator, control_wires: Any, control_values: Any = None) -> None:
+        super().__init__(base)
+        self.control_wires = Wires(control_wires)
+        self.control_values = _control_values(self.control_wires, control_values)
+        if len(self.wires) < len(self.control_wires) + len(base.wires):
+            raise WireError(f"the controls {list(self.control_wires)} overlap those of {base}.")
+
+    @property
+    def name(self) -> str:
+        return f"C({self.base.name})" if type(self) is Controlled else type(self).__name__
+
+    @property
+    def wires(self) -> Wires:
+        return self.control_wires + self.base.wires
+
+    def own_matrix(self) -> Array:
+        _dense.require_narrow(len(self.wires))
+        chosen, size = np.eye(1), 2 ** len(self.base.wires)
+        for value in self.control_values:
+            chosen = np.kron(chosen, np.diag([not value, value]))
+        others = np.kron(np.eye(len(chosen)) - chosen, np.eye(size))
+        return pnp.kron(chosen, self.base.matrix()) + others
+
+    def decomposition(self) -> list[Operator]:
+        return list(map(apply, self._base_parts()))
+
+    def label(self, decimals: int | None = None, base_label: str | None = None) -> str:
+        return self.base.label(decimals, base_label)
+
+    def __repr__(self) -> str:
+        return f"Controlled({self.base!r}, control_wires={list(self.control_wires)})"
+
+
+class MultiControlledX(Controlled):
+    """X on the last wire, where the others have the `control_values`. It needs no work wires."""
+
+    def __init__(
+        self,
+        wires: Any,
+        control_values: Any = None,
+        work_wires: Any = None,
+        work_wire_type: str = "borrowed",
+    ) -> None:
+        if len(wires := Wires(wires)) < 2:
+            raise WireError(f"MultiControlledX needs controls and a target, not {list(wires)}.")
+        super().__init__(PauliX(wires[-1:]), wires[:-1], control_values)
+
+
+class ControlledQubitUnitary(Controlled):
+    """The matrix `base` on the last wires, where the others have the `control_values`."""
+
+    def __init__(
+        self,
+        base: Any,
+        wires: Any,
+        control_values: Any = None,
+        unitary_check: bool = False,
+        work_wires: Any = None,
+    ) -> None:
+        matrix, wires = as_parameter(base), Wires(wires)
+        controls = max(len(wires) + 1 - matrix.shape[-1].bit_length(), 0)
+        target = QubitUnitary(matrix, wires[controls:], unitary_check=unitary_check)
+        super().__init__(target, wires[:controls], control_values)
+
+
+def _phases(operator: Operator) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms of the eigenvalues of a normal operator, and its eigenvectors."""
+    from scipy.linalg import schur
+
+    values = constant_value(operator.matrix())
+    if values is None:
+        raise UnsupportedError(
+            f"a fractional power of {operator.name} needs its matrix, which is traced.",
+            "Use an integer power, or a gate with one angle.",
+        )
+    triangle, vectors = schur(values, output="complex")
+    eigenvalues = np.diag(triangle)
+    if not np.allclose(triangle, np.diag(eigenvalues)) or not np.abs(eigenvalues).all():
+        raise UnsupportedError(f"{operator.name} is singular or not normal, so it has no roots.")
+    # Rounding must not move -1 across the branch cut.
+    on_axis = np.abs(eigenvalues.imag) < 1e-12
+    return np.log(np.where(on_axis, eigenvalues.real + 0j, eigenvalues)), vectors
+
+
+class Pow(Modified):
+    """`base` to the power `z`, which may be fractional or traced."""
+
+    ndim_params = (0,)
+    has_decomposition = True
+
+    def __init__(self, base: Operator, z: Any = 1) -> None:
+        super().__init__(base)
+        if isinstance(z, int | np.integer) or (isinstance(z, float) and z.is_integer()):
+            self.repeats: int | None = int(z)
+        else:
+            self.repeats, self.data = None, (as_parameter(z),)
+
+    @property
+    def z(self) -> Any:
+        return self.data[0] if self.repeats is None else self.repeats
+
+    @property
+    def name(self) -> str:
+        return f"{self.base.name}**{self.z}"
+
+    def label(self, decimals: int | None = None, base_label: str | None = None) -> str:
+        return f"{self.base.label(decimals, base_label)}^{self.z}"
+
+    def terms(self) -> tuple[list[Any], list[Operator]]:
+        if self.repeats is None or self.repeats < 1:
+            return [1.0], [self]
+        with stop_recording():
+            return Prod(*[self.base] * self.repeats).terms()
+
+    def own_matrix(self) -> Array:
+        if self.repeats is None:
+            return _dense.product_on(self.wires, self.decomposition())
+        return pnp.linalg.matrix_power(self.base.matrix(), self.repeats)
+
+    def expand(self) -> None:
+        base, z = self.base, self.z
+        if isinstance(base, OneAngle) or (base.has_generator and len(base.data) == 1):
+            apply(base.replace(data=(base.data[0] * z,)))
+        elif isinstance(base, Controlled):
+            apply(base.replace(base=self.replace(base=base.base)))
+        elif self.repeats is None and z.dtype.kind in "iu":
+            fori_loop(0, z, lambda *_: _done(apply(base)), None)
+            fori_loop(0, -z, lambda *_: _done(Adjoint(base)), None)
+        elif self.repeats is None:
+            logarithms, vectors = _phases(base)
+            QubitUnitary(vectors * pnp.exp(z * logarithms) @ vectors.conj().T, base.wires)
+        else:
+            step = (lambda: apply(base)) if z > 0 else (lambda: Adjoint(base))
+            if abs(z) > _LONGEST_UNROLLED_POWER:
+                fori_loop(0, abs(z), lambda *_: _done(step()), None)
+            else:
+                for _ in range(abs(z)):
+                    step()
+
+    def __repr__(self) -> str:
+        return f"({self.base!r})**{self.z}"
+
+
+def _done(_: Any) -> None:
+    """The carry of a loop that only applies gates."""
+
+
+class Exp(Modified):
+    """`exp(coeff * base)`."""
+
+    symbol, ndim_params = "Exp", (0,)
+    has_decomposition = True
+
+    def __init__(self, base: Operator, coeff: Any = 1) -> None:
+        super().__init__(base)
+        self.data = (as_parameter(coeff),)
+
+    def own_matrix(self) -> Array:
+        from plait.scipy.linalg import expm
+
+        return expm(self.data[0] * self.base.matrix())
+
+    def expand(self) -> None:
+        QubitUnitary(self.matrix(), self.wires)
+
+
+class Evolution(Exp):
+    """`exp(-i * time * base)`, exactly."""
+
+    def own_matrix(self) -> Array:
+        with stop_recording():
+            return Exp(self.base, -1j * self.data[0]).own_matrix()
+
+    def expand(self) -> None:
+        scales, operators = self.base.terms()
+        found = pauli_word(operators[0]) if len(operators) == 1 else None
+        if found is None:
+            return super().expand()
+        phase, letters = found
+        angle = times(2 * phase, scales[0]) * self.data[0]
+        PauliRot(pnp.real(angle), "".join(letters.values()), list(letters))
+
+
+class Begin(Operation):
+    """Up to the matching `End`, gates are controlled by these wires or, together, inverted."""
+
+    def __init__(self, wires: Any = (), values: Any = None, inverts: bool = False) -> None:
+        super().__init__(wires=wires)
+        self.values, self.inverts = _control_values(self.wires, values), inverts
+
+
+class End(Operation):
+    def __init__(self) -> None:
+        super().__init__(wires=())
+
+
+def _modified(function: Any, begin: Callable[[], Any], modify: Callable[[Any], Any]) -> Any:
+    """A quantum function, with its gates between `begin()` and `End`."""
+
+    @wraps(function, updated=())
+    def modified(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, type) or not is_recording():
+            result = function(*args, **kwargs)
+            return modify(result) if isinstance(result, Operator) else result
+        begin()
+        result = function(*args, **kwargs)
+        End()
+        return None if isinstance(result, Operator) else result
+
+    return modified
+
+
+def adjoint(fn: Any, lazy: bool = True) -> Any:
+    """The adjoint of an operator, or a function that applies the adjoint of a quantum function."""
+    return _modified(fn, lambda: Begin(inverts=True), Adjoint) if callable(fn) else Adjoint(fn)
+
+
+def ctrl(
+    op: Any,
+    control: Any,
+    control_values: Sequence[Any] | None = None,
+    work_wires: Any = None,
+    work_wire_type: str = "borrowed",
+) -> Any:
+    """An operator or a quantum function, applied where the `control` wires have their values."""
+
+    def controlled(base: Operator) -> Operator:
+        return Controlled(base, control, control_values)
+
+    if not callable(op):
+        return controlled(op)
+    return _modified(op, lambda: Begin(control, control_values), controlled)
+
+
+def pow(base: Operator, z: Any = 1, lazy: bool = True) -> Operator:
+    """`base` to the power `z`."""
+    return Pow(base, z)
+
+
+def exp(op: Operator, coeff: Any = 1) -> Operator:
+    """`exp(coeff * op)`, as a dense matrix."""
+    return Exp(op, coeff)
+
+
+def evolve(op: Operator, coeff: Any = 1) -> Operator:
+    """`exp(-i * coeff * op)`: a `PauliRot` for one Pauli word, and otherwise a dense matrix."""
+    return Evolution(op, coeff)

@@ -1,0 +1,136 @@
+"""Operators as equations, so that plait's own loops, branches and calls can hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+from plait.core import pytrees
+from plait.core.array import Array, as_array
+from plait.core.derivatives import LinearRecording
+from plait.core.errors import ArgumentError
+from plait.core.interpreter import Environment
+from plait.core.primitive import Primitive
+from plait.core.state import state, using
+from plait.core.traces import EAGER, Recording
+from plait.ir import BOOL, ArrayType, Equation, Program
+
+_IN_CIRCUIT = "circuit"
+_LARGEST_FOLDED = 256
+
+
+class Apply(Primitive):
+    """Apply the operator whose leaves are the operands. A measurement `has_outcome`."""
+
+    operator: pytrees.TreeDef
+    has_outcome: bool = False
+    multiple_results: ClassVar[bool] = True
+
+    @property
+    def has_effects(self) -> bool:
+        return True
+
+    def result_type(self, *leaves: ArrayType) -> Sequence[ArrayType]:
+        return [ArrayType((), BOOL)] * self.has_outcome
+
+    def evaluate(self, *leaves: Any) -> Any:
+        raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
+
+
+@contextmanager
+def _mode(mode: str | None) -> Iterator[None]:
+    outer, state.mode = state.mode, mode
+    try:
+        yield
+    finally:
+        state.mode = outer
+
+
+def stop_recording() -> Any:
+    """A context in which making an operator does not apply it."""
+    return _mode(None)
+
+
+def is_recording() -> bool:
+    return state.mode is _IN_CIRCUIT
+
+
+def record(operator: Any, has_outcome: bool = False) -> Sequence[Array]:
+    """Apply `operator` in the circuit that is being recorded, if there is one."""
+    if not is_recording():
+        return ()
+    leaves, treedef = pytrees.flatten(operator)
+    outcomes = Apply(treedef, has_outcome)(*map(as_array, leaves))
+    for trace in state.trace.chain():
+        if isinstance(trace, Recording) and not isinstance(trace, LinearRecording):
+            operator.place = trace, trace.equations[-1]
+            break
+    return outcomes
+
+
+def retract(operators: Iterable[Any]) -> None:
+    """Take back what making `operators` recorded, as they have become part of something else."""
+    for operator in reversed(list(operators)):
+        if operator.place is not None:
+            (recording, equation), operator.place = operator.place, None
+            for position in reversed(range(len(recording.equations))):
+                if recording.equations[position] is equation:
+                    del recording.equations[position]
+                    break
+
+
+class Circuit(NamedTuple):
+    """A recorded quantum function: `program` maps `captured` to the arrays in its result."""
+
+    program: Program
+    captured: list[Array]
+    outline: pytrees.TreeDef
+    constants: list[Any]  # The result's leaves, with `Array` in place of each array.
+
+    def environment(self) -> Environment:
+        return Environment(self.program.inputs, self.captured)
+
+    def result(self, environment: Environment) -> Any:
+        arrays = map(environment.read, self.program.outputs)
+        return self.outline.unflatten(next(arrays) if x is Array else x for x in self.constants)
+
+
+class FoldingRecording(Recording):
+    """Computes at once what is small and depends on nothing traced, such as `angles[3]` outside
+    `jit`. Gates then see those values, and can check them."""
+
+    def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        is_plain = not (primitive.multiple_results or primitive.size_variables)
+        if is_plain and all(x.contents is not None for x in operands) and not primitive.has_effects:
+            size = primitive.result_type(*[x.type for x in operands]).size
+            if size <= max([_LARGEST_FOLDED, *(x.type.size for x in operands)]):
+                return EAGER.apply(primitive, operands)
+        return self.record(primitive, operands)
+
+
+def trace_circuit(function: Callable[[], Any]) -> Circuit:
+    with using(FoldingRecording(state.trace)) as recording, _mode(_IN_CIRCUIT):
+        leaves, outline = pytrees.flatten(function())
+        program, captured = recording.finish([x for x in leaves if isinstance(x, Array)])
+    return Circuit(
+        program, captured, outline, [Array if isinstance(x, Array) else x for x in leaves]
+    )
+
+
+def applications(program: Program) -> Iterator[Equation]:
+    return (equation for equation in program.walk() if isinstance(equation.operation, Apply))
+
+
+def holds_gates(equation: Equation) -> bool:
+    """Whether `equation` is control flow with an operator somewhere inside."""
+    return any(next(applications(p), None) for p in equation.operation.subprograms)
+
+
+def operator_of(equation: Equation, environment: Environment) -> Any:
+    return equation.operation.operator.unflatten(map(environment.read, equation.operands))
+
+
+def outline_of(equation: Equation) -> Any:
+    """The operator of `equation`, with arrays that have types but no values."""
+    return equation.operation.operator.unflatten(Array(None, x.type) for x in equation.operands)

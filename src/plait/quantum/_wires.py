@@ -1,0 +1,143 @@
+"""Wire labels, and their positions on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait.core import pytrees
+from plait.core.array import Array
+from plait.core.errors import ArgumentError
+from plait.ir import INDEX
+from plait.primitives.checks import require
+from plait.primitives.conversions import converted
+
+
+class WireError(ArgumentError):
+    """A wire is unknown or repeated, or an operator got the wrong number of them."""
+
+
+WireError.__module__ = "plait.quantum"
+
+
+def _label(wire: Any) -> Any:
+    if isinstance(wire, Array | np.ndarray):
+        if wire.ndim or (isinstance(wire, Array) and wire.dtype.kind not in "iu"):
+            raise WireError(f"a wire must be a label or an integer scalar, not {wire!r}.")
+        if isinstance(wire, Array):
+            return int(wire) if wire.is_known() else converted(wire, INDEX)
+    if isinstance(wire, np.ndarray | np.generic):
+        return wire.item()
+    if not isinstance(wire, Hashable):
+        raise WireError(f"a wire label must be hashable, and {wire!r} is not.")
+    return wire
+
+
+class Wires(tuple):
+    """Distinct wire labels, in order. A label is any hashable value, or a traced integer."""
+
+    __module__ = "plait.quantum"
+
+    def __new__(cls, wires: Any = ()) -> Wires:
+        if type(wires) is cls:
+            return wires
+        if type(wires) is int:
+            return tuple.__new__(cls, (wires,))
+        several = isinstance(wires, Iterable) and not isinstance(wires, str)
+        labels = [_label(w) for w in (wires if several and getattr(wires, "ndim", 1) else [wires])]
+        known = [label for label in labels if not isinstance(label, Array)]
+        if len(set(known)) < len(known):
+            raise WireError(f"the wires {labels} are not distinct.", "Name each wire once.")
+        return tuple.__new__(cls, labels)
+
+    @classmethod
+    def all_wires(cls, groups: Iterable[Iterable[Any]]) -> Wires:
+        """The wires of all `groups`, in order of first appearance."""
+        seen = {(Array, id(w)) if isinstance(w, Array) else w: w for ws in groups for w in ws}
+        return tuple.__new__(cls, seen.values())
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    @property
+    def is_static(self) -> bool:
+        """Whether no wire is traced."""
+        return not any(isinstance(wire, Array) for wire in self)
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+    def __add__(self, other: Any) -> Wires:
+        return Wires.all_wires([self, Wires(other)])
+
+    def __radd__(self, other: Any) -> Wires:
+        return Wires(other) + self
+
+    def __repr__(self) -> str:
+        return f"Wires({list(self)})"
+
+
+def _rebuild_wires(labels: tuple[Any, ...], traced: Iterable[Any]) -> Wires:
+    rest = (int(x) if isinstance(x, Array) and x.is_known() else x for x in traced)
+    return tuple.__new__(Wires, [next(rest) if label is Array else label for label in labels])
+
+
+pytrees.register(
+    Wires,
+    lambda wires: (
+        [wire for wire in wires if isinstance(wire, Array)],
+        tuple([Array if isinstance(wire, Array) else wire for wire in wires]),
+    ),
+    _rebuild_wires,
+)
+
+
+class _UnknownWire(NamedTuple):
+    known: tuple[Any, ...]
+
+    def __call__(self, label: Any) -> WireError:
+        return WireError(
+            f"wire {label!r} is not among the wires {list(self.known)}.",
+            "Use one of those, or add it to the wires of the device.",
+        )
+
+
+def _repeated_wire() -> WireError:
+    return WireError("an operator got the same wire twice.", "Keep its traced wires distinct.")
+
+
+class Register:
+    """The wires of a state, in order: the first is the most significant bit of an index."""
+
+    def __init__(self, wires: Wires) -> None:
+        self.wires = wires
+        self._positions = {label: position for position, label in enumerate(wires)}
+
+    def __len__(self) -> int:
+        return len(self.wires)
+
+    def _position(self, label: Any) -> Any:
+        unknown = _UnknownWire(self.wires.labels)
+        if not isinstance(label, Array):
+            if label not in self._positions:
+                raise unknown(label)
+            return self._positions[label]
+        if self.wires == tuple(range(len(self))):
+            position, found = label, (label >= 0) & (label < len(self))
+        else:
+            matches = [(label == w) * (p + 1) for w, p in self._positions.items() if type(w) is int]
+            position = sum(matches, 0 * label) - 1
+            found = position >= 0
+        require(found, unknown, label)
+        return position
+
+    def positions(self, wires: Sequence[Any]) -> list[Any]:
+        """Where `wires` are, checked now or, if they are traced, at run time."""
+        positions = [self._position(label) for label in wires]
+        for k, later in enumerate(positions):
+            for earlier in positions[:k]:
+                require(earlier != later, _repeated_wire)
+        return positions
