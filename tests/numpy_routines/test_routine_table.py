@@ -40,12 +40,12 @@ def copying(function):
     return updated
 
 
-def as_floats(function):
-    """plait's histograms, like JAX's, count in floating point."""
+def counting_in(dtype, function):
+    """As in JAX, `histogram` counts in floats and `histogram2d` in integers: NumPy's opposite."""
 
     def counted(*args, **options):
         counts, *edges = function(*args, **options)
-        return counts.astype(float), *edges
+        return counts.astype(dtype), *edges
 
     return counted
 
@@ -178,9 +178,14 @@ STATISTICS = [
         case(real(9), 4, weights=real(9)),
         edge(RISING, RISING),
         edge(real(9), 3, (-1, 1), density=True),
-        reference=as_floats(np.histogram),
+        reference=counting_in(float, np.histogram),
     ),
-    Linear("histogram2d", edge(real(9), real(9), (2, 3)), edge(real(9), real(9), [-2.0, 0.0, 1.0])),
+    Linear(
+        "histogram2d",
+        edge(real(9), real(9), (2, 3)),
+        edge(real(9), real(9), [-2.0, 0.0, 1.0]),
+        reference=counting_in(int, np.histogram2d),
+    ),
     Linear("histogramdd", edge(real(9, 3), 2, density=True), run_time_sizes=False),
 ]
 SIGNALS = [
@@ -246,7 +251,13 @@ ASSEMBLY = [
     Entry("unpackbits", *(edge(whole(2, low=0, high=255, dtype="u1"), 0, n) for n in (-3, 19))),
 ]
 POLYNOMIALS = [
-    Entry("polyval", case(real(4), cplx(2)), case(real(40), real(3) / 3), edge(EMPTY, real(2))),
+    Entry(
+        "polyval",
+        case(real(4), cplx(2)),
+        case(real(40), real(3) / 3),
+        edge(EMPTY, real(2)),
+        edge(whole(3), whole(2)),
+    ),
     Linear("polyadd", case(real(2), real(4))),
     Linear("polysub", case(real(4), real(2))),
     Entry("polymul", case(real(2), real(3))),
@@ -297,7 +308,7 @@ FOURIER = [
         for name in ["rfft", "ihfft", "rfft2", "fftshift", "ifftshift"]
     ),
     *(
-        Linear(name, case(real(2, 3, 2), (3, 5), (2, 0), "ortho"), edge(real(2, 3, dtype="f4")))
+        Linear(name, case(real(2, 3), (2, 5), (1, 0), "ortho"), edge(real(2, 2, 2, dtype="f4")))
         for name in ["fftn", "ifftn", "rfftn", "irfftn"]
     ),
     *(Entry(name, case(5, positive()), case(4)) for name in ("fftfreq", "rfftfreq")),

@@ -20,7 +20,7 @@ from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._promotion import normalize_axes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank
-from plait.numpy._routines.padding import with_length
+from plait.numpy._routines.padding import with_lengths
 from plait.numpy._ufuncs import as_inexact
 from plait.primitives.checks import as_dim, as_size
 from plait.primitives.conversions import converted
@@ -91,8 +91,7 @@ def _transform(a: Any, s: Lengths, axes: Axes, norm: Any, inverse: bool, real: b
     lengths = _lengths(x, s, axes, from_half=real and inverse)
     bins = quotient(lengths[-1], 2) + 1 if real else lengths[-1]
     expected = [*lengths[:-1], bins] if inverse else lengths
-    for axis, length in zip(axes, expected, strict=True):
-        x = with_length(x, length, axis)
+    x = with_lengths(x, dict(zip(axes, expected, strict=True)))
     order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
     rank = len(axes)
     transform = RealFft(rank, inverse, lengths[-1], bins) if real else Fft(rank, inverse)

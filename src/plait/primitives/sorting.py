@@ -13,7 +13,7 @@ from plait.core.primitive import Axes, Primitive, Sample
 from plait.ir import INDEX, ArrayType, Dim
 from plait.kernel import control, memory
 from plait.kernel.memory import View
-from plait.kernel.scalars import constant, lesser, lift, select
+from plait.kernel.scalars import constant, convert, lesser, lift, select
 from plait.primitives.conversions import imaginary_part, real_part, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import all_mapped, iota, move_axis
@@ -36,6 +36,15 @@ def _keys_precede(left: Sequence[Any], right: Sequence[Any]) -> Any:
 
 def _chosen(condition: Any, yes: Sequence[Any], no: Sequence[Any]) -> list[Any]:
     return [select(condition, a, b) for a, b in zip(yes, no, strict=True)]
+
+
+def _item(rows: Sequence[View], place: Any) -> list[Any]:
+    return [row[place] for row in rows]
+
+
+def _write(rows: Sequence[View], place: Any, item: Sequence[Any]) -> None:
+    for row, value in zip(rows, item, strict=True):
+        row[place] = value
 
 
 class Sort(Primitive):
@@ -99,22 +108,37 @@ class Sort(Primitive):
                     result[row][k] = value
         return results
 
-    def _merge(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
-        """Merge two neighbouring runs, without a branch that depends on the data."""
-        length = source[0].shape[0]
-        middle, end = lesser(start + width, length), lesser(start + 2 * width, length)
+    def _merge_equal(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
+        """Merge two runs of `width` from both ends at once, so that neither can run out."""
+        middle, end = start + width, start + 2 * width
 
-        def step(k: Any, i: Any, j: Any) -> list[Any]:
-            left, right = ([x[place] for x in source] for place in (i, j))
+        def step(k: Any, i: Any, last_i: Any) -> list[Any]:
+            left, right = _item(source, i), _item(source, middle + start + k - i)
+            front = self._swaps(left, right)
+            _write(target, start + k, _chosen(front, right, left))
+            left, right = _item(source, last_i), _item(source, end + middle - 2 - k - last_i)
+            back = self._swaps(left, right)
+            _write(target, end - 1 - k, _chosen(back, left, right))
+            return [i + convert(~front, INDEX), last_i - convert(back, INDEX)]
+
+        control.loop(width, step, [start, middle - 1], work=2 * _MERGE_STEP_WORK)
+
+    def _merge_rest(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
+        """Merge a run of up to `width` with the shorter one that ends the row."""
+        end = source[0].shape[0]
+        middle = lesser(start + width, end)
+
+        def step(k: Any, i: Any) -> list[Any]:
+            j = middle + start + k - i
+            left, right = _item(source, i), _item(source, j)
             from_right = (j < end) & ((i >= middle) | self._swaps(left, right))
-            for x, value in zip(target, _chosen(from_right, right, left), strict=True):
-                x[start + k] = value
-            advance = select(from_right, 1, 0)
-            return [i + 1 - advance, j + advance]
+            _write(target, start + k, _chosen(from_right, right, left))
+            return [i + convert(~from_right, INDEX)]
 
-        control.loop(end - start, step, [start, middle], work=_MERGE_STEP_WORK)
+        control.loop(end - start, step, [start], work=_MERGE_STEP_WORK)
 
     def _merge_sort(self, *rows: View) -> None:
+        """Bottom-up, and without a branch that depends on the data."""
         sources, targets = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         length = lift(sources[0].shape[0])
         # Each pass goes from one half to the other. A merge may read one element past its end.
@@ -125,8 +149,9 @@ class Sort(Primitive):
 
         def merge_pass(level: Any) -> None:
             width, runs = 1 << level, (half(level), half(level + 1))
-            pairs = (length + 2 * width - 1) >> (level + 1)
-            control.loop(pairs, lambda pair: self._merge(*runs, pair * 2 * width, width))
+            pairs = length >> (level + 1)
+            control.loop(pairs, lambda pair: self._merge_equal(*runs, pair * 2 * width, width))
+            self._merge_rest(*runs, pairs * 2 * width, width)
 
         for x, source in zip(scratch, sources, strict=True):
             x[0, length] = x[1, length] = constant(0, x.dtype)
@@ -196,6 +221,7 @@ class SearchSorted(Primitive):
     """How many elements of a sorted vector come before each query; if `right`, also equal it."""
 
     right: bool = False
+    memory_operands: ClassVar[int] = 1
 
     def result_type(self, table: ArrayType, queries: ArrayType) -> ArrayType:
         if table.ndim != 1 or table.dtype != queries.dtype or table.dtype.kind == "c":
@@ -230,8 +256,7 @@ class SearchSorted(Primitive):
 
         return control.repeat(lambda level, _: (length >> level) > 0, step, [constant(0)])[1][0]
 
-    def lower(self, context: Any, table: View, _: View) -> Any:
-        queries = context.registers(1)
+    def lower(self, context: Any, table: View, queries: np.ndarray) -> Any:
         return memory.tabulate(queries.shape, lambda index: self._bisect(table, queries[index]))
 
     @classmethod

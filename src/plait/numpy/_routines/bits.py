@@ -11,7 +11,7 @@ from plait.core.array import Array
 from plait.core.errors import DTypeError
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._routines.arguments import along
-from plait.numpy._routines.padding import with_length
+from plait.numpy._routines.padding import with_lengths
 from plait.primitives.checks import as_size
 from plait.primitives.shapes import move_axis, reshape
 
@@ -28,7 +28,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
         raise DTypeError(f"packbits takes integers or truth values, not {x.type}.")
     bits = move_axis(x != 0, axis, x.ndim - 1)
     count = quotient(bits.type.shape[-1] + 7, 8)
-    octets = reshape(with_length(bits, 8 * count, -1), (*bits.type.shape[:-1], count, 8))
+    octets = reshape(with_lengths(bits, {-1: 8 * count}), (*bits.type.shape[:-1], count, 8))
     return move_axis(pnp.sum(octets * _bit_values(bitorder), -1, np.uint8), x.ndim - 1, axis)
 
 
@@ -41,5 +41,5 @@ def unpackbits(a: Any, axis: int | None = None, count: Any = None, bitorder: str
     octets = ((x[..., None] & _bit_values(bitorder)) != 0).astype(np.uint8)
     bits = reshape(octets, (*x.type.shape[:-1], 8 * x.type.shape[-1]))
     if count is not None:
-        bits = with_length(bits, as_size(count + (count < 0) * bits.shape[-1]), -1)
+        bits = with_lengths(bits, {-1: as_size(count + (count < 0) * bits.shape[-1])})
     return move_axis(bits, x.ndim - 1, axis)

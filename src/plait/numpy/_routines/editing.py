@@ -218,7 +218,10 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
     from plait.lax import switch
 
     x = to_array(x)
-    if not isinstance(condlist, list | tuple) and to_array(condlist).ndim <= x.ndim:
+    if not isinstance(condlist, list | tuple) and to_array(condlist).type.shape in (
+        (),
+        x.type.shape,
+    ):
         condlist = [condlist]
     conditions = [broadcast_to(converted(to_array(c), BOOL), x.type.shape) for c in condlist]
     if len(funclist) - len(conditions) not in (0, 1):

@@ -8,7 +8,7 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.numpy._routines.assembly import with_leading_axes
-from plait.numpy._routines.padding import with_length
+from plait.numpy._routines.padding import with_lengths
 
 
 def _agree(x: Array, y: Array, equal_nan: bool, broadcasts: bool) -> Array:
@@ -16,7 +16,7 @@ def _agree(x: Array, y: Array, equal_nan: bool, broadcasts: bool) -> Array:
     fits = to_array(True)
     for axis, (m, n) in enumerate(zip(x.type.shape, y.type.shape, strict=True)):
         if m != n and not (broadcasts and 1 in (m, n)):
-            fits, y = fits & (x.shape[axis] == y.shape[axis]), with_length(y, m, axis)
+            fits, y = fits & (x.shape[axis] == y.shape[axis]), with_lengths(y, {axis: m})
     same = (x == y) | (pnp.isnan(x) & pnp.isnan(y)) if equal_nan else x == y
     return fits & pnp.all(same)
 

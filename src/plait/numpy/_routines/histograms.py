@@ -96,7 +96,6 @@ def _histogram(
     weights = with_shape(weights, cell.type.shape, "a histogram's weights")
     shape = [edge.type.size - 1 for edge in edges]
     totals = reshape(_tally(flat(cell), flat(kept), flat(weights), product(shape)), shape)
-    totals = promote_dtypes(totals, as_inexact(columns[0]))[0]
     if density:
         totals = totals / pnp.sum(totals)
         for widths in ix_(*map(diff, edges)):
@@ -108,8 +107,9 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array]:
     """The counts, as floats, and the edges of the bins. Only the last bin holds its upper edge."""
-    totals, (edges,) = _histogram([to_array(a)], [bins], [range], weights, density)
-    return totals, edges
+    x = as_inexact(a)
+    totals, (edges,) = _histogram([x], [bins], [range], weights, density)
+    return promote_dtypes(totals, x)[0], edges
 
 
 def _is_sequence(bins: Any) -> bool:

@@ -152,7 +152,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     return x
 
 
-def with_length(x: Array, length: Dim, axis: int) -> Array:
-    """`x`, cut or filled with zeros at the end of `axis`."""
-    missing = at_least_zero(length - x.type.shape[axis])
-    return slice_axis(pad(x, {axis: (0, missing)}) if missing != 0 else x, axis % x.ndim, 0, length)
+def with_lengths(x: Array, lengths: dict[int, Dim]) -> Array:
+    """`x`, cut or filled with zeros at the end of each axis that `lengths` names."""
+    missing = {axis: at_least_zero(n - x.type.shape[axis]) for axis, n in lengths.items()}
+    if any(count != 0 for count in missing.values()):
+        x = pad(x, {axis: (0, count) for axis, count in missing.items()})
+    for axis, length in lengths.items():
+        x = slice_axis(x, axis % x.ndim, 0, length)
+    return x

@@ -43,10 +43,10 @@ def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
         >>> pnp.polyval(pnp.array([2.0, 0.0, 1.0]), 3.0).item()
         19.0
     """
-    p, x = promote_dtypes(p, x, inexact=True)
+    p, x = promote_dtypes(p, x)
     if not p.ndim:
         raise ShapeError("polyval needs a vector of coefficients, not a scalar.")
-    first = pnp.sum(p[:1], 0)
+    first = pnp.sum(p[:1], 0, p.dtype)
     start = broadcast_to(first, broadcast_shapes(first.type.shape, x.type.shape))
     return fold(lambda total, coefficient: total * x + coefficient, start, p[1:])
 
@@ -56,7 +56,7 @@ def polyadd(a1: Any, a2: Any) -> Array:
     p, q = map(pnp.atleast_1d, promote_dtypes(a1, a2))
     longer = at_least_zero(q.type.shape[0] - p.type.shape[0])
     shorter = p.type.shape[0] + longer - q.type.shape[0]
-    return pad(p, {0: (longer, 0)}) + pad(q, {0: (shorter, 0)})
+    return (pad(p, {0: (longer, 0)}).T + pad(q, {0: (shorter, 0)}).T).T
 
 
 def polysub(a1: Any, a2: Any) -> Array:

@@ -21,12 +21,11 @@ from plait.primitives.indexing import gather
 from plait.primitives.products import Dot
 from plait.primitives.shapes import iota
 from plait.primitives.sorting import sort_together
+from plait.transforms.windows import Windows
 
 
 def _slide(signal: Array, kernel: Array, before: Any, count: Any) -> Array:
     """`count` sums of `kernel` times a window of `signal`, from `before` places before it."""
-    from plait.lax._windows import Windows
-
     taps, count = kernel.type.size, as_size(count)
     after = at_least_zero(count + taps - 1 - as_dim(before) - signal.type.size)
     windows = Windows(0, (count, taps), (1, 1))(pad(signal, (before, after)))
