@@ -56,6 +56,8 @@ class blaming:
 _LIBRARY_FOLDERS = (PACKAGE_FOLDER, "<frozen", *(
     os.path.join(os.path.dirname(os.__file__), name) for name in ("functools", "contextlib")
 ))  # fmt: skip
+# Eager operations run inside NumPy's `errstate` decorator.
+_LIBRARY_PARTS = (f"{os.sep}optree{os.sep}", f"{os.sep}_ufunc_config.py")
 _is_library: dict[str, bool] = {}
 
 
@@ -67,8 +69,8 @@ def current_source() -> Source | None:
     while frame is not None:
         file = frame.f_code.co_filename
         if file not in _is_library:
-            _is_library[file] = (
-                file.startswith(_LIBRARY_FOLDERS) or f"{os.sep}optree{os.sep}" in file
+            _is_library[file] = file.startswith(_LIBRARY_FOLDERS) or any(
+                part in file for part in _LIBRARY_PARTS
             )
         if not _is_library[file]:
             return Source(file, frame.f_lineno, frame.f_code.co_name)

@@ -21,6 +21,7 @@ from plait.core.sizes import size_array
 from plait.core.state import blaming, state, using
 from plait.core.traces import EAGER, Recording, dim_of
 from plait.ir import INDEX, ArrayType, Dim, Program, Size
+from plait.ir.prune import needed_equations
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.shapes import all_mapped
 from plait.transforms.batching import batch, batch_program, mapped_inputs
@@ -77,14 +78,23 @@ class Custom(Region):
         sizes = {size: results[r - added].type.shape[axis] for r, axis, size in self.sized}
         return [*(size_array(sizes[k]) for k in range(added)), *results]
 
+    def _quiet_body(self) -> Program:
+        """The body without the effects that its results do not need."""
+        body = self.body
+        equations = needed_equations(body.equations, body.outputs, keep_effects=False)[0]
+        return Program(body.inputs, equations, body.outputs)
+
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         closed_over, own = cut(tangents, self.captured)
         if not any(present(closed_over)):
             results, slopes = self.rule(primals, own)
         else:  # No rule covers captured values, so their part comes from the body.
-            results, through_body = jvp_program(self.body, primals, closed_over + [None] * len(own))
-            if not any(present(own)):
-                return results, through_body
+            body, moved = self._quiet_body(), closed_over + [None] * len(own)
+            if body.has_effects and not any(present(own)):  # Those must not be repeated.
+                return jvp_program(self.body, primals, moved)
+            through_body = jvp_program(body, primals, moved)[1]
+            if not any(present(own)):  # The results keep their rule, for an outer derivative.
+                return apply(self, primals), through_body
             results, slopes = self.rule(primals, own)
             slopes = list(map(add_cotangents, slopes, last(len(slopes), through_body)))
         extended = self._with_sizes(results)

@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.core.array import Array
 from plait.core.derivatives import Differentiation
+from plait.core.errors import ConcretizationError
 from plait.core.interpreter import run
 from plait.core.primitive import Primitive, Sample, not_linear
 from plait.core.state import blaming, state, using
@@ -110,22 +111,11 @@ class _PrimalsOnly(Trace):
             return self.parent.apply(primitive, list(map(self.strip, operands)))
 
 
-def pullback(
-    backward: Backward,
-    residuals: Sequence[Array],
-    tangents: Sequence[Array],
-    types: Sequence[ArrayType],
-) -> Sequence[Array]:
-    """Tangents of `types`, defined by the transpose `backward`, which may close over anything."""
-    if not state.trace.is_staged:
-
-        def immediate(saved: Sequence[Array], cotangents: Sequence[Array]) -> Sequence[Any]:
-            with using(_PrimalsOnly(state.trace)) as trace, blaming(None):
-                return list(map(trace.strip, backward(saved, cotangents)))
-
-        return Pullback(immediate, len(residuals), tuple(types))(*residuals, *tangents)
-
-    with using(Recording(state.trace, embed=True)) as recording:
+def _recorded(
+    backward: Backward, residuals: Sequence[Array], types: tuple[ArrayType, ...]
+) -> tuple[Pullback, list[Array]]:
+    """A pullback whose residuals are all the traced values that `backward` reads."""
+    with using(Recording(state.trace, embed=True)) as recording, blaming(None):
         outgoing = backward(residuals, list(map(recording.new_input, types)))
         program, captured = recording.finish(compact(outgoing))
     nonzero = present(outgoing)
@@ -133,4 +123,28 @@ def pullback(
     def replayed(saved: Sequence[Array], cotangents: Sequence[Array]) -> Sequence[Any]:
         return expand(nonzero, run(program, [*saved, *cotangents]))
 
-    return Pullback(replayed, len(captured), tuple(types))(*captured, *tangents)
+    return Pullback(replayed, len(captured), types), captured
+
+
+def pullback(
+    backward: Backward,
+    residuals: Sequence[Array],
+    tangents: Sequence[Array],
+    types: Sequence[ArrayType],
+) -> Sequence[Array]:
+    """Tangents of `types`, defined by the transpose `backward`, which may close over anything."""
+    is_staged = state.trace.is_staged
+    # An enclosing derivative has to see what `backward` closes over, too.
+    if is_staged or any(isinstance(trace, Differentiation) for trace in state.trace.chain()):
+        try:
+            primitive, captured = _recorded(backward, residuals, tuple(types))
+            return primitive(*captured, *tangents)
+        except ConcretizationError:  # It needs actual cotangents, which eager reverse mode has.
+            if is_staged:
+                raise
+
+    def immediate(saved: Sequence[Array], cotangents: Sequence[Array]) -> Sequence[Any]:
+        with using(_PrimalsOnly(state.trace)) as trace, blaming(None):
+            return list(map(trace.strip, backward(saved, cotangents)))
+
+    return Pullback(immediate, len(residuals), tuple(types))(*residuals, *tangents)

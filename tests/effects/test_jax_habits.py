@@ -1,0 +1,96 @@
+"""What JAX programs say about settings and devices is accepted, if it can be honoured."""
+
+import numpy as np
+import pytest
+
+import plait
+from plait import lax
+from plait import numpy as pnp
+
+
+@pytest.mark.filterwarnings("error")
+def test_harmless_options_are_accepted():
+    plait.config.update("jax_enable_x64", True)
+    plait.config.update("jax_platform_name", "cpu")
+    plait.config.update("jax_default_matmul_precision", "highest")
+    plait.config.update("jax_cpu_enable_async_dispatch", False)
+    plait.config.update("jax_debug_nans", False)
+    assert plait.config.jax_enable_x64
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("jax_enable_x64", False, plait.UnsupportedError),
+        ("jax_threefry_partitionable", False, plait.UnsupportedError),
+        ("jax_platforms", "cuda", plait.UnsupportedError),
+        ("jax_enable_x46", True, plait.ArgumentError),
+    ],
+)
+def test_other_options_are_refused(name, value, error):
+    with pytest.raises(error):
+        plait.config.update(name, value)
+
+
+def test_a_check_that_plait_lacks_is_not_promised():
+    with pytest.warns(UserWarning, match="no effect"):
+        plait.config.update("jax_debug_nans", True)
+    with pytest.raises(plait.UnsupportedError), plait.enable_x64(False):
+        pass
+
+
+def test_there_is_one_device():
+    (device,) = plait.devices()
+    assert [device] == plait.local_devices() == plait.devices("cpu")
+    assert device.platform == plait.default_backend() == "cpu"
+    assert (plait.device_count(), plait.process_index()) == (1, 0)
+    with pytest.raises(RuntimeError, match="CPU"):
+        plait.devices("gpu")
+
+
+def test_device_put_copies_and_device_get_gives_numpy():
+    source = np.ones(2)
+    tree = plait.device_put({"x": source, "n": 3}, plait.devices()[0])
+    source[0] = 5
+    assert all(isinstance(leaf, plait.Array) for leaf in tree.values())
+    back = plait.device_get(tree | {"label": "text"})
+    assert (type(back["x"]), back["x"].tolist(), back["label"]) == (np.ndarray, [1, 1], "text")
+    assert plait.grad(lambda x: plait.device_put(x) ** 2)(3.0) == 6
+
+
+def test_names_and_contexts_change_nothing():
+    @plait.named_scope("outer")
+    def f(x):
+        with plait.named_scope("inner"), plait.default_matmul_precision("highest"):
+            return plait.named_call(pnp.sin, name="sine")(x)
+
+    with plait.default_device(plait.devices()[0]), plait.enable_x64():
+        assert str(plait.make_jaxpr(f)(1.0)) == str(plait.make_program(pnp.sin)(1.0))
+    assert plait.effects_barrier() is None
+    assert plait.typeof(np.ones(2, "f4")) == plait.ShapeDtypeStruct((2,), "f4")
+
+
+def test_disable_jit_allows_python_branches_for_a_while():
+    magnitude = plait.jit(lambda x: x if x > 0 else -x)
+    with plait.disable_jit():
+        assert magnitude(pnp.asarray(-2.0)) == 2
+    with pytest.raises(plait.errors.TracerBoolConversionError):
+        magnitude(-2.0)
+
+
+def test_compile_time_values_outlive_the_trace():
+    tables = []
+
+    def f(x):
+        with plait.ensure_compile_time_eval():
+            tables.append(lax.map(pnp.exp, pnp.arange(3.0)))
+            scaled = x * tables[0]
+        return scaled.sum()
+
+    assert plait.jit(plait.grad(f))(2.0) == pytest.approx(np.exp(np.arange(3.0)).sum())
+    np.testing.assert_allclose(tables[0], np.exp(np.arange(3.0)))
+
+
+def test_array_like_works_with_isinstance():
+    assert all(isinstance(x, plait.typing.ArrayLike) for x in (1, np.ones(1), pnp.ones(1)))
+    assert not isinstance([1], plait.typing.ArrayLike)
