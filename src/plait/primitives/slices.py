@@ -11,15 +11,18 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
+from plait.core.sizes import size_array
 from plait.ir import ArrayType, Dim, Shape
 from plait.ir.types import is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
+from plait.primitives.indexing import Scatter, gather
 from plait.primitives.shapes import (
     Broadcast,
     all_mapped,
     broadcast,
+    iota,
     or_zeros,
     without,
     zeros,
@@ -58,6 +61,14 @@ class _Windowed(Primitive):
         starts, shape, steps = (without(part, label) for part in self.window)
         return self.replace(starts=starts, shape=shape, steps=steps)(*operands)
 
+    def moves_among_registers(self, x: ArrayType) -> bool:
+        """Whether it starts at a run-time position of a small array, which takes indexing."""
+        return bool(self.size_variables) and x.is_small and x.with_shape(self.shape).is_small
+
+    def indices(self) -> list[Array]:
+        parts = enumerate(zip(self.starts, self.steps, strict=True))
+        return [add(iota(self.shape, a) * step, size_array(start)) for a, (start, step) in parts]
+
     def view_of(self, context: Any, x: View) -> View:
         return x.window(context.shape(self.starts), context.shape(self.shape), self.steps)
 
@@ -91,7 +102,7 @@ class Slice(_Windowed):
             return broadcast(Slice(*kept)(*operands), self.shape, inner.kept)
         if isinstance(inner, UpdateSlice) and inner.window == self.window:
             return operands[1]
-        return None
+        return gather(x, *self.indices()) if self.moves_among_registers(x.type) else None
 
     def axes(self, x: ArrayType) -> Axes:
         return Axes([self.whole_axes(x)], [self.whole_axes(x)])
@@ -154,6 +165,8 @@ class UpdateSlice(_Windowed):
         return self.batched(lanes)(*all_mapped(lanes, mapped, operands))
 
     def simplify(self, producer: Any, x: Array, update: Array) -> Any:
+        if self.moves_among_registers(x.type):
+            return Scatter(unique=True)(x, update, *self.indices())
         return update if None not in self.whole_axes(x.type) else None
 
     def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
