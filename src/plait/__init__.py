@@ -5,6 +5,7 @@ from plait.api.callbacks import io_callback, pure_callback
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
 from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
+from plait.api.explain import explain
 from plait.api.habits import (
     Device,
     default_backend,
@@ -24,9 +25,9 @@ from plait.api.habits import (
     process_index,
     typeof,
 )
-from plait.api.explain import explain
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from plait.api.jit import clear_caches, jit
+from plait.api.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
 from plait.api.staging import block_until_ready, checkpoint, eval_shape, make_program
 from plait.api.vmap import vmap
@@ -41,6 +42,7 @@ from plait.core.errors import (
     DTypeError,
     EscapedTracerError,
     IndexingError,
+    NanError,
     PlaitError,
     RaggedError,
     ShapeError,
@@ -66,6 +68,7 @@ __all__ = [
     "Device",
     "EscapedTracerError",
     "IndexingError",
+    "NanError",
     "PlaitError",
     "RaggedError",
     "ShapeDtypeStruct",
@@ -112,6 +115,7 @@ __all__ = [
     "numpy",
     "process_count",
     "process_index",
+    "profile",
     "pure_callback",
     "remat",
     "typeof",

@@ -34,7 +34,7 @@ def test_other_options_are_refused(name, value, error):
 
 def test_a_check_that_plait_lacks_is_not_promised():
     with pytest.warns(UserWarning, match="no effect"):
-        plait.config.update("jax_debug_nans", True)
+        plait.config.update("jax_debug_infs", True)
     with pytest.raises(plait.UnsupportedError), plait.enable_x64(False):
         pass
 

@@ -19,6 +19,7 @@ from plait.core.derivatives import Undefined
 from plait.core.errors import ArgumentError, DerivativeError, ShapeError
 from plait.core.interpreter import Environment, run
 from plait.core.state import blaming, state
+from plait.core.tracebacks import boundary
 from plait.core.traces import Recorded
 from plait.ir import ArrayType, Program, size_variables
 from plait.primitives.shapes import full, or_zeros
@@ -113,6 +114,7 @@ def _as_pytree(linear: LinearMap, trees: Any, outputs: Sequence[Array], backward
     return pytrees.Partial(static, (linear.residuals, list(map(Recorded, _sizes_in(types)))))
 
 
+@boundary
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> Any:
@@ -140,6 +142,7 @@ def jvp(
     return (*pair, flat.aux.unflatten(extras)) if has_aux else pair
 
 
+@boundary
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fun(*primals)` and its derivative there, as a function from tangents to tangents."""
     flat = Differentiable(fun, primals, has_aux)
@@ -147,6 +150,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     return flat.results.unflatten(outputs), _as_pytree(linear, flat, outputs, backward=False), *aux
 
 
+@boundary
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fun(*primals)` and a pullback, from a cotangent of the result to one for each primal.
 

@@ -6,8 +6,10 @@ import html
 import os
 from collections.abc import Callable
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
+from plait.api.drawing import draw_program
 from plait.api.jit import Jitted
 from plait.compiler.generate import generate
 from plait.compiler.simplify import simplify
@@ -23,8 +25,13 @@ def traced_program(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Pro
     return simplify(traced.call.program), [*traced.captured, *operands]
 
 
-def place(source: Source | None) -> str:
-    return f"{os.path.basename(source.file)}:{source.line}" if source else ""
+def place(*sources: Source) -> str:
+    """Such as "fit.py:12,14 model.py:3"."""
+    by_file = groupby(sorted(sources), lambda source: os.path.basename(source.file))
+    return " ".join(
+        f"{file}:{','.join(dict.fromkeys(str(source.line) for source in same))}"
+        for file, same in by_file
+    )
 
 
 class Explanation:
@@ -33,7 +40,7 @@ class Explanation:
     Attributes:
         program: The program after simplification.
         fused: The same, with operations on large arrays joined into loops.
-        steps: The outline: entries with a `kind`, a `description`, a `source` line, and the
+        steps: The outline: entries with a `kind`, a `description`, the lines that are its `sources`, and the
             `depth` of the loops around them.
         llvm: The LLVM module.
     """
@@ -65,6 +72,11 @@ class Explanation:
         return self._described("library")
 
     @property
+    def products(self) -> list[str]:
+        """The matrix products that run on plait's own blocked kernel."""
+        return self._described("product")
+
+    @property
     def callbacks(self) -> list[str]:
         """The operations that call back into Python."""
         return self._described("callback")
@@ -84,18 +96,16 @@ class Explanation:
         return llvm.machine_code(self.llvm, llvm.host(), as_assembly=True)
 
     def __repr__(self) -> str:
-        kinds = ("kernels", "loops", "library_calls", "callbacks", "buffers", "copies")
+        kinds = ("kernels", "loops", "products", "library_calls", "callbacks", "buffers", "copies")
         lines = [
             ", ".join(f"{kind.replace('_', ' ')}: {len(getattr(self, kind))}" for kind in kinds)
         ]
         for step in self.steps:
             entry = f"{'  ' * step.depth}{step.kind}: {step.description}"
-            lines.append(f"{entry:60} {place(step.source)}".rstrip())
+            lines.append(f"{entry:60} {place(*step.sources)}".rstrip())
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from plait.api.drawing import draw_program
-
         listings = {"outline": repr(self), "program": repr(self.program), "LLVM": self.llvm}
         return draw_program(self.fused) + "".join(
             f"<details><summary>{title}</summary><pre>{html.escape(text)}</pre></details>"

@@ -12,6 +12,7 @@ from typing import Any
 
 from optree import tree_flatten
 
+from plait.api.recompiles import Signature, log_trace
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
@@ -21,6 +22,7 @@ from plait.core.primitive import apply
 from plait.core.pytrees import NAMESPACE
 from plait.core.sizes import conform, size_array
 from plait.core.state import state, using
+from plait.core.tracebacks import trim
 from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Dim, Size
 from plait.runtime.entry import Entry
@@ -169,9 +171,12 @@ class Jitted:
         signature = tuple(
             (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
         )
-        key = (treedef, tuple(arguments), signature, _static_key(tuple(static.items())), state.mode)
+        static_key = _static_key(tuple(static.items()))
+        key = Signature(treedef, tuple(arguments), signature, static_key, state.mode)
         traced = self._remembered(key)
         if traced is None:
+            if config.log_compiles:
+                log_trace(self, key, list(self.traces), self._leaf_names(arguments), static)
 
             def call(*values: Any) -> Any:
                 given = static | dict(zip(arguments, values, strict=True))
@@ -194,25 +199,35 @@ class Jitted:
         ]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if config.disable_jit:
-            return self.function(*args, **kwargs)
-        if state.trace is not EAGER or state.mode is not None or self.dynamic_axes:
-            return Traced.__call__(*self.prepare(args, kwargs))
-        if kwargs or self.static:
-            arguments, static = self._separate(args, kwargs)
-            leaves, treedef = pytrees.flatten(tuple(arguments.values()))
-            form: Any = (treedef, tuple(arguments), _static_key(tuple(static.items())))
-        else:
-            leaves, form = tree_flatten(args, namespace=NAMESPACE)
-        recent = self._remembered(form) or ()
-        for entry, rebuild in recent:
-            if (outputs := entry(leaves)) is not None:
-                return rebuild(outputs)
-        traced, operands = self.prepare(args, kwargs)
+        try:
+            if config.disable_jit:
+                return self.function(*args, **kwargs)
+            if (
+                state.trace is not EAGER
+                or state.mode is not None
+                or self.dynamic_axes
+                or config.debug_nans
+            ):
+                return Traced.__call__(*self.prepare(args, kwargs))
+            if kwargs or self.static:
+                arguments, static = self._separate(args, kwargs)
+                leaves, treedef = pytrees.flatten(tuple(arguments.values()))
+                form: Any = (treedef, tuple(arguments), _static_key(tuple(static.items())))
+            else:
+                leaves, form = tree_flatten(args, namespace=NAMESPACE)
+            for entry, rebuild in self._remembered(form) or ():
+                if (outputs := entry(leaves)) is not None:
+                    return rebuild(outputs)
+            return self._call_and_remember(form, *self.prepare(args, kwargs))
+        except Exception as error:
+            trim(error)
+            raise
+
+    def _call_and_remember(self, form: Any, traced: Traced, operands: Sequence[Array]) -> Any:
         results = traced(operands)
-        if native := traced.native_entry(operands):
-            others = [pair for pair in recent if pair[0] is not native]
-            self._remember(form, [(native, traced.results.unflatten), *others][:_ENTRIES_TRIED])
+        if entry := traced.native_entry(operands):
+            others = [pair for pair in self.traces.get(form, ()) if pair[0] is not entry]
+            self._remember(form, [(entry, traced.results.unflatten), *others][:_ENTRIES_TRIED])
         return results
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from plait.core.dtypes import canonical_dtype, promote
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.core.state import blaming
+from plait.core.tracebacks import boundary
 from plait.ir import ArrayType
 from plait.primitives.checks import as_shape
 from plait.primitives.conversions import converted
@@ -97,7 +99,8 @@ class Flattened:
 def wraps(function: Callable[..., Any]) -> Callable[[Any], Any]:
     if not callable(function):
         raise ArgumentError(f"expected a function to transform, not {type(function).__name__}.")
-    return functools.wraps(function, updated=())
+    name_after = functools.wraps(function, updated=())
+    return lambda made: name_after(boundary(made) if isinstance(made, FunctionType) else made)
 
 
 def positions(argnums: Any, count: int, option: str) -> tuple[int, ...]:

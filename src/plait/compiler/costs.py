@@ -12,7 +12,7 @@ from plait.core.sizes import SizeValue
 from plait.ir import ArrayType, Equation, Program
 from plait.ir.types import estimate
 from plait.kernel import memory
-from plait.kernel.code import FUEL, Target, building, current
+from plait.kernel.code import FUEL, Target, building
 from plait.kernel.scalars import address
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import Gather
@@ -21,12 +21,14 @@ from plait.transforms.cond import Cond
 
 _ASSUMED_WHILE_STEPS = 100
 _CALLBACK_WORK = 10_000
+# Work decides how sums are chunked, which must not vary from one machine to the next.
+_ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
 
 
 @lru_cache(maxsize=4096)
-def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...], target: Target) -> int | None:
+def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
     """The instructions that `unroll` generates, or `None` if it declines these types."""
-    with building(target) as module:
+    with building(_ANY_CPU) as module:
         views = [
             memory.View(memory.Buffer(), address(f"@x{k}"), type.dtype, type.shape)
             for k, type in enumerate(types)
@@ -42,10 +44,10 @@ def _probe(equation: Equation) -> int | None:
     operation, types = equation.operation, tuple(x.type for x in equation.operands)
     if isinstance(operation, Elementwise):
         types = tuple(type.with_shape(()) for type in types)
-    return _unrolled_size(operation, types, current.module.target)
+    return _unrolled_size(operation, types)
 
 
-def _equation_work(equation: Equation) -> int:
+def equation_work(equation: Equation) -> int:
     operation = equation.operation
     if isinstance(operation, Nest):
         steps = _ASSUMED_WHILE_STEPS if operation.length is None else estimate([operation.length])
@@ -73,7 +75,7 @@ def _equation_work(equation: Equation) -> int:
 def work(program: Program) -> int:
     if work not in program.derived:
         moved = sum(x.type.estimated_size for x in program.outputs if x.type.is_small)
-        program.derived[work] = 1 + moved + sum(map(_equation_work, program.equations))
+        program.derived[work] = 1 + moved + sum(map(equation_work, program.equations))
     return program.derived[work]
 
 

@@ -8,6 +8,7 @@ from plait.compiler.frames import OWN_BLOCK, Frame, deliver, take_blocks, tempor
 from plait.compiler.fuse import fuse
 from plait.compiler.lower import lower_program
 from plait.compiler.simplify import LARGEST_EMBEDDED
+from plait.compiler.timing import Clocks
 from plait.core.config import config
 from plait.ir import ArrayType, Literal, Program
 from plait.ir.verify import verify
@@ -90,11 +91,15 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
         slot.write([address("null"), 0])
 
 
-def generate(program: Program, target: Target) -> tuple[Program, Module]:
+def generate(
+    program: Program, target: Target, clocks: Clocks | None = None
+) -> tuple[Program, Module]:
     """The fused form of a simplified program, and its code."""
     fused = fuse(program)
     if config.verify:
         verify(fused)
     with building(target) as module:
+        if clocks is not None:
+            module.watch = clocks.around
         _lower_entry(fused, layout(program), module)
     return fused, module

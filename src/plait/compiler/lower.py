@@ -72,7 +72,7 @@ def lower_program(program: Program, inputs: Sequence[Any], destinations: Sequenc
         frame.bind(var, value)
     for equation, dying in zip(program.equations, program.dying, strict=True):
         module.source = equation.source
-        with temporaries(), blaming(equation.source):
+        with temporaries(), blaming(equation.source), module.watch(equation):
             results = _results(Context(frame, equation, dying))
             for var, result in zip(equation.results, results, strict=True):
                 frame.bind(var, _as_value(result, var))

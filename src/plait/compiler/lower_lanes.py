@@ -94,26 +94,33 @@ class _Lanes:
     def span(self, start: Any, count: Any, state: list[Any], homes: dict[int, View]) -> list[Any]:
         """Run `count` steps from `start`, a multiple of the number of lanes."""
         steps, lanes = self.steps, self.lanes
-        polling = steps.polling_work(lanes)
+
+        def one_by_one(start: Any, count: Any, state: list[Any], work: int) -> list[Any]:
+            return control.loop(count, lambda i, *s: steps.step(start + i, s, homes), state, work)
+
         if lanes == 1:
-            return control.loop(
-                count, lambda i, *s: steps.step(start + i, s, homes), state, polling
-            )
+            return one_by_one(start, count, state, steps.polling_work())
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
+        is_even = static and self.length % lanes == 0
+        # A light step gets a second copy, for the last few. A heavy one redoes some instead.
+        repeatable = static and not in_place and self.each >= _HEAVY_STEP
+        has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES
+        bulk = quotient(count, lanes) * lanes if has_rest else count
         totals = control.vector_loop(
             start,
-            count,
+            bulk,
             lanes,
             lambda i, _, *s: steps.step(i, s, homes),
             self.neutral,
-            contiguous=self.each < _WORTH_TWO_COPIES,
-            repeatable=static and not in_place and self.each >= _HEAVY_STEP,
-            whole_steps=static and self.length % lanes == 0,
-            work=polling,
+            contiguous=repeatable,
+            repeatable=repeatable,
+            whole_steps=is_even or has_rest,
+            work=steps.polling_work(lanes),
         )
         parts = [_across_lanes(fold, x, lanes) for fold, x in zip(self.folds, totals, strict=True)]
-        return self._merged(state, parts)
+        state = self._merged(state, parts)
+        return one_by_one(start + bulk, count - bulk, state, 0) if has_rest else state
 
     def chunk_count(self) -> Any:
         homes = self.steps.homes.values()
@@ -178,7 +185,7 @@ def run_lanes(steps: Steps) -> list[Any]:
     manner += [f"{plan.lanes} at a time"] * (plan.lanes > 1) + ["on threads"] * (
         not same(chunks, 1)
     )
-    current.module.note("kernel", ", ".join(manner))
+    current.module.note("kernel", ", ".join(manner), steps.nest.body)
     if same(chunks, 1):
         return plan.span(0, plan.length, steps.initial, steps.homes)
     return plan.in_chunks(chunks)

@@ -142,7 +142,9 @@ class Steps:
 
     def _in_order(self) -> tuple[Any, list[Any]]:
         nest, state = self.nest, [*self.initial, *[constant(0)] * len(self.joined)]
-        current.module.note("loop", "while" if nest.length is None else f"{nest.length} steps")
+        current.module.note(
+            "loop", "while" if nest.length is None else f"{nest.length} steps", nest.body
+        )
         if nest.length is None:
             # SIMD lanes stop one by one, so each counts its own steps.
             _, (count, *state) = control.repeat(

@@ -83,7 +83,7 @@ class Simplifier(Recording):
         try:
             with using(EAGER):
                 return (EAGER.apply(primitive, operands),)
-        except (PlaitError, IndexError, ValueError):
+        except (PlaitError, IndexError, ValueError, ArithmeticError):
             return None  # It fails at run time, if its branch is taken.
 
     def _fold_empty(self, primitive: Any, operands: Sequence[Array]) -> Any:

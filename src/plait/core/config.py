@@ -19,10 +19,7 @@ _DIAGNOSTIC = {
     "check_tracer_leaks": False,
     "debug_infs": False,
     "debug_key_reuse": False,
-    "debug_nans": False,
-    "explain_cache_misses": False,
     "legacy_prng_key": "allow",
-    "log_compiles": False,
     "numpy_dtype_promotion": "standard",
     "numpy_rank_promotion": "allow",
 }
@@ -55,13 +52,16 @@ class Config:
     Attributes:
         verify: Check every program that a pass makes. `PLAIT_VERIFY=1` turns it on.
         disable_jit: Run `jit`, loops and branches on NumPy, an operation at a time.
+        debug_nans: Raise `NanError`, naming the operation and line that made a NaN.
+        log_compiles: Log to the logger "plait" why a jitted function is traced and compiled.
+        full_tracebacks: Keep plait's own frames in tracebacks.
     """
 
-    __slots__ = ("disable_jit", "verify")
+    __slots__ = ("debug_nans", "disable_jit", "full_tracebacks", "log_compiles", "verify")
 
     def __init__(self) -> None:
         self.verify = os.environ.get("PLAIT_VERIFY") == "1"
-        self.disable_jit = False
+        self.debug_nans = self.disable_jit = self.full_tracebacks = self.log_compiles = False
 
     @property
     def jax_enable_x64(self) -> bool:
@@ -71,7 +71,7 @@ class Config:
 
     def update(self, name: str, val: Any) -> None:
         """Change a setting. JAX's options are accepted unless they ask for other results."""
-        option = name.removeprefix("jax_")
+        option = name.removeprefix("jax_").replace("explain_cache_misses", "log_compiles")
         if option in self.__slots__:
             setattr(self, option, val)
         elif option in ("platforms", "platform_name"):

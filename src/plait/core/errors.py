@@ -76,5 +76,9 @@ class CheckError(PlaitError, RuntimeError, ValueError):
     """The condition of a `debug.check` was false."""
 
 
+class NanError(PlaitError, FloatingPointError):
+    """An operation made a NaN while `config.debug_nans` was on."""
+
+
 class UnsupportedError(PlaitError, NotImplementedError):
     """Something that JAX or NumPy offers and plait does not."""

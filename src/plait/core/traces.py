@@ -10,6 +10,7 @@ import numpy as np
 from plait.core.array import Array, Constant
 from plait.core.config import config
 from plait.core.errors import EscapedTracerError
+from plait.core.nans import error_if_made
 from plait.core.state import current_source, state, using
 from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Size, Var
 from plait.ir.prune import needed_equations
@@ -30,6 +31,7 @@ class Trace:
 
     parent: Trace | None = None
     is_staged = False  # Whether values are unknown because a recording is below or at this level.
+    interprets = False  # Whether calls and loops run an operation at a time, not natively.
 
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
         raise NotImplementedError
@@ -67,9 +69,17 @@ class Eager(Trace):
                 return primitive.execute(*operands)
         types = primitive.result_type(*[operand.type for operand in operands])
         results = _evaluate_quietly(primitive, values)
-        if not primitive.multiple_results:
-            return (Array(np.asarray(results, types.dtype), types),)
-        return [Array(np.asarray(x, t.dtype), t) for x, t in zip(results, types, strict=True)]
+        if primitive.multiple_results:
+            arrays = [Array(np.asarray(x, t.dtype), t) for x, t in zip(results, types, strict=True)]
+        else:
+            arrays = [Array(np.asarray(results, types.dtype), types)]
+        if config.debug_nans:
+            self.watch_nans(primitive, operands, arrays)
+        return arrays
+
+    def watch_nans(self, primitive: Any, operands: Sequence[Array], results: Any) -> None:
+        if error := error_if_made(primitive, operands, results):
+            raise error
 
     def _apply_to_missing(self, primitive: Any, operands: Sequence[Array], missing: Array) -> Any:
         from plait.core.derivatives import Undefined
@@ -223,7 +233,7 @@ class Recording(Trace):
             results = primitive.result_vars(atoms)
             equation = Equation(primitive, atoms, results, current_source())
             self.equations.append(equation)
-            constant = pure and all([var in self._constants for var in equation.uses])
+            constant = pure and all(map(self._constants.__contains__, equation.uses))
             for var in results:
                 var.scope = self
                 self.definitions[var] = equation
@@ -250,6 +260,12 @@ class Recording(Trace):
 
     def is_constant(self, var: Var) -> bool:
         return var in self._constants
+
+    @property
+    def has_computed_a_size(self) -> bool:
+        """Whether Python has read an integer that was computed here, as a constant mask's count."""
+        known = (var for var, value in self._constants.items() if value is not None)
+        return any(var.type.key == ((), INDEX) and var in self.definitions for var in known)
 
     def compute(self, var: Var) -> np.ndarray | None:
         """The value of `var`, if it is a pure function of constants."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from plait.kernel.scalars import (
 _BYTE = np.dtype(np.uint8)
 # Up to this stride, one wide load and a shuffle beat a load for each lane.
 _WIDEST_SHUFFLED_STRIDE = 4
+_LONGEST_INTERLEAVED_RUN = 6
 
 
 def offset_pointer(base: Scalar, offset: Any, dtype: np.dtype) -> Scalar:
@@ -90,6 +93,31 @@ def load(base: Scalar, offset: Any, dtype: np.dtype) -> Any:
     high = _load_vector(offset_pointer(pointer, span - half, dtype), dtype, half)
     places = [step * lane - lowest for lane in range(lanes)]
     return shuffle(low, [p if p < half else p + 2 * half - span for p in places], high)
+
+
+def interleaves(offset: Any, count: int, dtype: np.dtype) -> bool:
+    """Whether the lanes have runs of `count` elements that follow one another without gaps."""
+    follows = isinstance(offset, Scalar) and offset.first is not None and offset.step == count
+    plain = dtype.kind in "iuf" and current.module.function.mask is None
+    return follows and plain and 1 < count <= _LONGEST_INTERLEAVED_RUN
+
+
+def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Scalar]:
+    """Each element of runs that `interleaves`, as a vector."""
+    total = count * offset.lanes
+    whole = _load_vector(offset_pointer(base, offset.first, dtype), dtype, total)
+    return [shuffle(whole, range(k, total, count)) for k in range(count)]
+
+
+def store_runs(base: Scalar, offset: Scalar, values: Sequence[Scalar]) -> None:
+    lanes = offset.lanes
+    vectors = [spread(value, lanes) for value in values]
+    while len(vectors) > 2:
+        pairs = zip_longest(vectors[::2], vectors[1::2])
+        vectors = [shuffle(low, range(2 * low.lanes), high) for low, high in pairs]
+    order = [k * lanes + lane for lane in range(lanes) for k in range(len(values))]
+    pointer = offset_pointer(base, offset.first, values[0].dtype)
+    _store_vector(pointer, shuffle(vectors[0], order, vectors[1]))
 
 
 def store(base: Scalar, offset: Any, value: Any) -> None:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from plait.ir import Source
+from plait.ir import Program, Source
 
 
 class Target(NamedTuple):
@@ -204,7 +204,7 @@ class Note(NamedTuple):
 
     kind: str
     description: str
-    source: Source | None
+    sources: frozenset[Source]
     depth: int
 
 
@@ -215,11 +215,13 @@ class Module:
         self.target = target
         self.function = Function(self, None)
         self.bodies: dict[str, str] = {}
+        self.shared_functions: dict[Hashable, str] = {}
         self.declarations: dict[str, str] = {}
         self.tables: dict[bytes, str] = {}
         self.sites: dict[Site, int] = {}
         self.notes: list[Note] = []
         self.source: Source | None = None
+        self.watch: Callable[[Any], Any] = nullcontext  # A context for the code of each equation.
         self.depth = 0  # Of the loops of the program, for notes.
         self.passed_constants: dict[Any, Any] = {}  # Views of the literals that calls pass in.
         self.new_buffers: list[Any] = []  # Made since the compiler last looked for dead ones.
@@ -237,8 +239,9 @@ class Module:
     def site(self, handler: Callable[..., Any]) -> int:
         return self.sites.setdefault(Site(handler, self.source), len(self.sites))
 
-    def note(self, kind: str, description: str) -> None:
-        self.notes.append(Note(kind, description, self.source, self.depth))
+    def note(self, kind: str, description: str, body: Program | None = None) -> None:
+        sources = [self.source, *(equation.source for equation in (body.equations if body else ()))]
+        self.notes.append(Note(kind, description, frozenset(filter(None, sources)), self.depth))
 
     def text(self) -> str:
         """The LLVM module, whose outermost function is named `program`."""

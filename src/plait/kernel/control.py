@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from plait.ir import BOOL, INDEX
+from plait.kernel.access import load, offset_pointer
 from plait.kernel.code import FUEL, Block, Function, Value, current
 from plait.kernel.scalars import (
     INT32,
@@ -281,16 +282,44 @@ def tasks(count: Any, task: Callable[[Scalar], None], parallel: bool = True) -> 
 
     Tasks give results through memory. Equal tasks share their code.
     """
+    name, inner = _task_function(task)
+    passed = [value if copy.live else None for value, copy in inner.captured.values()]
+    _run_tasks(name, count, passed, parallel)
+
+
+def shared_tasks(
+    key: Hashable, count: Any, task: Callable[..., None], values: Sequence[Any], parallel: bool
+) -> None:
+    """As `tasks`, for `task(i, *values)` that uses nothing else, generated once for each `key`."""
+    values, names = list(map(lift, values)), current.module.shared_functions
+
+    def with_values(number: Scalar) -> None:
+        cells = argument("%cells", POINTER)
+        task(
+            number,
+            *(load(offset_pointer(cells, k, INDEX), 0, x.dtype) for k, x in enumerate(values)),
+        )
+
+    if key not in names:
+        names[key] = _task_function(with_values)[0]
+    _run_tasks(names[key], count, values, parallel)
+
+
+def _task_function(task: Callable[[Scalar], None]) -> tuple[str, Function]:
     module = current.module
     outer = module.function
     module.function = inner = Function(module, outer)
     task(argument("%task", INDEX))
     inner.end_block("br label %done")
     module.function = outer
-    name = module.define(inner)
-    cells = argument(outer.reserve_stack(8 * len(inner.captured) + 8), POINTER)
-    for position, (value, copy) in enumerate(inner.captured.values()):
-        if copy.live:
+    return module.define(inner), inner
+
+
+def _run_tasks(name: str, count: Any, values: Sequence[Any], parallel: bool) -> None:
+    outer = _function()
+    cells = argument(outer.reserve_stack(8 * len(values) + 8), POINTER)
+    for position, value in enumerate(values):
+        if value is not None:
             cell = pure(POINTER, f"getelementptr i64, ptr {{0}}, i64 {position}", cells)
             outer.effect(Value("void", f"store {value.llvm_type} {{0}}, ptr {{1}}", [value, cell]))
     runner = "plait_run_parallel" if parallel else "plait_run_serial"

@@ -18,7 +18,6 @@ from plait.kernel.scalars import (
     constant,
     lane_numbers,
     lesser,
-    lift,
     quotient,
     select,
     spread,
@@ -29,17 +28,6 @@ _TASK_ROWS = 288
 _TASK_COLUMNS = 128
 _VECTORS = 2
 _WORTH_THREADS = 1 << 20
-
-
-def _hidden(value: Any) -> Scalar:
-    """`value`, but not known to be a constant or to equal any other."""
-    value = lift(value)
-    return current.module.function.ordered(value.like(f"freeze {value.llvm_type} {{0}}", [value]))
-
-
-def _general(view: View) -> View:
-    shape, strides = ([*map(_hidden, part)] for part in (view.shape, view.strides))
-    return View(Buffer(), _hidden(view.pointer), view.dtype, shape, strides)
 
 
 def _blocks(extent: Any, size: int) -> Any:
@@ -154,19 +142,24 @@ def multiply(x: View, y: View, result: View) -> None:
     """`result = x @ y`, where the rows of `result` are contiguous."""
     (rows, depth), columns = x.shape, y.shape[1]
     current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
-    # Even blocks of rows keep the threads evenly loaded.
     down, across = _blocks(rows, _TASK_ROWS), _blocks(columns, _TASK_COLUMNS)
-    height, stride = _hidden(quotient(rows + down - 1, down)), _hidden(across)
-    x, y, result = map(_general, (x, y, result))
+    height = quotient(rows + down - 1, down)  # Even blocks keep the threads evenly loaded.
+    views = [part for v in (x, y, result) for part in (v.pointer, *v.shape, *v.strides)]
 
-    def task(number: Scalar) -> None:
-        row = quotient(number, stride)
-        top, left = row * height, (number - row * stride) * _TASK_COLUMNS
-        row_span = top, lesser(height, x.shape[0] - top)
-        column_span = left, lesser(_TASK_COLUMNS, y.shape[1] - left)
-        block = result.along(0, *row_span).along(1, *column_span)
-        _Task(x.along(0, *row_span), y.along(1, *column_span), block).run()
+    def task(number: Scalar, height: Scalar, across: Scalar, *parts: Scalar) -> None:
+        left, right, product = (
+            View(Buffer(), parts[k], x.dtype, parts[k + 1 : k + 3], parts[k + 3 : k + 5])
+            for k in (0, 5, 10)
+        )
+        row = quotient(number, across)
+        top, first = row * height, (number - row * across) * _TASK_COLUMNS
+        row_span = top, lesser(height, left.shape[0] - top)
+        column_span = first, lesser(_TASK_COLUMNS, right.shape[1] - first)
+        block = product.along(0, *row_span).along(1, *column_span)
+        _Task(left.along(0, *row_span), right.along(1, *column_span), block).run()
 
     work = rows * depth * columns
-    is_light = isinstance(work, int) and work < _WORTH_THREADS
-    control.tasks(down * across, task, parallel=not (is_light or control.in_task()))
+    parallel = not (control.in_task() or (isinstance(work, int) and work < _WORTH_THREADS))
+    control.shared_tasks(
+        (multiply, x.dtype), down * across, task, [height, across, *views], parallel
+    )

@@ -17,7 +17,7 @@ import numpy as np
 
 from plait.ir import BOOL, INDEX
 from plait.kernel import control
-from plait.kernel.access import load, offset_pointer, store
+from plait.kernel.access import interleaves, load, load_runs, offset_pointer, store, store_runs
 from plait.kernel.code import current
 from plait.kernel.scalars import (
     POINTER,
@@ -233,7 +233,12 @@ def constants(values: np.ndarray) -> np.ndarray:
 
 
 def in_registers(array: Any) -> np.ndarray:
-    return tabulate(array.shape, array.__getitem__) if isinstance(array, View) else array
+    if not isinstance(array, View):
+        return array
+    if array.is_dense and interleaves(array.offset, array.size, array.dtype):
+        elements = iter(load_runs(array.base, array.offset, array.size, array.dtype))
+        return tabulate(array.shape, lambda _: next(elements))
+    return tabulate(array.shape, array.__getitem__)
 
 
 def table(values: np.ndarray) -> View:
@@ -350,11 +355,14 @@ def for_each(views: Sequence[View], visit: Callable[..., None]) -> None:
 
 def copy(target: View, source: Any) -> None:
     """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
-    if not isinstance(source, View):
+    if isinstance(source, View):
+        if not target.coincides_with(source):
+            for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
+    elif target.is_dense and interleaves(target.offset, source.size, target.dtype):
+        store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
+    else:
         for index in np.ndindex(*source.shape):
             target[index] = source[index]
-    elif not target.coincides_with(source):
-        for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
 
 
 def duplicate(view: View, on_heap: bool = False) -> View:

@@ -12,6 +12,7 @@ from plait.core.array import Array, as_array, is_array_like
 from plait.core.dtypes import promote
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import may_agree
+from plait.core.tracebacks import boundary
 from plait.ir import BOOL, INDEX
 from plait.primitives.arithmetic import maximum, minimum
 from plait.primitives.conversions import converted
@@ -30,11 +31,17 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
         require_structure(
             flat.results, first.results, f"the result of {name}", f"that of {names[0]}"
         )
+    # Sizes that depend on data may differ, also where the data happens to be known already.
+    is_free = any(recording.has_computed_a_size for recording in branches.recordings)
     dtypes = []
     for k, values in enumerate(zip(*branches.results, strict=True)):
         dtype, first.weak[k] = promote(*((x.dtype, x.weak_type) for x in values))
         fits = all(x.weak_type or x.dtype == dtype for x in values)
-        if not (fits and all(may_agree(x.type.shape, values[0].type.shape) for x in values)):
+        agree = all(
+            x.ndim == values[0].ndim if is_free else may_agree(x.type.shape, values[0].type.shape)
+            for x in values
+        )
+        if not (fits and agree):
             found = ", ".join(f"{x.type} in {name}" for x, name in zip(values, names, strict=True))
             leaf = pytrees.leaf_names(first.results, "result")[k]
             raise (ShapeError if fits else DTypeError)(
@@ -47,6 +54,7 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
     )
 
 
+@boundary
 def cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any, operand: Any = _UNSET) -> Any:
     """`true_fun(*operands)` if the scalar `pred` holds, else `false_fun(*operands)`.
 
@@ -67,6 +75,7 @@ def cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any, operand: Any 
     return _choose(index, [false_fun, true_fun], operands, ["false_fun", "true_fun"])
 
 
+@boundary
 def switch(
     index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _UNSET
 ) -> Any:

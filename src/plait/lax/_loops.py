@@ -12,6 +12,7 @@ from plait.core.dtypes import promote
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree, size_array
 from plait.core.state import blaming, state
+from plait.core.tracebacks import boundary
 from plait.ir import BOOL, Dim
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
@@ -130,6 +131,7 @@ def _scan(
     return carry.rebuild(outcome.carries), stacked_tree.unflatten(stacked)  # type: ignore[attr-defined]
 
 
+@boundary
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -153,6 +155,7 @@ def scan(
     return _scan(lambda _, carry, x: f(carry, x), init, xs, length, reverse, checkpoint, "scan")
 
 
+@boundary
 def fori_loop(
     lower: Any,
     upper: Any,
@@ -182,11 +185,13 @@ def fori_loop(
     return _scan(body, init_val, None, steps, False, checkpoint, "fori_loop")[0]
 
 
+@boundary
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """Stack `f(x)` for each `x` along the leading axis of `xs`. `batch_size` changes nothing."""
     return _scan(lambda _, carry, x: (None, f(x)), None, xs, None, False, False, "map")[1]
 
 
+@boundary
 def while_loop(
     cond_fun: Callable[[Any], Any],
     body_fun: Callable[[Any], Any],
@@ -231,6 +236,7 @@ def while_loop(
     )
 
 
+@boundary
 def associative_scan(
     fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
 ) -> Any:

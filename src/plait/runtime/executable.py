@@ -12,6 +12,7 @@ import numpy as np
 
 from plait.compiler.generate import generate
 from plait.compiler.simplify import simplify
+from plait.compiler.timing import Clocks
 from plait.core.array import Array
 from plait.core.state import blaming, using
 from plait.core.traces import EAGER
@@ -54,8 +55,8 @@ class _Sites:
         self.program = program
         self.sites: list[Site] | None = None
 
-    def generate(self) -> str:
-        module = generate(self.program, llvm.host())[1]
+    def generate(self, clocks: Clocks | None = None) -> str:
+        module = generate(self.program, llvm.host(), clocks)[1]
         self.sites = list(module.sites)
         return module.text()
 
@@ -70,10 +71,14 @@ class _Sites:
 
 
 class Executable:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, clocks: Clocks | None = None) -> None:
         self.program = simplify(program)
         self.sites = _Sites(self.program)
-        self.code = _Code(self._object_file(), self.program)
+        if clocks is None:
+            object_file = self._object_file()
+        else:
+            object_file = llvm.machine_code(self.sites.generate(clocks), llvm.host())
+        self.code = _Code(object_file, self.program)
         self.is_static = not any(x.type.variables for x in (*program.inputs, *program.outputs))
 
     def _object_file(self) -> bytes:

@@ -20,7 +20,16 @@ from plait.kernel.libraries import SYMBOL_PREFIX
 from plait.runtime import disk_cache, llvm
 
 _PARTS = ("status", "memory", "threads", "entry")
-_EXPORTS = ("reserve", "release_slots", "fail", "call_back", "poll", "run_serial", "run_parallel")
+_EXPORTS = (
+    "reserve",
+    "release_slots",
+    "fail",
+    "call_back",
+    "poll",
+    "nanoseconds",
+    "run_serial",
+    "run_parallel",
+)
 _MOST_THREADS = 1024
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of C functions.
 

@@ -24,6 +24,7 @@ from plait.transforms.batching import batch_program, mapped_inputs
 from plait.transforms.forward import Flat, jvp_program
 from plait.transforms.halves import Unzipped, save_all_but_views
 from plait.transforms.lists import compact, cut, expand, merge, present, separate
+from plait.transforms.nan_search import run_watching_nans
 from plait.transforms.region import Region, SizedAxis, expose_sizes, last
 from plait.transforms.reverse import is_linear, transpose_program
 
@@ -52,8 +53,10 @@ class Call(Region):
         return self.program.derived[key]
 
     def execute(self, *operands: Array) -> Sequence[Array]:
-        if config.disable_jit or not self.program.equations:
+        if config.disable_jit or state.trace.interprets or not self.program.equations:
             return run(self.program, operands)
+        if config.debug_nans:
+            return run_watching_nans(self.program, operands)
         return hooks.run_natively(self.program, operands)
 
     def simplify(self, producer: Any, *operands: Array) -> Any:

@@ -123,7 +123,7 @@ class Loop(Primitive):
     def execute(self, *operands: Array) -> Sequence[Array]:
         steps = self.length if isinstance(self.length, int) else _WORTH_INTERPRETING
         work = sum(1 for _ in itertools.islice(self.body.walk(), _WORTH_INTERPRETING)) + 1
-        if config.disable_jit or steps * work <= _WORTH_INTERPRETING:
+        if config.disable_jit or state.trace.interprets or steps * work <= _WORTH_INTERPRETING:
             return self._interpret(*self.operand_parts(operands))
         function, passed = self._compiled(operands)
         return function(*compress(operands, passed))

@@ -82,7 +82,7 @@ done:
   ret i32 %status
 }
 
-define internal i64 @nanoseconds() {
+define i64 @plait_nanoseconds() {
   %time = alloca [2 x i64]
   call i32 @clock_gettime(i32 $MONOTONIC_CLOCK, ptr %time)
   %parts = load [2 x i64], ptr %time
@@ -102,7 +102,7 @@ start:
   %is_caller = icmp eq i64 %caller, %self
   br i1 %is_caller, label %clock, label %done
 clock:
-  %now = call i64 @nanoseconds()
+  %now = call i64 @plait_nanoseconds()
   %last_field = getelementptr %Call, ptr %call, i32 0, i32 6
   %recorded = load i64, ptr %last_field
   %is_first = icmp eq i64 %recorded, 0

@@ -79,7 +79,7 @@ work:
   %ran = call i1 @run_next(ptr @back, i64 -1)
   br i1 %ran, label %work, label %rest
 rest:
-  %since = call i64 @nanoseconds()
+  %since = call i64 @plait_nanoseconds()
   br label %spin
 spin:
   %left = load atomic i64, ptr @unclaimed acquire, align 8
@@ -87,7 +87,7 @@ spin:
   br i1 %offered, label %work, label %yield
 yield:
   call i32 @sched_yield()
-  %now = call i64 @nanoseconds()
+  %now = call i64 @plait_nanoseconds()
   %idle = sub i64 %now, %since
   %tired = icmp sgt i64 %idle, $SPIN_NANOSECONDS
   br i1 %tired, label %retire, label %spin

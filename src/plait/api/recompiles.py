@@ -1,0 +1,52 @@
+"""What a jitted function's traces are looked up by, and the log of why one was missing."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from plait.core import pytrees
+from plait.core.errors import format_source
+from plait.core.state import current_source
+from plait.ir.types import SHORT_NAMES
+
+
+class Signature(NamedTuple):
+    treedef: pytrees.TreeDef
+    places: tuple[int | str, ...]
+    leaves: tuple[Any, ...]  # The shape, dtype and weakness of each.
+    static: Any
+    mode: Any
+
+
+def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
+    return f"{'weak ' * weak}{SHORT_NAMES[dtype]}[{','.join(map(str, shape))}]"
+
+
+def _differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
+    found = [f"the static arguments {static} are new"] * (new.static != old.static)
+    found += ["it is called in a circuit, or no longer"] * (new.mode != old.mode)
+    if (new.treedef, new.places) != (old.treedef, old.places):
+        forms = [f"{pytrees.describe(x.treedef)} at {x.places}" for x in (new, old)]
+        return [*found, "the arguments have the structure {}, not {}".format(*forms)]
+    return found + [
+        f"{name} is {_leaf_type(*now)}, not {_leaf_type(*before)}"
+        for name, now, before in zip(names, new.leaves, old.leaves, strict=True)
+        if now != before
+    ]
+
+
+def log_trace(
+    function: Any, new: Signature, keys: Sequence[Any], names: Sequence[str], static: Any
+) -> None:
+    """Say how `new` differs from the nearest signature among `keys`."""
+    earlier = [key for key in reversed(keys) if isinstance(key, Signature)]
+    reasons = min(
+        (_differences(new, old, names, static) for old in earlier),
+        key=len,
+        default=["this function object is new, or closes over traced values"],
+    )
+    name, source = getattr(function, "__name__", "a function"), current_source()
+    place = f"\n{format_source(source)}" if source else ""
+    logging.getLogger("plait").warning("Compiling %s: %s.%s", name, "; ".join(reasons), place)
