@@ -19,7 +19,7 @@ from plait.primitives.elementwise import Elementwise
 
 class _Bessel(Elementwise):
     order: int
-    kinds = "f"
+    kinds, is_lengthy = "f", True
 
     def _from_scipy(self, letter: str, suffix: str, x: np.ndarray) -> Any:
         import scipy.special
