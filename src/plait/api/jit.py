@@ -253,7 +253,7 @@ def _trace(flat: Flattened, signature: Sequence[Any], size_names: Sequence[str])
     with using(Recording(state.trace, embed=True)) as recording:
         sizes = {}
         for name in size_names:
-            var = recording.new_input(ArrayType((), INDEX)).var
+            var = recording.new_input(ArrayType((), INDEX)).variable
             var.label, var.nonnegative, sizes[name] = name, True, Size.of(var)
         inputs = [
             recording.new_input(ArrayType([sizes.get(dim, dim) for dim in shape], dtype), weak)

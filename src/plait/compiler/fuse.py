@@ -134,7 +134,7 @@ class _Group(Environment):
             inputs = recording.new_inputs_like(self.captured, {})
             self.values.update(zip(self.captured, inputs, strict=True))
             self.index = recording.new_input(ArrayType((), INDEX))
-            self.index.var.nonnegative = True
+            self.index.variable.nonnegative = True
             carries = [recording.new_input(self.type(t.type)) for t in self.totals.values()]
             for atom, axis in self.rows:
                 row = atom.type.with_shape(without(atom.type.shape, axis))

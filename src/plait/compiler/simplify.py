@@ -63,7 +63,7 @@ class Simplifier(Recording):
         """Whether it can run before the loop, even one that takes no step."""
         if primitive.can_fail or (self.has_checks and trusts_checks(primitive, operands)):
             return False
-        variables = [x.var for x in operands if isinstance(x, Recorded)]
+        variables = [x.variable for x in operands if isinstance(x, Recorded)]
         return all(var.scope is not self for var in (*variables, *primitive.size_variables))
 
     def _result_types(self, primitive: Any, operands: Sequence[Array]) -> Any:

@@ -19,13 +19,13 @@ from plait.ir import ArrayType, Literal, Size, Var
 class Dual(Array):
     """A value with a tangent. Both belong to the traces below the one that owns the pair."""
 
-    __slots__ = ("identity", "primal", "tangent", "trace")
+    __slots__ = ("identity", "owner", "primal", "tangent")
 
-    def __init__(self, trace: Differentiation, primal: Array, tangent: Array) -> None:
+    def __init__(self, owner: Differentiation, primal: Array, tangent: Array) -> None:
         self.contents = None
         self.type = primal.type
         self.weak_type = primal.weak_type
-        self.trace, self.primal, self.tangent = trace, primal, tangent
+        self.owner, self.primal, self.tangent = owner, primal, tangent
         self.identity = object()
 
     def is_known(self) -> bool:
@@ -54,7 +54,7 @@ class Differentiation(Trace):
         self.is_staged = parent.is_staged
 
     def owns(self, array: Array) -> bool:
-        return type(array) is Dual and array.trace is self
+        return type(array) is Dual and array.owner is self
 
     def join(self, primal: Array, tangent: Array | None) -> Array:
         if tangent is None or not primal.type.is_inexact:
@@ -71,7 +71,7 @@ class Differentiation(Trace):
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
         outer, state.trace = state.trace, self.parent
         try:
-            if not any([type(x) is Dual and x.trace is self for x in operands]):
+            if not any([type(x) is Dual and x.owner is self for x in operands]):
                 return self.parent.apply(primitive, operands)
             primals, tangents = zip(*map(self.separate, operands), strict=True)
             results, slopes = primitive.jvp(primals, tangents)
@@ -90,7 +90,7 @@ class LinearRecording(Recording):
         self.is_staged = parent.is_staged
 
     def is_linear(self, array: Array) -> bool:
-        return type(array) is Recorded and array.var.scope is self
+        return type(array) is Recorded and array.variable.scope is self
 
     def size_value(self, size: Size) -> Array:
         return self.parent.size_value(size)

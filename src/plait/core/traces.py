@@ -101,26 +101,26 @@ type(state).trace = EAGER
 class Recorded(Array):
     """The value of a variable of a program that is being recorded."""
 
-    __slots__ = ("var",)
+    __slots__ = ("variable",)  # Not `var`, which is a method of arrays.
 
     def __init__(self, var: Var, weak_type: bool = False) -> None:
         self.contents = None
         self.type = var.type
         self.weak_type = weak_type
-        self.var = var
+        self.variable = var
 
     def is_known(self) -> bool:
-        return self.var.scope.is_constant(self.var)
+        return self.variable.scope.is_constant(self.variable)
 
     def known_value(self) -> np.ndarray | None:
         if not any(trace.owns(self) for trace in state.trace.chain()):
             raise escaped(self)
-        return self.var.scope.compute(self.var)
+        return self.variable.scope.compute(self.variable)
 
     def read(self, purpose: str, smooth: bool = False) -> np.ndarray:
         value = super().read(purpose)
         if smooth:
-            for captured in self.var.scope.captures_behind(self.var):
+            for captured in self.variable.scope.captures_behind(self.variable):
                 captured.read(purpose, smooth)
         return value
 
@@ -132,7 +132,7 @@ def literal_array(literal: Literal) -> Array:
 def dim_of(array: Array) -> Dim:
     """An int64 scalar as a size, without looking at how it was computed."""
     if isinstance(array, Recorded):
-        return Size.of(array.var) if array.var.equals is None else array.var.equals
+        return Size.of(array.variable) if array.variable.equals is None else array.variable.equals
     return int(array.read("A size"))
 
 
@@ -161,7 +161,7 @@ class Recording(Trace):
         self._constants: dict[Var, np.ndarray | None] = {}  # Functions of constants, once computed.
 
     def owns(self, array: Array) -> bool:
-        mine = isinstance(array, Recorded) and array.var.scope is self
+        mine = isinstance(array, Recorded) and array.variable.scope is self
         return mine or capture_key(array) in self.binders
 
     def new_input(self, type: ArrayType, weak_type: bool = False) -> Recorded:
@@ -176,19 +176,19 @@ class Recording(Trace):
         arrays: list[Array] = []
         for var in variables:
             arrays.append(array := self.new_input(var.type.substitute(sizes.__getitem__)))
-            array.var.label, array.var.nonnegative = var.label, var.nonnegative
-            sizes[var] = Size.of(array.var)
+            array.variable.label, array.variable.nonnegative = var.label, var.nonnegative
+            sizes[var] = Size.of(array.variable)
         return arrays
 
     def atom(self, array: Array) -> Atom:
         """The operand that stands for `array` in this program."""
         if isinstance(array, Recorded):
-            var = array.var
+            var = array.variable
             if var.scope is self:
                 return var
             if var.equals is not None:
                 # Captured, it would no longer be known to equal its polynomial.
-                return Recording.size_value(self, var.equals).var
+                return Recording.size_value(self, var.equals).variable
         elif array.contents is not None:
             is_size = array.type.key == ((), INDEX)
             if self.embed or is_size or isinstance(array, Constant):
@@ -202,7 +202,7 @@ class Recording(Trace):
         for size in array.type.variables:
             self.atom(Recorded(size))
         if isinstance(array, Recorded):
-            var = array.var
+            var = array.variable
         else:
             var = Var(array.type)
             var.scope = self
@@ -298,15 +298,15 @@ class Recording(Trace):
 def capture_key(array: Array) -> Hashable:
     """What tells one value from another, whatever its `weak_type`."""
     if isinstance(array, Recorded):
-        return array.var
+        return array.variable
     return id(array.contents) if array.contents is not None else array.identity
 
 
 def definition(array: Array) -> tuple[Any, Sequence[Array]]:
     """The primitive and operands that made `array`, or `(None, ())`."""
     if isinstance(array, Recorded):
-        recording = array.var.scope
-        if (equation := recording.definitions.get(array.var)) is not None:
+        recording = array.variable.scope
+        if (equation := recording.definitions.get(array.variable)) is not None:
             return equation.operation, [recording.array(atom) for atom in equation.operands]
     return None, ()
 
@@ -322,6 +322,6 @@ def stage(
 def mark_nonnegative(array: Array) -> Dim:
     """`array`, an int64 scalar that cannot be negative, as a size."""
     dim = dim_of(array)
-    if isinstance(array, Recorded) and not is_nonnegative(dim) and array.var.equals is None:
-        array.var.nonnegative = True
+    if isinstance(array, Recorded) and not is_nonnegative(dim) and array.variable.equals is None:
+        array.variable.nonnegative = True
     return dim

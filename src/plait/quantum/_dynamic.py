@@ -45,7 +45,7 @@ class Outcome(Recorded):
 def _outcome(value: Array) -> Array:
     """Being weak, it can replace an integer as well as a truth value in the carry of a loop."""
     is_bit = isinstance(value, Recorded) and value.dtype == bool
-    return Outcome(value.var, weak_type=True) if is_bit else value  # type: ignore[attr-defined]
+    return Outcome(value.variable, weak_type=True) if is_bit else value  # type: ignore[attr-defined]
 
 
 def _logical(name: str) -> Callable[[Array, Any], Any]:

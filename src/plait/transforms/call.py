@@ -130,7 +130,7 @@ class Call(Region):
         def build(recording: Recording) -> Any:
             count = lanes
             if is_dynamic:
-                count = Size.of(recording.new_input(ArrayType((), INDEX)).var)
+                count = Size.of(recording.new_input(ArrayType((), INDEX)).variable)
             inputs = mapped_inputs(recording, self.program.inputs, mapped, count)
             return batch_program(self.program, count, inputs, mapped)
 

@@ -38,7 +38,7 @@ class StagedLoop(NamedTuple):
         return self.primitive.outcome(via(self.primitive, [*self.captured, *carries, *rows]))
 
 
-def _outer_shape(recording: Recording, shape: Shape) -> Shape:
+def outer_shape(recording: Recording, shape: Shape) -> Shape:
     """`shape` in terms of the enclosing program, if it is the same at every step."""
     inputs = set(recording.inputs)
     local = [v for v in size_variables(shape) if v in recording.definitions or v in inputs]
@@ -77,7 +77,7 @@ def stage_loop(
 
     with using(state.trace.nested_recording(is_loop=True)) as recording:
         index = recording.new_input(ArrayType((), INDEX), weak_type=True)
-        index.var.nonnegative = True
+        index.variable.nonnegative = True
         current = [recording.new_input(x.type, x.weak_type) for x in carries]
         row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]
         following, stacked, joined = step(index, current, row)
@@ -85,10 +85,10 @@ def stage_loop(
             conform(new, old.type.shape, "a loop's carry changed its size")
             for new, old in zip(following, carries, strict=True)
         ]
-        outputs += [conform(x, _outer_shape(recording, x.type.shape)) for x in stacked]
+        outputs += [conform(x, outer_shape(recording, x.type.shape)) for x in stacked]
         for x in joined:
             outputs.append(
-                conform(x, (x.type.shape[0], *_outer_shape(recording, x.type.shape[1:])))
+                conform(x, (x.type.shape[0], *outer_shape(recording, x.type.shape[1:])))
             )
         body, captured = recording.finish(outputs)
     primitive = Loop(body, length, len(captured), len(carries), len(joined), reverse)

@@ -98,7 +98,7 @@ class _PrimalsOnly(Trace):
         self.is_staged = parent.is_staged
 
     def owns(self, array: Array) -> bool:
-        trace = getattr(array, "trace", None)
+        trace = getattr(array, "owner", None)
         return isinstance(trace, Differentiation) and trace not in self.parent.chain()
 
     def strip(self, array: Any) -> Any:
