@@ -26,6 +26,7 @@ from plait.quantum._channels import (
     ResetError,
     ThermalRelaxationError,
 )
+from plait.quantum._devices import Device, Shots, StateTooLargeError, device
 from plait.quantum._dynamic import MidMeasure, cond, for_loop, measure, while_loop
 from plait.quantum._gates import (
     CCZ,
@@ -83,6 +84,7 @@ from plait.quantum._modifiers import (
     pow,
 )
 from plait.quantum._operator import Operation, Operator, apply
+from plait.quantum._qnode import QNode, qnode, set_shots
 from plait.quantum._rotations import (
     CRX,
     CRY,
@@ -159,6 +161,7 @@ __all__ = [
     "ControlledPhaseShift",
     "ControlledQubitUnitary",
     "DepolarizingChannel",
+    "Device",
     "DiagonalQubitUnitary",
     "DoubleExcitation",
     "DoubleExcitationMinus",
@@ -194,16 +197,19 @@ __all__ = [
     "Pow",
     "Prod",
     "Projector",
+    "QNode",
     "QubitChannel",
     "QubitUnitary",
     "ResetError",
     "Rot",
     "S",
     "SProd",
+    "Shots",
     "SingleExcitation",
     "SingleExcitationMinus",
     "SingleExcitationPlus",
     "StatePrep",
+    "StateTooLargeError",
     "Sum",
     "T",
     "ThermalRelaxationError",
@@ -219,6 +225,7 @@ __all__ = [
     "counts",
     "ctrl",
     "density_matrix",
+    "device",
     "dot",
     "evolve",
     "exp",
@@ -231,9 +238,11 @@ __all__ = [
     "probs",
     "prod",
     "purity",
+    "qnode",
     "recorded",
     "s_prod",
     "sample",
+    "set_shots",
     "state",
     "sum",
     "var",

@@ -215,11 +215,10 @@ def recorded(qfunc: Callable[..., Any], *args: Any, **kwargs: Any) -> Script:
         result = pytrees.flatten(function(*args, **kwargs), is_measurement)[0]
         return list(filter(is_measurement, result))
 
-    circuit, lister, environment = trace_circuit(measurements), _Lister(), Environment()
+    circuit, lister = trace_circuit(measurements), _Lister()
     with stop_recording():
         outputs = lister.run(circuit.program, circuit.captured)
-    environment.values.update(zip(circuit.program.outputs, outputs, strict=True))  # type: ignore[arg-type]
-    return Script(lister.operations, circuit.result(environment))
+    return Script(lister.operations, circuit.result(outputs))
 
 
 def matrix(op: Any, wire_order: Any = None) -> Any:

@@ -108,7 +108,7 @@ class Operator(Node, metaclass=_AppliedWhenMade):
     def hyperparameters(self) -> dict[str, Any]:
         return self._hyperparameters
 
-    def _overrides(self, method: str) -> bool:
+    def overrides(self, method: str) -> bool:
         return next(kind for kind in type(self).__mro__ if method in vars(kind)) is not Operator
 
     def _lacks(self, what: str) -> UnsupportedError:
@@ -177,16 +177,16 @@ class Operator(Node, metaclass=_AppliedWhenMade):
 
     @property
     def has_generator(self) -> bool:
-        return self._overrides("generator")
+        return self.overrides("generator")
 
     @property
     def has_matrix(self) -> bool:
         """Whether it has a matrix without being decomposed."""
-        return self._overrides("compute_matrix") or self.has_generator
+        return self.overrides("compute_matrix") or self.has_generator
 
     @property
     def has_decomposition(self) -> bool:
-        return self._overrides("compute_decomposition") or self._overrides("decomposition")
+        return self.overrides("compute_decomposition") or self.overrides("decomposition")
 
     def generator_matrix(self) -> np.ndarray:
         own = self.replace(wires=Wires(range(len(self.wires))))
@@ -204,7 +204,7 @@ class Operator(Node, metaclass=_AppliedWhenMade):
 
     def own_matrix(self) -> Array:
         """The matrix on `self.wires`, for parameters that are not broadcast."""
-        if self._overrides("compute_matrix"):
+        if self.overrides("compute_matrix"):
             matrix = pnp.asarray(self.compute_matrix(*self.data, **self.hyperparameters))
             _dense.require_square(matrix, len(self.wires), f"the matrix of {self.name}")
             return matrix
@@ -225,9 +225,9 @@ class Operator(Node, metaclass=_AppliedWhenMade):
 
     def expand(self) -> None:
         """Apply its decomposition in the circuit that is being recorded."""
-        if self._overrides("decomposition"):
+        if self.overrides("decomposition"):
             parts = self.decomposition()
-        elif self._overrides("compute_decomposition"):
+        elif self.overrides("compute_decomposition"):
             parts = self.compute_decomposition(*self.data, wires=self.wires, **self.hyperparameters)
         else:
             raise self._lacks("decomposition")

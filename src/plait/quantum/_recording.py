@@ -10,7 +10,6 @@ from plait.core import pytrees
 from plait.core.array import Array, as_array
 from plait.core.derivatives import LinearRecording
 from plait.core.errors import ArgumentError
-from plait.core.interpreter import Environment
 from plait.core.primitive import Primitive
 from plait.core.state import state, using
 from plait.core.traces import EAGER, Recording
@@ -88,11 +87,8 @@ class Circuit(NamedTuple):
     outline: pytrees.TreeDef
     constants: list[Any]  # The result's leaves, with `Array` in place of each array.
 
-    def environment(self) -> Environment:
-        return Environment(self.program.inputs, self.captured)
-
-    def result(self, environment: Environment) -> Any:
-        arrays = map(environment.read, self.program.outputs)
+    def result(self, outputs: Sequence[Array]) -> Any:
+        arrays = iter(outputs)
         return self.outline.unflatten(next(arrays) if x is Array else x for x in self.constants)
 
 
@@ -125,10 +121,6 @@ def applications(program: Program) -> Iterator[Equation]:
 def holds_gates(equation: Equation) -> bool:
     """Whether `equation` is control flow with an operator somewhere inside."""
     return any(next(applications(p), None) for p in equation.operation.subprograms)
-
-
-def operator_of(equation: Equation, environment: Environment) -> Any:
-    return equation.operation.operator.unflatten(map(environment.read, equation.operands))
 
 
 def outline_of(equation: Equation) -> Any:

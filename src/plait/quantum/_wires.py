@@ -119,7 +119,7 @@ class Register:
     def __len__(self) -> int:
         return len(self.wires)
 
-    def _position(self, label: Any) -> Any:
+    def position(self, label: Any) -> Any:
         unknown = _UnknownWire(self.wires.labels)
         if not isinstance(label, Array):
             if label not in self._positions:
@@ -136,7 +136,7 @@ class Register:
 
     def positions(self, wires: Sequence[Any]) -> list[Any]:
         """Where `wires` are, checked now or, if they are traced, at run time."""
-        positions = [self._position(label) for label in wires]
+        positions = [self.position(label) for label in wires]
         for k, later in enumerate(positions):
             for earlier in positions[:k]:
                 require(earlier != later, _repeated_wire)

@@ -1,0 +1,332 @@
+"""Quantum functions that run on a device."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait import random
+from plait.api.signatures import wraps
+from plait.api.vmap import vmap
+from plait.core import pytrees
+from plait.core.array import Array, as_array
+from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.interpreter import run
+from plait.core.primitive import Primitive
+from plait.core.sizes import size_array
+from plait.core.state import state, using
+from plait.ir import ArrayType
+from plait.ir.prune import prune
+from plait.quantum._devices import Device, Experiment, Shots
+from plait.quantum._measurements import MeasurementProcess, StateMP
+from plait.quantum._operator import common_batch_size
+from plait.quantum._outcomes import Path, traverse, tree_of
+from plait.quantum._recording import (
+    Circuit,
+    FoldingRecording,
+    applications,
+    outline_of,
+    stop_recording,
+    trace_circuit,
+)
+from plait.quantum._shifts import Rules, estimate, finite_differences, parameter_shift
+from plait.quantum._statistics import Statistic, statistics_of
+from plait.quantum._walk import Walker, branches_on_outcomes
+from plait.quantum._wires import Register, WireError, Wires
+
+_DIFF_METHODS = ("best", "adjoint", "backprop", "parameter-shift", "finite-diff", None)
+_POSTSELECT_MODES = (None, "hw-like", "fill-shots")
+# PennyLane's options that choose how a result is computed or cached, but not what it is.
+_IDLE_OPTIONS = {
+    "interface",
+    "cache",
+    "cachesize",
+    "max_diff",
+    "grad_on_execution",
+    "device_vjp",
+    "mcm_method",
+}
+_FINITE_STEP = 1e-5
+_UNSET: Any = object()
+
+
+def _is_measurement(value: Any) -> bool:
+    return isinstance(value, MeasurementProcess)
+
+
+def _as_traceable(value: Any) -> Any:
+    """NumPy's arrays cannot be indexed by the counter of a loop."""
+    return (
+        as_array(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
+    )
+
+
+def _inferred_wires(parts: Sequence[Any]) -> Wires:
+    """The wires that are mentioned: sorted if they are 0 to n - 1, and else as they first occur."""
+    wires = Wires.all_wires(part.wires for part in parts)
+    if not wires.is_static:
+        raise WireError("traced wires need a device that has wires.", "Pass wires= to device.")
+    return Wires(range(len(wires))) if set(wires) == set(range(len(wires))) else wires
+
+
+def _without_dead_code(function: Callable[[], Any]) -> Any:
+    """`function()`, without the scalars that were computed gate by gate and then as a vector."""
+    with using(FoldingRecording(state.trace)) as recording:
+        results, outline = pytrees.flatten(function())
+        program, captured = recording.finish(list(map(as_array, results)))
+    return outline.unflatten(run(prune(program)[0], captured))
+
+
+class Execution:
+    """One call of a QNode: its circuit, and the wires and settings that it runs with."""
+
+    def __init__(self, node: QNode, args: Any, kwargs: Any) -> None:
+        self.node, self.device = node, node.device
+        leaves, outline = pytrees.flatten((args, kwargs))
+        if any(isinstance(leaf, np.ndarray) for leaf in leaves):
+            args, kwargs = outline.unflatten(map(_as_traceable, leaves))
+        self.circuit: Circuit = trace_circuit(
+            lambda: self._measurements(node.func(*args, **kwargs))
+        )
+        operators = list(map(outline_of, applications(self.circuit.program)))
+        measurements = self.circuit.result(
+            [Array(None, x.type) for x in self.circuit.program.outputs]
+        )
+        wires = self.device.wires
+        self.register = Register(
+            _inferred_wires(operators + measurements) if wires is None else wires
+        )
+        self.device.require_room(len(self.register))
+        parts = operators + [m.obs for m in measurements if m.obs is not None]
+        self.lanes = common_batch_size([part.batch_size for part in parts])
+        self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
+        self.refills = node.postselect_mode == "fill-shots"
+        self.has_outcomes = any(map(branches_on_outcomes, self.circuit.program.equations))
+        self._check(measurements)
+        wants_amplitudes = any(isinstance(m, StateMP) for m in measurements)
+        self.rules = None if wants_amplitudes else node.shift_rules()
+
+    def _measurements(self, result: Any) -> list[MeasurementProcess]:
+        measurements, self.outline = pytrees.flatten(result, _is_measurement)
+        if not measurements or not all(map(_is_measurement, measurements)):
+            raise ArgumentError(
+                f"a quantum function must return measurements, not {result!r}.",
+                "Return expval, probs, sample and their kin, alone or in tuples and dictionaries.",
+            )
+        return measurements
+
+    def _check(self, measurements: Sequence[Any]) -> None:
+        for measurement in measurements:
+            if measurement.needs_shots and not self.node.shots:
+                raise ArgumentError(
+                    f"{measurement.name} needs shots.", "Pass shots= to the device or the QNode."
+                )
+            if measurement.needs_state and self.node.shots:
+                raise ArgumentError(
+                    f"{measurement.name} cannot be estimated from shots.", "Run it with shots=None."
+                )
+            if isinstance(measurement, StateMP) and self.has_outcomes and not self.device.is_mixed:
+                raise ArgumentError(
+                    "after a mid-circuit measurement the state is a mixture, without amplitudes.",
+                    "Return density_matrix, or postselect the measurement.",
+                )
+        if self.refills and self.has_outcomes and self.is_lossy and self.node.shots:
+            raise UnsupportedError(
+                'postselect_mode="fill-shots" needs every mid-circuit measurement postselected.',
+                'Use "hw-like", which drops the other shots.',
+            )
+
+    def _walked(self, lane: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
+        walker = Walker(self.register, self.device.is_mixed, lane, path)
+        measurements = walker.walk(self.circuit)
+        if lane is not None:
+            measurements = [
+                m.replace(obs=m.obs.lane(lane)) if m.obs is not None else m for m in measurements
+            ]
+        return walker, measurements
+
+    def _statistics(self, measurements: Sequence[Any]) -> list[Statistic]:
+        return statistics_of(measurements, self.register, self.device.real_dtype)
+
+    def experiment(self, lane: Any = None) -> Experiment:
+        """The circuit as one tape, which it is if it has no outcomes."""
+        walker, measurements = self._walked(lane)
+        parts = self.register, walker.preparations, walker.tape(), measurements
+        return Experiment(*parts, self.is_lossy, self.refills)
+
+    def _on_one_tape(self, experiment: Experiment, shots: int | None, key: Any) -> list[Any]:
+        if self.rules is None:
+            moments = self.device.run(experiment, shots, key)
+        else:
+            moments = estimate(self.device, experiment, shots, key, self.rules)
+        return [
+            s.finish(own | {"total": s.weighed(own["total"])} if "total" in own else own)
+            for s, own in zip(self._statistics(experiment.measurements), moments, strict=True)
+        ]
+
+    def _on_all_paths(self, lane: Any, shots: int | None, key: Any) -> list[Any]:
+        def follow(path: Path) -> tuple[Path, list[Statistic]]:
+            walker, measurements = self._walked(lane, path)
+            return walker.settle(), self._statistics(measurements)
+
+        tree = tree_of(self.circuit.program, self.device, len(self.register), shots)
+        statistics, moments = traverse(
+            tree, random.key(0) if key is None else key, self.is_lossy, follow
+        )
+        return [s.finish(own) for s, own in zip(statistics, moments, strict=True)]
+
+    def _in_lane(self, lane: Any, key: Any) -> list[list[Any]]:
+        """The results for each entry of the shot vector."""
+        if self.has_outcomes:
+            once = partial(self._on_all_paths, lane)
+        else:
+            once = partial(self._on_one_tape, self.experiment(lane))
+        shots = self.node.shots
+        if not shots.has_partitioned_shots:
+            return [once(shots.total_shots, key)]
+        results, runs = [], shots.shot_vector
+        for (count, copies), own in zip(runs, random.split(key, len(runs)), strict=True):
+            if copies == 1 or (self.is_lossy and not self.refills):
+                results += [once(count, k) for k in random.split(own, copies)]
+            else:
+                rows = vmap(partial(once, count))(random.split(own, copies))
+                results += [pytrees.map_leaves(lambda x, k=k: x[k], rows) for k in range(copies)]
+        return results
+
+    def _results(self, key: Any) -> list[list[Any]]:
+        if self.lanes is None:
+            return self._in_lane(None, key)
+        count = size_array(self.lanes)
+        return vmap(self._in_lane)(
+            pnp.arange(count), key if key is None else random.split(key, count)
+        )
+
+    def result(self) -> Any:
+        key = self.device.next_key() if self.node.shots else None
+        with stop_recording():
+            entries = _without_dead_code(partial(self._results, key))
+        results = tuple(self.outline.unflatten(entry) for entry in entries)
+        if self.node.diff_method is None:
+            results = pytrees.map_leaves(_Opaque(), results)
+        return results if self.node.shots.has_partitioned_shots else results[0]
+
+
+class _Opaque(Primitive):
+    """The identity, without a derivative."""
+
+    @property
+    def name(self) -> str:
+        return "a QNode with diff_method=None"
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def batch(self, lanes: Any, mapped: Sequence[bool], x: Array) -> Array:
+        return self(x)
+
+    def simplify(self, producer: Any, x: Array) -> Array:
+        return x
+
+
+class QNode:
+    """The quantum function `func`, as a function that runs on `device`.
+
+    Args:
+        func: Applies gates, and returns measurements in any pytree.
+        device: What `device` has made.
+        diff_method: `"adjoint"` and `"backprop"` give exact derivatives, by a sweep through the
+            circuit. `"parameter-shift"` and `"finite-diff"` run shifted circuits, each with shots
+            of its own. `"best"` is the sweep without shots, and parameter-shift with them.
+        shots: Replaces the device's.
+        postselect_mode: Shots that fail a postselection are dropped, or with `"fill-shots"`
+            drawn again.
+        gradient_kwargs: The step `h` of the central differences of `"finite-diff"`.
+        options: PennyLane's `interface`, `cache`, `max_diff` and the like change nothing here.
+
+    Example:
+        >>> import plait.quantum as qml
+        >>> @qml.qnode(qml.device("default.qubit"))
+        ... def circuit(angle):
+        ...     qml.RX(angle, wires=0)
+        ...     return qml.expval(qml.Z(0))
+        >>> round(float(plait.grad(circuit)(np.pi / 2)), 6)
+        -1.0
+    """
+
+    __module__ = "plait.quantum"
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        device: Device,
+        interface: Any = None,
+        diff_method: str | None = "best",
+        *,
+        shots: Any = _UNSET,
+        postselect_mode: str | None = None,
+        gradient_kwargs: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        wraps(func)(self)
+        if not isinstance(device, Device):
+            raise ArgumentError(f"a QNode needs a device, not {device!r}.", "Make one with device.")
+        self.func, self.device, self.diff_method = func, device, diff_method
+        self.shots = device.shots if shots is _UNSET else Shots(shots)
+        self.postselect_mode, self.gradient_kwargs = postselect_mode, dict(gradient_kwargs or {})
+        _require_choice("diff_method", diff_method, _DIFF_METHODS)
+        _require_choice("postselect_mode", postselect_mode, _POSTSELECT_MODES)
+        if unknown := (options.keys() - _IDLE_OPTIONS) | (self.gradient_kwargs.keys() - {"h"}):
+            raise UnsupportedError(f"a QNode has no option {', '.join(sorted(unknown))}.")
+
+    def shift_rules(self) -> Rules | None:
+        """How gates are shifted for derivatives, or `None` if the simulator is differentiated."""
+        if self.diff_method == "finite-diff":
+            return finite_differences(self.gradient_kwargs.get("h", _FINITE_STEP))
+        is_exact = self.device.is_differentiable and not self.shots
+        if self.diff_method in ("adjoint", "backprop") and not is_exact:
+            raise ArgumentError(
+                f"diff_method={self.diff_method!r} needs the exact results of a simulator.",
+                'With shots, use "parameter-shift" or "best".',
+            )
+        return None if is_exact and self.diff_method != "parameter-shift" else parameter_shift
+
+    def update(self, **settings: Any) -> QNode:
+        """A QNode of the same function, with other settings."""
+        names = ("device", "diff_method", "shots", "postselect_mode", "gradient_kwargs")
+        return QNode(self.func, **{name: getattr(self, name) for name in names} | settings)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return Execution(self, args, kwargs).result()
+
+    def __repr__(self) -> str:
+        return f"<QNode: {self.device!r}, diff_method={self.diff_method!r}>"
+
+
+def _require_choice(option: str, value: Any, choices: Sequence[Any]) -> None:
+    if value not in choices:
+        raise ArgumentError(f"{option} is one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def qnode(device: Device, *args: Any, **options: Any) -> Callable[[Callable[..., Any]], QNode]:
+    """A decorator that makes a `QNode`."""
+    return lambda func: QNode(func, device, *args, **options)
+
+
+def set_shots(qnode: Any = None, shots: Any = _UNSET) -> Any:
+    """The QNode with other shots or, given only the shots, a decorator that sets them."""
+    if not isinstance(qnode, QNode):
+        if callable(qnode):
+            raise ArgumentError("set_shots takes a QNode.", "Put it above the qnode decorator.")
+        return partial(set_shots, shots=qnode if shots is _UNSET else shots)
+    return qnode.update(shots=shots)

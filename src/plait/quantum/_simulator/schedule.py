@@ -1,0 +1,240 @@
+"""Generated code that plans a run: it fuses neighbouring gates, and sorts the rest into stages.
+
+Planning takes nanoseconds a gate, so it happens at run time. That keeps the code independent of
+the circuit, and gives circuits with traced wires or lengths the same speed as fixed ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from plait.ir import INDEX
+from plait.kernel import control, memory
+from plait.kernel.memory import View
+from plait.kernel.scalars import Complex, Scalar, constant, convert, greater, lesser, select
+from plait.quantum._simulator.kernels import Frame, Kernels, Row
+from plait.quantum._simulator.planes import Planes, count_bits, each_bit, lowest_bit
+from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE, Layout
+
+_FUSED_ENTRIES = 16
+_LOOK_AHEAD = 1024
+
+
+def _write(table: View, index: Any, columns: Sequence[Any]) -> None:
+    for column, value in enumerate(columns):
+        table[index, column] = value
+
+
+def _filled(count: Any, value: int) -> View:
+    view = memory.empty([count], INDEX)
+    control.loop(count, lambda i: view.__setitem__(i, value))
+    return view
+
+
+def _position(bit: Scalar) -> Scalar:
+    return count_bits(bit - 1)
+
+
+class Fusion:
+    """A shorter `table`, in which each run of gates on the same two qubits is one row.
+
+    The matrices of such rows follow the `entry_count` given entries, in a pool of `pool_size`.
+    """
+
+    def __init__(self, layout: Layout, rows: View, entry_count: Any) -> None:
+        self.rows, self.entry_count, self.length = rows, entry_count, rows.shape[0]
+        self.forms = sorted({(DENSE, 1), (DENSE, 2), (DIAGONAL, 1), (EXCHANGE, 1), *layout.forms})
+        # Of the row that opens a run; `home` first names that row, and then the fused one.
+        self.home, members, dense = (memory.empty([self.length], INDEX) for _ in range(3))
+        self._find_runs(layout.qubits, members, dense)
+        self.table = memory.empty(rows.shape, INDEX)
+        fused = memory.empty([self.length], INDEX)
+
+        def emit(k: Scalar, count: Scalar, size: Scalar) -> list[Any]:
+            row, is_fused = Row(rows, k), members[k] > 1
+            low, form = lowest_bit(row.fixed), select(dense[k] > 0, DENSE, DIAGONAL)
+            merged = [form, count_bits(row.fixed), size, row.fixed, 0, low, row.fixed ^ low]
+            merged += [0] * (len(row.columns) - len(merged))
+            pairs = zip(merged, row.columns, strict=True)
+            _write(self.table, count, [select(is_fused, a, b) for a, b in pairs])
+            fused[k] = select(is_fused, count, -1)
+            return [
+                count + convert(members[k] > 0, INDEX),
+                size + select(is_fused, _FUSED_ENTRIES, 0),
+            ]
+
+        self.count, self.pool_size = control.loop(self.length, emit, [0, entry_count])
+        openers, self.home = self.home, members
+        control.loop(self.length, lambda k: self.home.__setitem__(k, fused[openers[openers[k]]]))
+
+    def _find_runs(self, qubits: int, members: View, dense: View) -> None:
+        rows, opener = self.rows, self.home
+        latest = _filled(qubits + 1, -1)
+
+        def visit(k: Scalar) -> None:
+            row = Row(rows, k)
+            opener[k], members[k], dense[k] = k, 1, convert(~row.form.equals(DIAGONAL), INDEX)
+            is_small = (row.fixed > 0) & (count_bits(row.fixed) <= 2)
+            low = lowest_bit(row.fixed)
+            ends = [low, select(low.equals(row.fixed), low, row.fixed ^ low)]
+            first, second = (latest[select(is_small, _position(bit), qubits)] for bit in ends)
+
+            def move(source: Scalar, target: Scalar) -> None:
+                opener[source], dense[target] = target, dense[target] | dense[source]
+                members[target], members[source] = members[target] + members[source], 0
+
+            def absorb(earlier: Scalar) -> None:
+                """Gates on one qubit can move up to the next gate that touches it."""
+                is_single = count_bits(Row(rows, greater(earlier, 0)).fixed).equals(1)
+                control.branch((earlier >= 0) & is_single, lambda: move(earlier, k))
+
+            def open_run() -> None:
+                absorb(first)
+                absorb(second)
+                mark = select(is_small, k, -1)
+                each_bit(row.fixed, lambda _, bit: latest.__setitem__(_position(bit), mark))
+
+            control.branch((first >= 0) & first.equals(second), lambda: move(k, first), open_run)
+
+        control.loop(self.length, visit)
+
+    def _members(self, visit: Callable[..., None], reverse: bool = False) -> None:
+        """Call `visit(number, frame, row, place)` for each row that is part of a fused one.
+
+        The fused matrix, at `place` in the pool, is a small state that the row acts on.
+        """
+
+        def step(i: Scalar) -> None:
+            k = self.length - 1 - i if reverse else i
+
+            def member() -> None:
+                fused = Row(self.table, self.home[k])
+                shift = select(fused.form.equals(DENSE), fused.arity, 0)
+                visit(
+                    k, Frame(fused.fixed, fused.entry_count, shift), Row(self.rows, k), fused.offset
+                )
+
+            control.branch(self.home[k] >= 0, member)
+
+        control.loop(self.length, step)
+
+    def _kernels(self, like: Planes) -> Kernels:
+        return Kernels(self.forms, Planes.empty(4, like.real, 1), unrolled=False)
+
+    def pool(self, entries: Planes, diagonal: int) -> Planes:
+        """`entries`, and then a multiple of the identity for each fused row."""
+        pool = Planes.empty(self.pool_size, entries.real, 1)
+        pool.fill(self.entry_count, entries.get)
+
+        def start(k: Scalar) -> None:
+            row = Row(self.table, k)
+
+            def element(i: Scalar) -> Complex:
+                is_one = row.form.equals(DIAGONAL) | (i >> row.arity).equals(
+                    i & (1 << row.arity) - 1
+                )
+                one, nothing = constant(diagonal, pool.real), constant(0, pool.real)
+                return Complex(select(is_one, one, nothing), nothing)
+
+            count = select(row.offset >= self.entry_count, _FUSED_ENTRIES, 0)
+            pool.after(row.offset).fill(count, element)
+
+        control.loop(self.count, start)
+        return pool
+
+    def multiply(self, entries: Planes, keep_factors: bool = False) -> tuple[Planes, Any]:
+        """The pool and, for `distribute`, the product of what comes before each row."""
+        pool, kernels = self.pool(entries, 1), self._kernels(entries)
+        before = Planes.empty(self.length * _FUSED_ENTRIES, pool.real, 1) if keep_factors else None
+
+        def visit(k: Scalar, frame: Frame, row: Row, place: Scalar) -> None:
+            if before is not None:
+                before.after(k * _FUSED_ENTRIES).fill(frame.size, pool.after(place).get)
+            kernels.apply(frame, row, pool, pool.after(place))
+
+        self._members(visit)
+        return pool, before
+
+    def multiply_with_tangents(self, entries: Planes, slopes: Planes) -> list[Planes]:
+        pools, kernels = [self.pool(entries, 1), self.pool(slopes, 0)], self._kernels(entries)
+
+        def visit(_: Scalar, frame: Frame, row: Row, place: Scalar) -> None:
+            kernels.apply_with_tangent(frame, row, pools, [pool.after(place) for pool in pools])
+
+        self._members(visit)
+        return pools
+
+    def distribute(self, pool: Planes, before: Planes, totals: Planes) -> None:
+        """Pass the cotangents of fused matrices, among `totals`, on to their factors."""
+        kernels = self._kernels(pool)
+
+        def visit(k: Scalar, frame: Frame, row: Row, place: Scalar) -> None:
+            later, earlier = totals.after(place), before.after(k * _FUSED_ENTRIES)
+            kernels.correlate(frame, row, later, earlier, totals.after(row.offset))
+            kernels.apply(frame, row, pool, later, transposed=True)
+
+        self._members(visit, reverse=True)
+
+
+class Stages:
+    """The first `count` rows in another order, cut into stages.
+
+    The gates of a stage mix only its `bits`, of which there are `block_qubits`. So a block of the
+    state can stay in the cache for all of them. A stage has at most `most_rows` rows and
+    `most_entries` entries; `places` says where each row's are among those.
+    """
+
+    def __init__(
+        self, rows: View, count: Any, qubits: int, block_qubits: int, limits: tuple[int, int]
+    ) -> None:
+        (most_rows, most_entries), length = limits, rows.shape[0]
+        self.table, self.places = memory.empty(rows.shape, INDEX), memory.empty([length], INDEX)
+        self.starts, self.bits, self.sizes = (memory.empty([length + 1], INDEX) for _ in range(3))
+        is_done = _filled(count + 1, 0)
+
+        def stage(number: Scalar, first: Scalar, start: Scalar) -> list[Any]:
+            def goes_on(i: Scalar, end: Scalar, _: Any, __: Any, held: Scalar) -> Scalar:
+                in_reach = i < lesser(count - first, _LOOK_AHEAD)
+                return in_reach & (end - start < most_rows) & (held < max(2**qubits - 1, 1))
+
+            def consider(i: Scalar, end: Scalar, size: Scalar, bits: Scalar, held: Scalar) -> Any:
+                row, is_waiting = Row(rows, first + i), is_done[first + i].equals(0)
+                mixed = reduce(lambda a, b: a | b, row.flips)
+                wider = bits | select(row.form.equals(DIAGONAL), 0, mixed)
+                fits = (count_bits(wider) <= block_qubits) & (
+                    size + row.entry_count <= most_entries
+                )
+
+                def take() -> list[Any]:
+                    _write(self.table, end, row.columns)
+                    self.places[end], is_done[first + i] = size, 1
+                    return [end + 1, size + row.entry_count, wider, held]
+
+                def leave() -> list[Any]:  # Whatever follows on its qubits must wait too.
+                    return [end, size, bits, held | select(is_waiting, row.fixed, 0)]
+
+                return control.branch(is_waiting & fits & (held & row.fixed).equals(0), take, leave)
+
+            end, size, bits, _ = control.repeat(goes_on, consider, [start, 0, 0, 0])[1]
+            (bits,) = control.loop(
+                block_qubits - count_bits(bits), lambda _, b: [b | b + 1], [bits]
+            )
+            self.starts[number], self.bits[number], self.sizes[number] = start, bits, size
+            skipped = control.repeat(lambda i: is_done[first + i] > 0, lambda _: ())[0]
+            return [first + skipped, end]
+
+        self.count = control.repeat(lambda _, first, __: first < count, stage, [0, 0])[0]
+        self.starts[self.count] = count
+
+    def rows(self, stage: Any, visit: Callable[..., Any], reverse: bool = False) -> None:
+        """Call `visit(number, row, place)` for each row of a stage; `number` counts within it."""
+        start = self.starts[stage]
+        length = self.starts[stage + 1] - start
+
+        def step(i: Scalar) -> None:
+            number = length - 1 - i if reverse else i
+            visit(number, Row(self.table, start + number), self.places[start + number])
+
+        control.loop(length, step)

@@ -1,0 +1,312 @@
+"""The pass that turns a recorded circuit into classical code that yields a tape."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.core.array import Array, as_array, scalar
+from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.interpreter import Environment
+from plait.core.state import blaming
+from plait.ir import BOOL, Equation, Program
+from plait.primitives.checks import require
+from plait.quantum._arithmetic import Composite, Hermitian, Projector
+from plait.quantum._channels import Channel
+from plait.quantum._dense import is_unitary
+from plait.quantum._dynamic import MidMeasure
+from plait.quantum._gates import PauliX
+from plait.quantum._kinds import Kind
+from plait.quantum._matrix_gates import FlipIf, QubitUnitary, StatePrep
+from plait.quantum._modifiers import Adjoint, Begin, Controlled, End
+from plait.quantum._nodes import constant_value
+from plait.quantum._operator import Operation, Operator
+from plait.quantum._recording import (
+    Apply,
+    Circuit,
+    holds_gates,
+    outline_of,
+    stop_recording,
+    trace_circuit,
+)
+from plait.quantum._states import Preparation
+from plait.quantum._tape import Gate, Tape, is_traced, kinds_of
+from plait.quantum._wires import Register, WireError
+from plait.transforms.call import Call
+from plait.transforms.cond import Branches, Cond
+from plait.transforms.lists import cut
+from plait.transforms.loop import Loop
+from plait.transforms.loop_staging import Outcome, loop
+
+
+class Postselect(Operation):
+    """Drop the part of the state in which a wire does not have the value `outcome`."""
+
+    num_wires = 1
+
+    def __init__(self, wires: Any, outcome: int) -> None:
+        super().__init__(wires=wires)
+        self.hyperparameters["outcome"] = outcome
+
+    @staticmethod
+    def compute_matrix(outcome: int) -> Any:
+        return np.diag([1.0 - outcome, outcome])
+
+
+def branches_on_outcomes(equation: Equation) -> bool:
+    """Whether it is, or holds, a measurement whose outcome is not postselected."""
+    if isinstance(equation.operation, Apply):
+        return equation.operation.has_outcome and outline_of(equation).postselect is None
+    inner = (e for program in equation.operation.subprograms for e in program.equations)
+    return any(map(branches_on_outcomes, inner))
+
+
+def _prefers_decomposition(operator: Operator) -> bool:
+    if not operator.has_decomposition:
+        return False
+    is_small = 0 < len(operator.wires) <= 2 and type(operator).__name__ != "GlobalPhase"
+    is_shiftable = not operator.data or operator.spectra() is not None
+    return not (operator.has_matrix and is_small and is_shiftable)
+
+
+def _control_is_target() -> WireError:
+    return WireError("a controlled function acts on one of its control wires.")
+
+
+class Walker:
+    """Replays a circuit's program, and collects its gates in `items` instead of applying them.
+
+    `lane` picks one of the values that parameters are broadcast over. With a `path`, mid-circuit
+    measurements follow that path through the tree of outcomes.
+    """
+
+    def __init__(self, register: Register, is_mixed: bool, lane: Any, path: Any = None) -> None:
+        self.register, self.is_mixed, self.lane, self.path = register, is_mixed, lane, path
+        self.items: list[Gate | Tape] = []
+        self.scopes: list[tuple[Begin, int]] = []
+        self.preparations: list[Preparation] = []
+        self.fresh = set(range(len(register)))  # Positions that certainly still hold `|0>`.
+
+    def _nested(self, path: Any = None) -> Walker:
+        inner = copy.copy(self)
+        inner.items, inner.scopes, inner.fresh, inner.path = [], list(self.scopes), set(), path
+        return inner
+
+    def tape(self) -> Tape:
+        """Take the gates so far."""
+        items, self.items = self.items, []
+        return Tape.of(items)
+
+    def walk(self, circuit: Circuit) -> Any:
+        """Collect the gates of `circuit`, and return its result."""
+        with stop_recording():
+            return circuit.result(self._run(circuit.program, circuit.captured))
+
+    def _run(self, program: Program, arguments: Sequence[Array]) -> list[Array]:
+        environment = Environment(program.inputs, arguments)
+        for equation in program.equations:
+            if not (isinstance(equation.operation, Apply) or holds_gates(equation)):
+                environment.run([equation])
+                continue
+            primitive = environment.primitive(equation)
+            operands = list(map(environment.read, equation.operands))
+            with blaming(equation.source):
+                environment.bind(equation.results, self._step(equation, primitive, operands))
+        return list(map(environment.read, program.outputs))
+
+    def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
+        if isinstance(primitive, Apply):
+            operator = primitive.operator.unflatten(operands)
+            if isinstance(operator, MidMeasure):
+                return [self._measure(operator)] * primitive.has_outcome
+            self.add(operator if self.lane is None else operator.lane(self.lane))
+            return ()
+        if isinstance(primitive, Call):
+            return self._run(primitive.program, operands)
+        if isinstance(primitive, Cond) and operands[0].contents is not None:
+            return self._run(primitive.branches[int(operands[0])], operands[1:])
+        if not isinstance(primitive, Loop | Cond):
+            raise UnsupportedError(
+                f"gates cannot be applied inside {primitive.name}.",
+                "Give the custom rule to a function that calls the QNode.",
+            )
+        self.fresh.clear()
+        measures = branches_on_outcomes(equation)
+        if isinstance(primitive, Loop):
+            return (self._measuring_loop if measures else self._loop)(primitive, operands)
+        return (self._measuring_branch if measures else self._branch)(primitive, *operands)
+
+    # Operators
+
+    def add(self, operator: Operator) -> None:
+        if isinstance(operator, Begin):
+            self.scopes.append((operator, len(self.items)))
+        elif isinstance(operator, End):
+            self._close_scope()
+        elif isinstance(operator, Adjoint | Controlled):
+            if isinstance(operator, Adjoint):
+                self.add(Begin(inverts=True))
+            else:
+                self.add(Begin(operator.control_wires, operator.control_values))
+            self.add(operator.base)
+            self._close_scope()
+        elif _prefers_decomposition(operator):
+            self.register.positions(operator.wires if not isinstance(operator, Composite) else ())
+            self.walk(trace_circuit(operator.expand))
+        else:
+            self._add_gate(self._as_gate(operator))
+
+    def _as_gate(self, operator: Operator) -> Operator:
+        """An operator whose matrix depends on nothing but its `data`."""
+        if isinstance(operator, Channel | Postselect):
+            if self.scopes:
+                raise ArgumentError(f"{operator.name} cannot be controlled or inverted.")
+            if isinstance(operator, Channel) and not self.is_mixed:
+                raise ArgumentError(
+                    f"the channel {operator.name} needs a density matrix.",
+                    'Use the device "default.mixed".',
+                )
+            return operator
+        if isinstance(operator, Composite | Hermitian | Projector):
+            matrix = operator.matrix()
+            if (values := constant_value(matrix)) is not None and not is_unitary(values):
+                raise ArgumentError(
+                    f"{operator!r} was made in a circuit, which applies it, but it is not unitary.",
+                    "Pass it to a measurement, or make it outside the circuit.",
+                )
+            return QubitUnitary(matrix, operator.wires)
+        if not operator.replace(data=(), wires=()).is_static:
+            return QubitUnitary(operator.matrix(), operator.wires)
+        return operator
+
+    def _add_gate(self, operator: Operator) -> None:
+        positions = self.register.positions(operator.wires)
+        for begin, _ in self.scopes:
+            for control in self.register.positions(begin.wires):
+                for position in positions:
+                    require(control != position, _control_is_target)
+        if not operator.wires.is_static:
+            self.fresh.clear()
+        elif isinstance(operator, StatePrep) and not self.scopes and self.fresh >= set(positions):
+            self.fresh -= set(positions)
+            return self.preparations.append(Preparation(positions, operator.data[0]))
+        else:
+            self.fresh -= set(positions)
+        kind, parameters = Kind.of(operator)
+        self.items.append(Gate(kind, positions, parameters))
+
+    def _close_scope(self) -> None:
+        begin, start = self.scopes.pop()
+        if begin.inverts:
+            self.items[start:] = [item.inverted() for item in reversed(self.items[start:])]
+            return
+        outer = [wire for scope, _ in self.scopes for wire in scope.wires]
+        positions = self.register.positions([*begin.wires, *outer])[: len(begin.wires)]
+        self.fresh = self.fresh - set(positions) if begin.wires.is_static else set()
+        self.items[start:] = [x.controlled(positions, begin.values) for x in self.items[start:]]
+
+    # Control flow
+
+    def _loop(self, primitive: Any, operands: list[Array]) -> Sequence[Array]:
+        captured, carries, rows = primitive.operand_parts(operands)
+        tapes = []
+
+        def step(index: Array, current: list[Array], row: list[Array]) -> Any:
+            inner = self._nested()
+            outputs = inner._run(primitive.body, [*captured, index, *current, *row])
+            following, stacked, joined = primitive.output_parts(outputs)
+            tapes.append(tape := inner.tape())
+            if _has_run_time_length(tape):
+                return following, stacked, joined + list(map(as_array, tape.arrays))
+            return following, stacked + list(filter(is_traced, tape.arrays)), joined
+
+        outcome = loop(step, primitive.length, carries, rows, primitive.reverse)
+        _, own_stacked, own_joined = map(len, primitive.output_parts(primitive.body.outputs))
+        stacked, steps = cut(outcome.stacked, own_stacked)
+        joined, pieces = cut(outcome.joined, own_joined)
+        if pieces:
+            self.items.append(tapes[0].with_arrays(pieces))
+        else:
+            self.items.append(tapes[0].repeated(outcome.length, iter(steps), primitive.reverse))
+        return primitive.results_of(outcome._replace(stacked=stacked, joined=joined))
+
+    def _branch(self, primitive: Any, index: Array, *operands: Array) -> Sequence[Array]:
+        def branch(program: Program) -> tuple[list[Array], Tape]:
+            inner = self._nested()
+            return inner._run(program, operands), inner.tape()
+
+        branches = Branches([partial(branch, program) for program in primitive.branches])
+        kinds = kinds_of([tape for _, tape in branches.results])
+        outputs = branches.select(
+            index, lambda result: [*result[0], *map(as_array, result[1].with_kinds(kinds).arrays)]
+        )
+        results, arrays = cut(outputs, len(primitive.branches[0].outputs))
+        self.items.append(Tape(kinds, None, None, ()).with_arrays(arrays))
+        return results
+
+    # Mid-circuit measurements
+
+    def settle(self) -> Any:
+        """Run the gates so far, and return the path with the state that they lead to."""
+        if self.scopes:
+            raise ArgumentError("a mid-circuit measurement cannot be controlled or inverted.")
+        self.fresh.clear()
+        self.path = self.path.after(self.preparations, self.tape())
+        return self.path
+
+    def _measure(self, measurement: MidMeasure) -> Array:
+        wires = measurement.wires
+        if measurement.postselect is not None:
+            self.add(Postselect(wires, measurement.postselect))
+            if measurement.reset and measurement.postselect:
+                self.add(PauliX(wires))
+            return scalar(measurement.postselect, BOOL)
+        if self.path is None:
+            raise UnsupportedError(
+                "a mid-circuit measurement is hidden in the decomposition of an operator.",
+                "Call measure from the quantum function itself.",
+            )
+        self.path, outcome = self.settle().measured(*self.register.positions(wires))
+        if measurement.reset:
+            self.add(FlipIf(outcome, wires=wires))
+        return outcome
+
+    def _measuring_loop(self, primitive: Any, operands: list[Array]) -> Sequence[Array]:
+        captured, carries, rows = primitive.operand_parts(operands)
+        path = self.settle()
+
+        def step(index: Array, current: list[Array], row: list[Array]) -> Any:
+            own, position = cut(current, len(carries))
+            inner = self._nested(path.with_arrays(position))
+            outputs = inner._run(primitive.body, [*captured, index, *own, *row])
+            following, stacked, joined = primitive.output_parts(outputs)
+            reached = inner.settle()
+            if primitive.length is None:
+                following[0] = pnp.logical_and(following[0], reached.is_worth_following())
+            return following + reached.arrays, stacked, joined
+
+        outcome = loop(step, primitive.length, carries + path.arrays, rows, primitive.reverse)
+        own, position = cut(outcome.carries, len(carries))
+        self.path = path.with_arrays(position)
+        return primitive.results_of(Outcome(outcome.length, own, *outcome[2:]))
+
+    def _measuring_branch(self, primitive: Any, index: Array, *operands: Array) -> Sequence[Array]:
+        path = self.settle()
+
+        def branch(program: Program) -> list[Array]:
+            inner = self._nested(path)
+            return inner._run(program, operands) + inner.settle().arrays
+
+        outputs = Branches([partial(branch, p) for p in primitive.branches]).select(index)
+        results, position = cut(outputs, len(primitive.branches[0].outputs))
+        self.path = path.with_arrays(position)
+        return results
+
+
+def _has_run_time_length(tape: Tape) -> bool:
+    return any(isinstance(x, Array) and x.type.variables for x in tape.arrays)
