@@ -77,6 +77,11 @@ def test_nan_gets_no_derivative_and_spoils_no_other(name):
     assert_allclose(plait.grad(getattr(pnp, name))(x), expected)
 
 
+def test_a_row_with_too_few_values_does_not_spoil_the_derivative():
+    gradient = plait.grad(lambda x: pnp.nanvar(x, 1, ddof=1)[0])(np.array([[1, 2], [3, np.nan]]))
+    assert gradient.tolist() == [[-1, 1], [0, 0]]
+
+
 def test_all_nan_has_no_extreme():
     x = np.array([[np.nan, np.nan], [np.nan, -np.inf]])
     assert_array_equal(pnp.nanmax(x, 1), [np.nan, -np.inf])

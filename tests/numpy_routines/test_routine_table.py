@@ -308,7 +308,7 @@ FOURIER = [
         for name in ["rfft", "ihfft", "rfft2", "fftshift", "ifftshift"]
     ),
     *(
-        Linear(name, case(real(2, 3), (2, 5), (1, 0), "ortho"), edge(real(2, 2, 2, dtype="f4")))
+        Linear(name, case(real(2, 3), (-1, 5), (1, 0), "ortho"), edge(real(2, 2, 2, dtype="f4")))
         for name in ["fftn", "ifftn", "rfftn", "irfftn"]
     ),
     *(Entry(name, case(5, positive()), case(4)) for name in ("fftfreq", "rfftfreq")),

@@ -56,6 +56,12 @@ def test_searchsorted_agrees_with_the_sort_order():
     assert_array_equal(plait.jit(both_sides)(table[::7]), both_sides(table[::7]))
 
 
+def test_python_integers_do_not_wrap_around_in_comparisons():
+    x = np.array([1, 300 % 256], np.uint8)
+    assert pnp.isin(x, 300).tolist() == [False, False]
+    assert [pnp.searchsorted(x, k).item() for k in (-1, 300)] == [0, 2]
+
+
 def test_gradient_of_sort_goes_back_to_where_each_element_came_from():
     x, weights = np.array([3.0, 1.0, 2.0, 1.0]), np.array([1.0, 10.0, 100.0, 1000.0])
     gradient = plait.jit(plait.grad(lambda x: pnp.sort(x) @ weights))(x)

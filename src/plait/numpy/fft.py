@@ -1,8 +1,8 @@
 """Discrete Fourier transforms, as in `jax.numpy.fft`. Compiled code calls SciPy for them.
 
 `n` and `s` give the lengths of the transformed axes, to which the input is cut or filled with
-zeros. `norm` says which direction divides by the number of samples: `"backward"`, the default,
-`"forward"`, or `"ortho"` for its root in both.
+zeros; -1 keeps the input's. `norm` says which direction divides by the number of samples:
+`"backward"`, the default, `"forward"`, or `"ortho"` for its root in both.
 """
 
 from __future__ import annotations
@@ -62,7 +62,8 @@ def _lengths(x: Array, s: Lengths, axes: Sequence[int], from_half: bool) -> list
     if s is not None:
         if len(s) != len(axes):
             raise ArgumentError(f"a transform got the lengths {s} for {len(axes)} axes.")
-        lengths = [own if n is None else as_dim(n) for n, own in zip(s, lengths, strict=True)]
+        given = [own if n is None else as_dim(n) for n, own in zip(s, lengths, strict=True)]
+        lengths = [x.type.shape[a] if n == -1 else n for n, a in zip(given, axes, strict=True)]
     for length in map(user_size, lengths):
         demand(length > 0, "cannot transform an axis of {} samples.", length, kind=ShapeError)
     return lengths

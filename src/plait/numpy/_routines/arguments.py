@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import plait.numpy as pnp
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.core.errors import ArgumentError, DTypeError, PlaitError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import INDEX, Shape
-from plait.numpy._promotion import normalize_axis, to_array
+from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 from plait.primitives.checks import require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.indexing import gather
@@ -21,8 +22,9 @@ from plait.transforms.loop_staging import loop
 _LONGEST_UNROLLED = 32
 
 
-class _Refusal(NamedTuple):
-    kind: Any
+@dataclass(frozen=True)
+class _Refusal:
+    kind: type[PlaitError]
     cause: str
     remedy: str
 
@@ -75,6 +77,12 @@ def as_indices(x: Any, name: str) -> Array:
     if array.dtype.kind not in "biu" and array.type.size != 0:  # An empty list is floating.
         raise DTypeError(f"{name} must hold integers, but is {array.type}.")
     return converted(array, INDEX)
+
+
+def comparable(*values: Any) -> list[Array]:
+    """The values in one dtype. A Python integer does not narrow, as it might wrap around."""
+    arrays = map(to_array, values)
+    return promote_dtypes(*(x.with_weak_type(x.weak_type and x.type.is_inexact) for x in arrays))
 
 
 def flat(x: Any) -> Array:

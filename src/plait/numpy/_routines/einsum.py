@@ -115,6 +115,8 @@ def _normalized(term: _Term, extents: dict[Hashable, Dim]) -> _Term:
     pairs = zip(term.labels, term.array.type.shape, strict=True)
     kept = [(label, dim) for label, dim in pairs if dim != 1 or extents[label] == 1]
     labels = tuple(label for label, _ in kept)
+    if any(labels.count(label) != term.labels.count(label) for label in labels):
+        raise ShapeError(f"einsum cannot take a diagonal of unequal axes of {term.array.type}.")
     x = reshape(term.array, [dim for _, dim in kept])
     x = conform(x, tuple(extents[label] for label in labels), "einsum's operands differ")
     for label in dict.fromkeys(labels):

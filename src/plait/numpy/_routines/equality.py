@@ -6,7 +6,8 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.core.array import Array
-from plait.numpy._promotion import promote_dtypes, to_array
+from plait.numpy._promotion import to_array
+from plait.numpy._routines.arguments import comparable
 from plait.numpy._routines.assembly import with_leading_axes
 from plait.numpy._routines.padding import with_lengths
 
@@ -23,12 +24,12 @@ def _agree(x: Array, y: Array, equal_nan: bool, broadcasts: bool) -> Array:
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     """Whether the two arrays have one shape and equal elements."""
-    x, y = promote_dtypes(a1, a2)
+    x, y = comparable(a1, a2)
     return _agree(x, y, equal_nan, broadcasts=False) if x.ndim == y.ndim else to_array(False)
 
 
 def array_equiv(a1: Any, a2: Any) -> Array:
     """Whether the two arrays broadcast together, and are then equal."""
-    x, y = promote_dtypes(a1, a2)
+    x, y = comparable(a1, a2)
     x, y = with_leading_axes(x, y.ndim), with_leading_axes(y, x.ndim)
     return _agree(x, y, equal_nan=False, broadcasts=True)

@@ -135,6 +135,8 @@ def _spread_function(name: str) -> Any:
         mean: Any = None,
     ) -> Array:
         spread, counted = getattr(pnp, name), _counted(a, where)
+        # Too few elements would divide by zero, and put NaN in the derivative.
+        counted = counted & (pnp.sum(counted, axis, keepdims=True) > ddof)
         result = spread(_nan_as(a, 0), axis, dtype, out, ddof, keepdims, where=counted, mean=mean)
         return pnp.where(pnp.sum(counted, axis, keepdims=keepdims) > ddof, result, pnp.nan)
 

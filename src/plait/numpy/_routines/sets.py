@@ -13,8 +13,8 @@ from plait.core.array import Array
 from plait.ir import Size
 from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice
-from plait.numpy._promotion import promote_dtypes, to_array
-from plait.numpy._routines.arguments import along, flat, never_empty, positions
+from plait.numpy._promotion import to_array
+from plait.numpy._routines.arguments import along, comparable, flat, never_empty, positions
 from plait.numpy._routines.sorting import row_order, searchsorted, sort
 from plait.primitives.checks import as_size
 from plait.primitives.indexing import Scatter, gather
@@ -153,7 +153,7 @@ def isin(
 ) -> Array:
     """Whether each of `element` is among `test_elements`."""
     check_choice("method", method, ("auto", "compare_all", "binary_search", "sort"))
-    x, members = promote_dtypes(element, flat(test_elements))
+    x, members = comparable(element, flat(test_elements))
     count = members.type.size
     if isinstance(count, Size) or count > _MOST_COMPARED_DIRECTLY:
         found = _locate(sort(members), x)[0]
@@ -163,7 +163,7 @@ def isin(
 
 
 def _flat_pair(ar1: Any, ar2: Any) -> list[Array]:
-    return promote_dtypes(flat(ar1), flat(ar2))
+    return comparable(flat(ar1), flat(ar2))
 
 
 def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> Array:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.errors import ArgumentError, IndexingError, UnsupportedError
 from plait.numpy._arguments import check_choice
-from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
+from plait.numpy._promotion import normalize_axis, to_array
 from plait.numpy._routines.arguments import (
     along,
     as_indices,
     as_real,
+    comparable,
     demand,
     flat,
     fold,
@@ -108,8 +108,9 @@ def row_order(rows: Array) -> Array:
 def _checked_for_partition(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
     x, axis = along(a, axis)
     length = x.shape[axis]
-    for k in map(operator.index, kth if pnp.ndim(kth) else [kth]):
-        demand(max(k, -k - 1) < length, f"kth={k} is out of range for {{}} elements.", length)
+    k = as_indices(kth, "kth")
+    inside = (k >= -length) & (k < length)
+    demand(inside, "kth is out of range for {} elements.", length, kind=IndexingError)
     return x, axis
 
 
@@ -142,7 +143,7 @@ def searchsorted(
     """
     check_choice("side", side, ("left", "right"))
     check_choice("method", method, ("scan", "scan_unrolled", "sort", "compare_all"))
-    table, queries = map(stop_gradient, promote_dtypes(of_rank(a, "searchsorted's a", 1), v))
+    table, queries = map(stop_gradient, comparable(of_rank(a, "searchsorted's a", 1), v))
     if sorter is not None:
         table = table[with_shape(as_indices(sorter, "sorter"), table.type.shape, "sorter")]
     if table.dtype.kind == "c":
