@@ -1,0 +1,47 @@
+"""Checks many generated programs: `PYTHONPATH=tests python -m composition.generator --help`."""
+
+import argparse
+import random
+import sys
+import time
+import traceback
+from collections import Counter
+
+from composition.generator.cases import draw_case
+from composition.generator.reduction import failure, reduced
+
+import plait
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Check generated programs against their oracles.")
+    parser.add_argument("--seed", type=int, default=0, help="of the first program; the next add 1")
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--reduce", action="store_true", help="cut failing programs down")
+    parser.add_argument("--verbose", action="store_true", help="print each seed, to find a crash")
+    options = parser.parse_args()
+    plait.config.verify = True
+    features, failed = Counter(), []
+    for seed in range(options.seed, options.seed + options.count):
+        case, found = draw_case(random.Random(seed))
+        features.update(found)
+        started = time.process_time()
+        if options.verbose:
+            print("checking", seed, flush=True)
+        if (error := failure(case)) is not None:
+            failed.append(seed)
+            print(f"seed {seed} fails:", "".join(traceback.format_exception(error, limit=-3)))
+            if options.reduce:
+                case = reduced(case)
+                print(case.source, case[1:], sep="\n")
+            sys.stdout.flush()
+        if (t := time.process_time() - started) > 8:
+            print("slow", seed, t, flush=True)
+    print(f"{options.count} programs from seed {options.seed}; {len(failed)} failed: {failed}")
+    for feature, count in features.most_common():
+        print(f"{count / options.count:4.0%} with {feature}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""Derivatives that exist where the usual formula for them does not."""
+
+import numpy as np
+from composition.oracles import assert_close, differences, sample
+
+import plait
+import plait.numpy as pnp
+
+
+def test_hessian_of_determinant_at_low_rank_matrices():
+    """The determinant is a polynomial, so its Hessian is finite and exact at any rank."""
+    for rank in (3, 2):
+        a = np.diag([2.0, -1.5, 3.0, 0.0]) @ np.triu(np.ones((4, 4)))
+        a[rank:] = 0.0
+        # Unit steps are exact because the determinant is affine in each entry.
+        expected = differences(lambda m: differences(np.linalg.det, m, 1.0), a, 1.0)
+        assert_close(plait.hessian(pnp.linalg.det)(a), expected, 1e-8)
+
+
+def test_grad_of_simple_eigenvector_when_other_eigenvalues_coincide():
+    """A tie among eigenvalues that the loss never uses leaves the gradient well defined."""
+    a, probe = np.diag([2.0, 2.0, 7.0, 2.0]), np.array([0.3, -1.0, 0.8, 0.5])
+
+    def alignment(xp, m):
+        return xp.dot(xp.linalg.eigh((m + m.T) / 2)[1][:, -1], probe) ** 2
+
+    got = plait.grad(lambda m: alignment(pnp, m))(a)
+    assert_close(got, differences(lambda m: alignment(np, m), a), 1e-6)
+
+
+def test_jacobian_of_qr_of_a_wide_matrix():
+    """QR with more columns than rows differentiates in both modes."""
+    a = sample(15, 3, 5)
+
+    def squared_factors(xp, m):  # Squaring removes the freedom of sign.
+        return xp.concatenate(tuple(xp.linalg.qr(m)), axis=1) ** 2
+
+    expected = differences(lambda m: squared_factors(np, m), a)
+    assert_close(plait.jacrev(lambda m: squared_factors(pnp, m))(a), expected, 1e-6)
+    assert_close(plait.jacfwd(lambda m: squared_factors(pnp, m))(a), expected, 1e-6)
+
+
+def test_complex_gradient_is_the_same_for_every_spelling_of_modulus():
+    """The gradient of a real function of x + iy is df/dx - i df/dy however it is written."""
+    zs = np.array([0.6 - 0.8j, -2.0 + 1.5j, 3.0j])
+    for modulus in (
+        pnp.abs,
+        lambda z: pnp.hypot(pnp.real(z), pnp.imag(z)),
+        lambda z: pnp.sqrt(pnp.real(z * pnp.conj(z))),
+    ):
+        assert_close(plait.vmap(plait.grad(modulus))(zs), np.conj(zs) / np.abs(zs))
+
+
+def test_logsumexp_gradient_for_a_weight_that_is_zero():
+    """A component with weight exactly zero still has a slope with respect to that weight."""
+    logs, weights = np.array([0.4, 1.1, -0.7]), np.array([0.25, 0.0, 0.75])
+
+    def mixture(b):
+        return plait.scipy.special.logsumexp(logs, b=b)
+
+    expected = np.exp(logs) / np.dot(weights, np.exp(logs))
+    assert_close(plait.grad(mixture)(weights), expected)
+    assert_close(plait.jacfwd(mixture)(weights), expected)
+
+
+def test_sinc_derivatives_at_and_just_beside_zero():
+    """The first two derivatives of sinc follow its series instead of cancelling to noise."""
+    xs = np.array([0.0, 2e-16, -3e-12, 1e-8, -1e-5])
+    first, second = plait.grad(pnp.sinc), plait.grad(plait.grad(pnp.sinc))
+    assert_close(plait.vmap(first)(xs), -(np.pi**2) * xs / 3 + np.pi**4 * xs**3 / 30)
+    assert_close(plait.vmap(second)(xs), -(np.pi**2) / 3 + np.pi**4 * xs**2 / 10)
+
+
+def test_gradient_of_squared_norm_at_the_origin():
+    """The squared length is smooth at the zero vector, so a batch holding one gives no NaN."""
+    points = np.array([[3.0, -4.0], [0.0, 0.0], [0.0, 0.5]])
+    got = plait.vmap(plait.grad(lambda p: pnp.linalg.norm(p) ** 2))(points)
+    assert_close(got, 2 * points)
