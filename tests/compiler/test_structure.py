@@ -1,0 +1,168 @@
+"""What the compiler makes of typical programs. Every case also checks its values on NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+
+rng = np.random.default_rng(0)
+
+
+def explained(function, *args, **options):
+    compiled = plait.jit(function, **options)
+    with plait.disable_jit():
+        expected = function(*plait.tree.map(pnp.asarray, args))
+    for got, wanted in zip(*map(plait.tree.leaves, (compiled(*args), expected)), strict=True):
+        assert_allclose(got, wanted, rtol=1e-9, atol=1e-9)
+    report = plait.explain(compiled)(*args)
+    assert report.callbacks == []
+    return report
+
+
+def inside_loops(report, kind):
+    return [step.description for step in report.steps if step.kind == kind and step.depth]
+
+
+def test_elementwise_work_and_its_reduction_are_one_simd_loop():
+    report = explained(lambda x: pnp.sum(pnp.exp(x) * pnp.sin(x)), rng.normal(size=100_001))
+    (kernel,) = report.kernels
+    assert "at a time" in kernel
+    assert "on threads" in kernel
+
+
+def test_softmax_keeps_only_rows_as_temporaries():
+    report = explained(plait.nn.softmax, rng.normal(size=(300, 400)))
+    assert report.buffers == ["float64[300,400]", "float64[400]"]
+    assert report.copies == []
+
+
+def test_pair_sums_never_hold_all_pairs():
+    def energy(x):
+        return pnp.sum(1 / (pnp.sum((x[:, None] - x) ** 2, -1) + pnp.eye(len(x))))
+
+    report = explained(plait.grad(energy), rng.normal(size=(200, 3)))
+    assert not any("200,200" in buffer for buffer in report.buffers)
+
+
+def test_gathers_and_scatters_fuse():
+    def loss(table, i, j):
+        return pnp.sum(pnp.sum(table[i] * table[j], axis=1) ** 2)
+
+    i, j = rng.integers(-50, 50, (2, 3000))
+    report = explained(plait.grad(loss), rng.normal(size=(50, 20)), i, j)
+    assert not any("3000" in buffer for buffer in report.buffers)
+
+
+def test_a_stencil_swaps_two_buffers():
+    def step(_, u):
+        return u.at[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4)
+
+    report = explained(lambda u: lax.fori_loop(0, 5, step, u), rng.normal(size=(60, 70)))
+    assert inside_loops(report, "copy") == []
+    assert inside_loops(report, "buffer") == ["float64[60,70]"]
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, plait.grad])
+@pytest.mark.parametrize("dynamic", [None, {0: ("n",)}])
+def test_a_buffer_is_updated_in_place(transform, dynamic):
+    def total(x):
+        def step(i, buffer):
+            written = buffer.at[i].set(pnp.sin(buffer[i - 1]) + x[i])
+            return lax.cond(x[i] > 0, lambda: written.at[0].add(x[i]), lambda: written)
+
+        return lax.fori_loop(1, 300, step, pnp.zeros_like(x)).sum()
+
+    report = explained(transform(total), rng.normal(size=300), dynamic_axes=dynamic)
+    assert inside_loops(report, "copy") == inside_loops(report, "fill") == []
+
+
+def test_a_row_that_is_still_needed_is_copied_instead_of_its_array():
+    def swap_rows(i, x):
+        first, second = x[i], x[i + 1]
+        return x.at[i].set(second).at[i + 1].set(first)
+
+    report = explained(lambda x: lax.fori_loop(0, 39, swap_rows, x), rng.normal(size=(40, 50)))
+    assert set(inside_loops(report, "copy")) == {"float64[50]"}
+
+
+def test_small_linear_algebra_is_inline_and_allocates_nothing_in_a_step():
+    def filtered(p, ys):
+        def step(p, y):
+            p = p - pnp.linalg.solve(p + pnp.eye(3), p).T @ p / 2 + pnp.outer(y, y)
+            return p, pnp.linalg.slogdet(p + pnp.eye(3))[1]
+
+        return lax.scan(step, p, ys)[1].sum()
+
+    report = explained(plait.grad(filtered), np.eye(3), rng.normal(size=(20, 3)))
+    assert report.library_calls == inside_loops(report, "buffer") == []
+
+
+def test_invariant_work_leaves_the_loop():
+    def function(w, xs):
+        return lax.scan(lambda c, x: (pnp.tanh(c * pnp.exp(w) + x), None), 0.0, xs)[0]
+
+    report = explained(function, 0.3, rng.normal(size=50))
+    assert "exp" in [equation.operation.name for equation in report.program.equations]
+
+
+def test_lanes_with_their_own_loops_and_branches_use_simd():
+    def collatz_steps(n, table):
+        def step(state):
+            n, total = state
+            n = lax.cond(n % 2 == 0, lambda: n // 2, lambda: 3 * n + 1)
+            return n, total + table[n % 100]
+
+        return lax.while_loop(lambda state: state[0] > 1, step, (n, 0.0))[1]
+
+    batched = plait.vmap(collatz_steps, (0, None))
+    (kernel,) = explained(batched, np.arange(1, 38), rng.normal(size=100)).kernels
+    assert "at a time" in kernel
+
+
+def test_the_gradient_of_a_map_is_one_pass():
+    def loss(theta, xs):
+        return lax.map(lambda x: pnp.sin(theta[0] * x + theta[1]), xs).sum()
+
+    report = explained(plait.value_and_grad(loss), np.array([0.5, 2.0]), rng.normal(size=500))
+    assert (len(report.kernels), report.loops, report.buffers) == (1, [], [])
+
+
+def test_parts_are_computed_straight_into_a_concatenation():
+    x = rng.normal(size=(100, 200))
+    report = explained(lambda x: pnp.concatenate([x + 1, (x * 2)[:, :150] * 3], axis=1).T, x)
+    assert report.copies == []
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("m", "k", "n"), [(13, 300, 17), (301, 7, 130), (64, 513, 32), (9, 0, 9)])
+def test_products_read_transposes_where_they_lie(dtype, m, k, n):
+    x, y = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(k, n)).astype(dtype)
+    operands = x, y, x.T.copy(), y.T.copy()
+    products = plait.jit(
+        lambda x, y, xt, yt: [x @ y, xt.T @ y, x @ yt.T, xt.T @ yt.T],
+        dynamic_axes=dict(enumerate(map(tuple, ["mk", "kn", "km", "nk"]))),
+    )
+    for product in products(*operands):
+        assert_allclose(product, x.astype(float) @ y, atol=2000 * np.finfo(dtype).eps)
+    assert plait.explain(products)(*operands).copies == []
+
+
+def test_long_single_precision_sums_stay_accurate():
+    x = np.full(3_000_000, 0.1, np.float32)
+    assert_allclose(plait.jit(pnp.sum)(x), x.sum(dtype=float), rtol=2e-7)
+
+
+def test_a_check_is_not_hoisted_from_a_loop_that_takes_no_step():
+    first = plait.jit(lambda x, n: lax.fori_loop(0, n, lambda i, s: s + x[n + 100], 0.0))
+    assert first(np.ones(3), 0) == 0
+    with pytest.raises(IndexError):
+        first(np.ones(3), 1)
+
+
+def test_large_constants_are_not_part_of_the_code():
+    tables = rng.normal(size=(2, 1000))
+    functions = [lambda x, table=table: pnp.sum(x * table) for table in tables]
+    assert len({explained(f, np.ones(1000)).llvm for f in functions}) == 1

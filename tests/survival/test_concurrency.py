@@ -1,0 +1,79 @@
+import multiprocessing
+import os
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from child import in_child, run_python
+from numpy.testing import assert_allclose
+
+import plait
+import plait.numpy as pnp
+
+X = np.linspace(0, 1, 300_000)
+
+
+@in_child(PLAIT_NUM_THREADS="3")
+def test_threads_trace_compile_and_call_at_once():
+    shared = plait.jit(lambda x, k: pnp.sin(k * x).sum())
+
+    def work(k):
+        own = plait.jit(plait.grad(lambda a: pnp.sin(a * X * k).sum()))
+        for _ in range(10):
+            assert_allclose(shared(X[: 200_000 + k % 2], k), np.sin(k * X[: 200_000 + k % 2]).sum())
+            assert_allclose(own(1.0), (X * k * np.cos(X * k)).sum())
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(1, 13)))
+
+
+@in_child(PLAIT_NUM_THREADS="3", PYTHONWARNINGS="ignore::DeprecationWarning")
+def test_a_fork_works_whatever_other_threads_are_doing():
+    total, done = plait.jit(lambda x: pnp.exp(x).sum()), threading.Event()
+    expected = total(X)
+
+    def keep_busy():
+        k = 0
+        while not done.is_set():
+            plait.jit(lambda x, k=(k := k + 1): pnp.cos(x + k).sum())(X)
+
+    busy = threading.Thread(target=keep_busy)
+    busy.start()
+    try:
+        for k in range(6):
+            done.wait(0.03)
+            if (child := os.fork()) == 0:
+                fresh = plait.jit(lambda x, k=k: (x - k).max())(X)
+                os._exit(0 if total(X) == expected and fresh == 1 - k else 1)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        done.set()
+
+
+def test_spawned_workers_take_arrays_and_jitted_functions():
+    norm = plait.jit(pnp.linalg.norm)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        (result,) = pool.map_async(norm, [pnp.array([3.0, 4.0])]).get(timeout=240)
+    assert isinstance(result, plait.Array)
+    assert result == 5 == pickle.loads(pickle.dumps(norm))(np.array([3.0, 4.0]))
+
+
+SUMS = """
+import numpy as np, plait, plait.numpy as pnp
+x = np.random.default_rng(0).normal(size=(3000, 300))
+results = plait.jit(lambda x: (pnp.exp(x).sum(), pnp.sin(x).sum(0), x.T @ x))(x)
+print(*(np.asarray(result).tobytes().hex() for result in results))
+"""
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    assert run_python(SUMS, PLAIT_NUM_THREADS="1") == run_python(SUMS, PLAIT_NUM_THREADS="5")
+
+
+@pytest.mark.parametrize("setting", ["0", "many", "-2", "100000"])
+def test_a_wrong_number_of_threads_is_named(monkeypatch, setting):
+    monkeypatch.setenv("PLAIT_NUM_THREADS", setting)
+    with pytest.raises(ValueError, match="PLAIT_NUM_THREADS"):
+        plait.runtime.support.thread_count()

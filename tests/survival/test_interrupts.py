@@ -1,0 +1,39 @@
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from child import in_child
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+
+
+def counted(n):
+    return lax.while_loop(lambda s: s[0] < n, lambda s: (s[0] + 1, pnp.cos(s[1])), (0, 0.0))[1]
+
+
+def products(n):
+    return lax.fori_loop(0, n, lambda i, x: pnp.tanh(x @ x), pnp.eye(300))
+
+
+ENDLESS = {
+    "while": counted,
+    "lanes on threads": lambda n: plait.vmap(counted)(n + pnp.arange(5000)),
+    "fused sum": lambda n: pnp.sin(pnp.arange(n) * 1.0).sum(),
+    "products": products,
+    "short inner loops": lambda n: lax.fori_loop(0, n, lambda i, x: x + counted(3 + i % 2), 0.0),
+}
+
+
+@in_child(PLAIT_NUM_THREADS="3")
+def test_ctrl_c_ends_any_loop_and_leaves_it_usable():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for function in map(plait.jit, ENDLESS.values()):
+        before = function(5)
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            function(10**15)
+        np.testing.assert_array_equal(function(5), before)

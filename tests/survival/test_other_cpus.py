@@ -1,0 +1,51 @@
+import platform
+
+import numpy as np
+import pytest
+from child import in_child
+from numpy.testing import assert_allclose
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+from plait.compiler.generate import generate
+from plait.runtime import llvm, support
+
+ARGUMENTS = np.random.default_rng(0).normal(size=(37, 41)), np.arange(37) * 5 % 41
+
+
+def workload(x, picks):
+    def halved(y, k):
+        return lax.while_loop(lambda y: abs(y) > 0.1, lambda y: y / (2 + x[0, k] ** 2), y)
+
+    lanes = plait.vmap(halved)(x[:, 0], picks)
+    narrow = x.astype(np.float32)
+    maths = pnp.log1p(pnp.exp(x)) + pnp.sin(100 * x) * pnp.floor(x)
+    return lanes, maths, plait.nn.softmax(narrow), x @ x.T, narrow.T @ narrow, (x[:, :3] * 2)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
+@in_child(PLAIT_CPU="x86-64")
+def test_code_for_a_cpu_without_avx_gives_the_same_results():
+    assert "ymm" not in plait.explain(workload)(*ARGUMENTS).assembly
+    with plait.disable_jit():
+        expected = workload(*map(pnp.asarray, ARGUMENTS))
+    for got, wanted in zip(plait.jit(workload)(*ARGUMENTS), expected, strict=True):
+        tolerance = 300 * np.finfo(got.dtype).eps
+        assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "features", "register"),
+    [
+        ("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma", "ymm"),
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+fma", "zmm"),
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".2d"),
+        ("arm64-apple-darwin", "apple-m1", "+neon", ".2d"),
+    ],
+)
+def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, register):
+    target = llvm.target_for(triple, cpu, features)
+    text = generate(plait.explain(workload)(*ARGUMENTS).program, target)[1].text()
+    assert register in llvm.machine_code(text, target, as_assembly=True)
+    assert "plait_enter" in llvm.machine_code(support.source(), target, as_assembly=True, level=0)
