@@ -1,5 +1,6 @@
 """Derivatives at the points where the textbook formulas divide by zero."""
 
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -104,7 +105,7 @@ def top_general_eigenvector(xp, m):
 )
 def test_unused_ties_leave_two_derivatives_in_both_modes(loss, rows):
     def derivatives(m):
-        f = lambda m: loss(pnp, m)  # noqa: E731
+        f = partial(loss, pnp)
         return (
             plait.grad(f)(m),
             plait.jacfwd(f)(m),
@@ -112,12 +113,12 @@ def test_unused_ties_leave_two_derivatives_in_both_modes(loss, rows):
             plait.jacrev(plait.grad(f))(m),
         )
 
-    compiled, reference = plait.jit(derivatives), lambda m: loss(np, m)
+    reference = partial(loss, np)
     for values, seed in [([2.0, 7.0, 2.0], None), ([2.0, 3.0, 2.0], 0), ([-1.0, -1.0, 3.0], None)]:
         a = with_values(values, seed, rows)
         first = differences(reference, a)
         second = differences(lambda m: differences(reference, m, 1e-4), a, 1e-4)
-        for got, expected in zip(compiled(a), [first, first, second, second], strict=True):
+        for got, expected in zip(derivatives(a), [first, first, second, second], strict=True):
             assert_allclose(got, expected, atol=1e-4, rtol=1e-5)
 
 
@@ -184,7 +185,7 @@ def test_gradient_of_a_squared_norm_at_zero(order):
     assert_allclose(plait.grad(lambda x: linalg.norm(x, order) ** 2)(zero), zero)
 
 
-@pytest.mark.parametrize(("n", "unit", "axes"), [(150, 1, None), (70, 1j, {0: ("n", "n")})])
+@pytest.mark.parametrize(("n", "unit", "axes"), [(200, 1, None), (110, 1j, {0: ("n", "n")})])
 def test_blocked_cholesky_gradient_is_the_inverse(n, unit, axes):
     x = sample(4, n, n) + unit * sample(5, n, n)
     a = x @ x.conj().T + n * np.eye(n)

@@ -44,7 +44,7 @@ def test_proportional_rows_cancel_exactly(wrap):
 
 
 @MODES
-@ORDERS
+@pytest.mark.parametrize("n", [2, 12])
 def test_input_that_is_not_finite_spoils_only_its_own_matrix_and_prints_nothing(wrap, n, capfd):
     def results(a):
         return (
@@ -88,11 +88,11 @@ def test_the_other_triangle_is_not_read(wrap, n):
 
 
 @MODES
-@pytest.mark.parametrize("unit", [1, 1j])
-def test_many_small_matrices(wrap, unit):
+@pytest.mark.parametrize(("n", "unit"), [(3, 1), (2, 1j), (7, 1)])
+def test_many_small_matrices(wrap, n, unit):
     rng = np.random.default_rng(0)
-    a = rng.normal(size=(101, 4, 4)) + unit * rng.normal(size=(101, 4, 4))
-    b, gram = rng.normal(size=(101, 4, 2)), a @ a.conj().mT + np.eye(4)
+    a = rng.normal(size=(251, n, n)) + unit * rng.normal(size=(251, n, n))
+    b, gram = rng.normal(size=(251, n, 2)), a @ a.conj().mT + np.eye(n)
 
     def results(xp, a, b, gram):
         return xp.solve(a, b), xp.det(a), *xp.qr(a), xp.cholesky(gram)

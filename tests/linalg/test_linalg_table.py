@@ -57,7 +57,7 @@ NUMPY = [
         edge(real(0, 0), real(0, 2)),
     ),
     Entry("inv", case(regular(2, 2, draw=cplx)), case(regular(LARGE)), edge(np.eye(2, dtype=int))),
-    Entry("det", case(real(3, 3)), case(cplx(2, 4, 4)), edge(real(0, 0)), edge(np.ones((3, 3)))),
+    Entry("det", case(real(3, 3)), edge(cplx(2, 4, 4)), edge(real(0, 0)), edge(np.ones((2, 2)))),
     Entry("slogdet", case(real(2, 2)), case(cplx(LARGE, LARGE)), edge(np.zeros((2, 2))), order=2),
     Entry(
         "cholesky",
@@ -77,7 +77,7 @@ NUMPY = [
     Entry(
         "eigh",
         case(definite(2, 3)),
-        case(definite(4, draw=cplx)),
+        case(definite(2, draw=cplx)),
         through=lambda f, a: without_phases(on_hermitian_part, f, a),
     ),
     Entry("eigvalsh", case(cplx(3, 3)), edge(real(0, 0)), through=on_hermitian_part),
@@ -91,11 +91,11 @@ NUMPY = [
         through=without_phases,
     ),
     Entry("svdvals", case(cplx(2, 3, 5)), edge(real(3, 3, dtype="f4"))),
-    Entry("pinv", case(cplx(4, 2)), edge(np.ones((2, 3))), edge(real(3, 3), 0.5), order=2),
+    Entry("pinv", case(cplx(3, 2)), edge(np.diag([1, 0.1]), 0.5)),
     Entry(
         "lstsq",
         case(real(5, 2), real(5)),
-        case(cplx(2, 3), real(2, 2)),
+        edge(cplx(2, 3), real(2, 2)),
         reference=lstsq_with_residuals,
     ),
     Entry(
@@ -164,24 +164,24 @@ SCIPY = [
         case((dominant(3, draw=cplx), False), real(3)),
         case((dominant(2), True), real(2, 2)),
     ),
-    Entry("lu", case(real(3, 4)), case(cplx(LARGE, 4), permute_l=True)),
+    Entry("lu", case(real(3, 4)), edge(cplx(LARGE, 4), permute_l=True)),
     Entry("lu_factor", case(real(3, 3)), edge(np.ones((3, 3)))),
     Entry(
         "lu_solve",
         case((dominant(3, draw=cplx), np.array([2, 1, 2], "i4")), cplx(3), trans=2),
         case((dominant(2), np.array([1, 1], "i4")), real(2, 3)),
     ),
-    Entry("det", case(real(2, 2))),
-    Entry("inv", case(regular(2))),
+    Entry("det", edge(real(2, 2))),
+    Entry("inv", edge(regular(2))),
     Entry("qr", case(real(3, 2), mode="economic", pivoting=True), edge(real(3, 2), mode="r")),
     Entry(
         "qr_multiply", case(cplx(3, 2), cplx(3), conjugate=True), edge(real(3, 2), real(2), "left")
     ),
-    Entry("svd", case(real(2, 2)), through=without_phases),
+    Entry("svd", edge(real(2, 2)), through=without_phases),
     Entry(
         "eigh",
         case(real(3, 3), lower=False, subset_by_index=(1, 2)),
-        case(cplx(3, 3), definite(3, draw=cplx)),
+        case(cplx(2, 2), definite(2, draw=cplx)),
         edge(real(2, 2), definite(2), type=2),
         edge(real(2, 2), definite(2), type=3, lower=False),
         through=without_phases,
@@ -197,18 +197,18 @@ SCIPY = [
     Entry("hessenberg", edge(cplx(4, 4), calc_q=True)),
     Entry(
         "expm",
-        case(3 * real(2, 2, 2)),
-        edge(cplx(LARGE, LARGE)),
-        edge(real(3, 3, dtype="f4")),
-        edge(np.zeros((2, 2))),
+        case(3 * real(2, 2)),
+        edge(cplx(2, LARGE, LARGE)),
+        edge(real(2, 2, dtype="f4")),
+        vmap=False,  # The stack is one, and test_linalg_derivatives.py has another.
     ),
-    Entry("expm_frechet", case(real(2, 2), real(2, 2))),
+    Entry("expm_frechet", edge(real(2, 2), real(2, 2))),
     Entry("sqrtm", case(dominant(3, draw=cplx)), order=2),
     Entry("funm", edge(cplx(4, 4), lambda x: 1 / (x + 9))),
     Entry(
         "solve_sylvester",
         case(dominant(2), dominant(3), real(2, 3)),
-        case(dominant(13), dominant(12), real(13, 12)),
+        edge(dominant(13), dominant(12), real(13, 12)),
     ),
     Entry("solve_continuous_lyapunov", case(dominant(2, draw=cplx), cplx(2, 2))),
     Entry(

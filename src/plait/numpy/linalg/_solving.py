@@ -135,7 +135,7 @@ def lstsq(
     return x, residuals, rank, s
 
 
-def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any = None) -> Array:
+def matrix_rank(M: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """How many singular values exceed `tol`, or `rtol` times the largest."""
     if rtol is not None and tol is not None:
         raise ArgumentError("matrix_rank takes rtol or tol, but not both.")

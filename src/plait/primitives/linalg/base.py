@@ -23,6 +23,7 @@ from plait.primitives.shapes import all_mapped, move_axis
 LARGEST_ACROSS_STACK = 8
 PIVOT = np.dtype(np.int32)
 _COSTLY_ORDER = 12
+_LARGEST_INLINE = 8
 
 
 def lapack(routine: str, dtype: np.dtype) -> Any:
@@ -30,6 +31,11 @@ def lapack(routine: str, dtype: np.dtype) -> Any:
     from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(routine, dtype=dtype)
+
+
+def _beats_a_call(x: ArrayType) -> bool:
+    """Whether inline code is quicker than LAPACK, although `x` may be too large for SIMD lanes."""
+    return x.estimated_size <= _LARGEST_INLINE**2 and not x.variables
 
 
 def minus_products(total: Any, xs: Iterable[Any], ys: Iterable[Any]) -> Any:
@@ -107,6 +113,10 @@ class OnMatrices(Primitive):
     def lower(self, context: Any, *operands: View) -> Any:
         if self.lower_one is None:
             return NotImplemented
+        if all(map(_beats_a_call, (*context.operand_types, *context.result_types))):
+            inline = self.unroll(*map(context.registers, range(len(operands))))
+            if inline is not NotImplemented:
+                return inline
         results = self.places(context)
         views = [*map(context.operand, range(len(operands))), *results]
         memory.for_each_core(self.stack_rank(operands[0]), views, self.lower_one)

@@ -26,7 +26,7 @@ from plait.primitives.linalg.matrices import (
 from plait.primitives.linalg.triangular import minus_product, substitute
 from plait.primitives.logic import where
 
-_BLOCK = 64
+_BLOCK = 96
 _TILE = 32
 
 
