@@ -22,6 +22,7 @@ from plait.core.state import state as tracing
 from plait.core.state import using
 from plait.ir import INDEX, ArrayType, Program
 from plait.primitives.shapes import zeros
+from plait.quantum._binomials import binomials
 from plait.quantum._devices import Device
 from plait.quantum._recording import Apply
 from plait.quantum._sampling import Budget, Sampler
@@ -105,7 +106,7 @@ class Path(NamedTuple):
         count, keys = self.high - self.low, random.split(self.key, 3)
         first = pnp.clip(chances[0], 0, 1)
         if self.tree.has_shots:  # What postselection has dropped so far goes along with outcome 1.
-            zeros = random.binomial(keys[2], count, first).astype(INDEX)
+            zeros = binomials(keys[2], count, first[None])[0]
         elif self.tree.is_enumerated:
             zeros = count // 2
         else:

@@ -14,6 +14,7 @@ from plait import lax, random
 from plait.core.array import Array
 from plait.core.traces import capture_key
 from plait.quantum._arithmetic import Composite, Prod, Projector
+from plait.quantum._binomials import binomials, multinomial
 from plait.quantum._dense import PAULIS
 from plait.quantum._gates import Hadamard, Identity, Pauli
 from plait.quantum._kinds import Kind
@@ -185,8 +186,8 @@ def draw(probabilities: Array, budget: Budget, key: Array, one_by_one: bool = Fa
     if not one_by_one and size * _SHOTS_IN_A_COUNT <= budget.total:
         if drops:
             chances = pnp.append(chances, pnp.maximum(1 - chances.sum(), 0))
-        tally = random.multinomial(key, budget.count, chances)[:size]
-        return Draw(pnp.arange(size), tally.astype(int), share)
+        tally = multinomial(key, budget.count, chances)[:size]
+        return Draw(pnp.arange(size), tally, share)
     limits = pnp.cumsum(chances)
     throws = random.uniform(key, (budget.count,)) * (1.0 if drops else limits[-1])
     outcomes = pnp.searchsorted(limits, throws, side="right").astype(int)
@@ -265,8 +266,8 @@ class Sampler:
     def _lone_words(self, words: Sequence[tuple[int, int]], key: Array) -> tuple[Array, Array]:
         """A word that shares its shots with no other takes one binomial count."""
         count, total = self.budget[:2]
-        chances = pnp.clip((1 + self.state.pauli_expectations(words).astype(float)) / 2, 0, 1)
-        return (2 * random.binomial(key, count, chances) - count) / total, pnp.full(
+        chances = (1 + self.state.pauli_expectations(words)) / 2
+        return (2 * binomials(key, count, chances) - count) / total, pnp.full(
             len(words), count / total
         )
 
