@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -62,10 +62,7 @@ def per_element(
     """
 
     def mapped(scalar_function: Callable[..., Array], *operands: Array) -> Array:
-        if not operands[0].ndim:
-            return scalar_function(*operands)
-        flat = [reshape(x, (x.type.size,)) for x in operands]
-        return reshape(vmap(scalar_function)(*flat), operands[0].type.shape)
+        return (vmap(scalar_function) if operands[0].ndim else scalar_function)(*operands)
 
     def rule(primals: Sequence[Array], tangents: Sequence[Array | None]) -> tuple[Array, Array]:
         result = with_rule(*primals)
@@ -80,8 +77,19 @@ def per_element(
 
     with_rule = custom_jvp(lambda *operands: mapped(function, *operands))
     with_rule.defjvp(rule, symbolic_zeros=True)
-    compiled = jit(lambda *operands: with_rule(*broadcast_together(operands)))
-    return lambda *operands: in_double(compiled, elementwise_operands(*operands))
+
+    @cache
+    def compiled(count: int, ndim: int) -> Callable[..., Array]:
+        """One program serves every shape, so eager calls compile once."""
+        return jit(with_rule, dynamic_axes=dict.fromkeys(range(count), ("n",)) if ndim else None)
+
+    def of_doubles(*operands: Array) -> Array:
+        operands = tuple(x.with_weak_type(False) for x in broadcast_together(operands))
+        type = operands[0].type
+        flat = [reshape(x, (type.size,)) for x in operands] if type.ndim else operands
+        return reshape(compiled(len(flat), flat[0].ndim)(*flat), type.shape)
+
+    return lambda *operands: in_double(of_doubles, elementwise_operands(*operands))
 
 
 def first_case(*cases: tuple[Any, Callable[[], Any]], otherwise: Callable[[], Any]) -> Any:

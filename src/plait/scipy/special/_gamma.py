@@ -146,7 +146,8 @@ def beta(a: Any, b: Any) -> Array:
 def _positive_rising(x: Array, step: Array) -> Array:
     small = (x < 170) & (x + step < 170)
     start, end = pnp.where(small, x, 1), pnp.where(small, x + step, 1)
-    return pnp.where(small, gamma(end) / gamma(start), pnp.exp(log_rising(x, step)))
+    lost = lax.stop_gradient(pnp.where(small & (x > abs(step)), step - (end - x), 0) * pnp.log(end))
+    return pnp.where(small, gamma(end) / gamma(start) * (1 + lost), pnp.exp(log_rising(x, step)))
 
 
 def _poch(z: Array, m: Array) -> Array:

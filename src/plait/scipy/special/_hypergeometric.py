@@ -67,8 +67,9 @@ def _kummer(a: Array, b: Array, x: Array) -> Array:
     def summed() -> Array:
         # Kummer's transformation makes the terms positive.
         flip = (x < 0) & ~_is_count_down(a)
-        most = pnp.where(_is_count_down(a) & (abs(x) > 500), -a, MOST_STEPS)
-        total = _series([pnp.where(flip, b - a, a)], [b], pnp.where(flip, -x, x), most)
+        top = pnp.where(flip, b - a, a)
+        most = pnp.where(_is_count_down(top) & (abs(x) > 500), -top, MOST_STEPS)
+        total = _series([top], [b], pnp.where(flip, -x, x), most)
         return total * pnp.exp(pnp.where(flip, x, 0))
 
     converges = -x > 500 + abs(a * (a - b + 1)) / 8

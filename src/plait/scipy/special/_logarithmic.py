@@ -143,8 +143,8 @@ def kl_div(p: Any, q: Any) -> Array:
 
 def _box_cox(logarithm: Array, power: Array) -> Array:
     """`expm1(power * logarithm) / power`, as a series near 0, where that has derivatives too."""
-    product = pnp.where(power == 0, 0, power * logarithm)
-    near = abs(product) < 0.2
+    product = power * logarithm
+    near = (abs(product) < 0.2) | (power == 0)
     ratios = [1 / math.factorial(k) for k in range(1, 15)]
     series = horner(power * pnp.where(near & pnp.isfinite(logarithm), logarithm, 0), ratios)
     return pnp.where(near, logarithm * series, pnp.expm1(product) / pnp.where(near, 1, power))

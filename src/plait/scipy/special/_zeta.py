@@ -51,7 +51,8 @@ def _hurwitz_zeta(s: Array, q: Array) -> Array:
         total = pnp.where(is_whole(s), right + minus_one_to(s) * (left - beyond), math.nan)
         return pnp.where(floor == q, math.inf, total)
 
-    return pnp.where(s < 1, math.nan, lax.cond(q <= 0, reflected, lambda: _zeta_sum(s, q)))
+    total = lax.cond(q <= 0, reflected, lambda: _zeta_sum(s, q))
+    return pnp.where(s < 1, math.nan, pnp.where(s == 1, math.inf, total))
 
 
 _hurwitz = per_element(_hurwitz_zeta, {1: lambda _, s, q: -s * zeta(s + 1, q)})
