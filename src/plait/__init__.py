@@ -8,6 +8,7 @@ from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_
 from plait.api.explain import explain
 from plait.api.habits import (
     Device,
+    checkpoint_policies,
     default_backend,
     default_device,
     default_matmul_precision,
@@ -76,6 +77,7 @@ __all__ = [
     "UnsupportedError",
     "block_until_ready",
     "checkpoint",
+    "checkpoint_policies",
     "clear_caches",
     "closure_convert",
     "config",

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import builtins
 import operator
+import string
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,11 @@ def callback(
     call_back(callback, None, (args, kwargs), is_effect=True)
 
 
+def _field_count(template: str) -> int:
+    fields = string.Formatter().parse(template)
+    return sum(1 + _field_count(spec or "") for _, name, spec, _ in fields if name is not None)
+
+
 def _require_fitting_format(template: Any, args: Any, kwargs: Any) -> None:
     """Format stand-ins now, so that a mistake shows while tracing and not at the first failure."""
     if not isinstance(template, str):
@@ -59,10 +66,12 @@ def _require_fitting_format(template: Any, args: Any, kwargs: Any) -> None:
     args, kwargs = pytrees.map_leaves(stand_in, (args, kwargs))
     try:
         template.format(*args, **kwargs)
+        if _field_count(template) < len(args) + len(kwargs):
+            raise ValueError("there are more values than fields")
     except (LookupError, TypeError, ValueError) as error:
         raise ArgumentError(
             f"the format {template!r} does not fit its values: {error!r}.",
-            "Give a value for each field, and write {{ and }} for plain braces.",
+            "Give one value for each field, and write {{ and }} for plain braces.",
         ) from None
 
 
@@ -90,7 +99,8 @@ def print(
     callback(_print_formatted, fmt, *args, **kwargs)
 
 
-class _Failure(NamedTuple):
+@dataclass(frozen=True)
+class _Failure:
     """Makes a check's error from the bits of its scalars, which is all that native code reports."""
 
     message: str

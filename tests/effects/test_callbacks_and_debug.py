@@ -149,7 +149,9 @@ def test_only_lanes_that_take_a_branch_print(wrap, capsys):
     assert capsys.readouterr().out == "1.0 of [0 1]\n3.0 of [0 1]\n"
 
 
-@pytest.mark.parametrize("arguments", [("{} {}", 1.0), ("{x}", 1.0), ("{:d}", 1.0), (1.0,)])
+@pytest.mark.parametrize(
+    "arguments", [("{} {}", 1.0), ("{x}", 1.0), ("{:d}", 1.0), ("x:", 1.0), (1.0,)]
+)
 def test_a_bad_format_fails_while_tracing(arguments):
     with pytest.raises(plait.PlaitError, match="format"):
         plait.make_program(lambda: debug.print(*arguments))()

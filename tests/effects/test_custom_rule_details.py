@@ -66,6 +66,15 @@ def test_a_nonlinear_bwd_sees_each_lane_and_step_verbatim(wrap):
         wrap(lambda x: plait.jvp(clipped, (x,), (1.0,)))(1.0)
 
 
+@both_ways
+def test_a_result_may_have_a_size_that_differs_between_lanes(wrap):
+    positive = plait.custom_vjp(lambda x: x[x > 0])
+    positive.defvjp(lambda x: (positive(x), x), lambda x, g: (pnp.zeros(3).at[x > 0].set(5 * g),))
+    total = plait.vmap(lambda x: (positive(x) ** 2).sum())
+    rows = np.array([[1.0, -2, 3], [-1, -1, -1]])
+    assert_allclose(wrap(plait.grad(lambda x: total(x).sum()))(rows), 10 * np.maximum(rows, 0))
+
+
 def test_eager_rules_may_use_numpy_and_python_branches():
     f = plait.custom_vjp(lambda x: np.sin(x) if x > 0 else 0.0)
     f.defvjp(lambda x: (f(x), np.cos(x)), lambda kept, g: (kept * float(g),))

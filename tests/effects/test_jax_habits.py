@@ -67,6 +67,7 @@ def test_names_and_contexts_change_nothing():
     with plait.default_device(plait.devices()[0]), plait.enable_x64():
         assert str(plait.make_jaxpr(f)(1.0)) == str(plait.make_program(pnp.sin)(1.0))
     assert plait.effects_barrier() is None
+    assert plait.checkpoint(f, policy=plait.checkpoint_policies.dots_saveable)(0.0) == 0
     assert plait.typeof(np.ones(2, "f4")) == plait.ShapeDtypeStruct((2,), "f4")
 
 

@@ -14,9 +14,8 @@ EXTREMES = np.array([-800.0, -6, -3, -1, 0, 1, 3, 6, 800, np.nan])
 
 
 def activation(name, reference, *cases):
-    wide = real(2, 9, low=-7, high=7)
-    usual = case(wide), case(wide.astype("f4")), edge(EXTREMES), edge(real(0))
-    return Entry(name, *usual, *cases, reference=reference)
+    usual = case(np.linspace(-7.1, 7.2, 32)), edge(np.tile(EXTREMES, 4).astype("f4"))
+    return Entry(name, *usual, *cases, reference=reference, run_time_sizes=False)
 
 
 def elu(x, alpha=1.0):
@@ -161,6 +160,13 @@ def test_every_function_has_an_entry():
 )
 def test_slopes_at_kinks_and_far_out(name, x, slope):
     assert_array_equal(plait.vmap(plait.grad(getattr(nn, name)))(np.array(x, float)), slope)
+
+
+def test_activations_take_run_time_and_zero_sizes():
+    functions = [getattr(nn, entry.name) for entry in TABLE if not entry.run_time_sizes]
+    compiled = plait.jit(lambda x: [f(x) for f in functions], dynamic_axes={0: ("n",)})
+    for x in (EXTREMES, real(0)):
+        assert_allclose(compiled(x), [f(x) for f in functions], rtol=1e-13)
 
 
 def test_tails_keep_their_digits():

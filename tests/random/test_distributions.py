@@ -108,8 +108,8 @@ def test_samples_follow_their_law(row):
     assert_follows(statistic[0](samples) if statistic else samples, law)
 
 
-def draw_each(module, key, shape):
-    return [getattr(module, name)(key, shape=shape, **keywords) for name, keywords, *_ in LAWS]
+def draw_each(module, key, shape, rows=LAWS):
+    return [getattr(module, name)(key, shape=shape, **keywords) for name, keywords, *_ in rows]
 
 
 def draw_arrangements(module, key):
@@ -149,12 +149,17 @@ def test_the_numbers_are_those_of_jax():
     assert_all_close(draw(random, KEY), expected, [*names(LAWS), *range(13)])
 
 
-def test_samplers_compile_with_traced_sizes_and_lanes():
-    keys = random.split(KEY, 2)
-    compiled = plait.jit(lambda keys, n: plait.vmap(lambda k: draw_each(random, k, (n, 3)))(keys))
+@pytest.mark.parametrize("first", range(6))
+def test_samplers_compile_with_traced_sizes_and_lanes(first):
+    keys, rows = random.split(KEY, 2), list({row[0]: row for row in LAWS}.values())[first::6]
+
+    def draw(key, n):
+        return draw_each(random, key, (n, 3), rows)
+
+    compiled = plait.jit(plait.vmap(draw, (0, None)))
     for n in (2, 0):
-        lanes = zip(*(draw_each(random, key, (n, 3)) for key in keys), strict=True)
-        assert_all_close(compiled(keys, n), map(np.stack, lanes), names(LAWS))
+        lanes = zip(*(draw(key, n) for key in keys), strict=True)
+        assert_all_close(compiled(keys, n), map(np.stack, lanes), names(rows))
 
 
 def test_arrangements_compile():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,16 @@ from plait.core.array import Array, as_array
 from plait.core.config import config, require_cpu
 from plait.core.state import state, using
 from plait.core.traces import EAGER, Recording, Trace
+
+# `checkpoint` takes these for its `policy`, which changes no result.
+checkpoint_policies = SimpleNamespace(
+    checkpoint_dots=None,
+    checkpoint_dots_with_no_batch_dims=None,
+    dots_saveable=None,
+    dots_with_no_batch_dims_saveable=None,
+    everything_saveable=None,
+    nothing_saveable=None,
+)
 
 
 class Device:
@@ -114,7 +125,10 @@ def enable_x64(new_val: bool = True) -> Iterator[None]:
 
 @contextmanager
 def disable_jit(disable: bool = True) -> Iterator[None]:
-    """A context in which, in every thread, nothing is compiled and `jit` does not trace."""
+    """A context in which, in every thread, nothing is compiled and `jit` does not trace.
+
+    The bodies of loops and branches are still traced; `debug.print` shows their values.
+    """
     before, config.disable_jit = config.disable_jit, disable
     try:
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ _SMALL_MEAN = 10  # Up to this mean, events are counted one by one.
 _STIRLING_COUNT = 1e4  # From here on, lgamma's rounding exceeds the error of Stirling's series.
 
 
-class Demand(NamedTuple):
+@dataclass(frozen=True)
+class Demand:
     """The error for a parameter whose samples could not be marked as NaN."""
 
     rule: str

@@ -14,7 +14,6 @@ from plait.api.vmap import vmap
 from plait.core.array import Array
 from plait.core.dtypes import FLOAT
 from plait.core.errors import ShapeError
-from plait.nn import softmax
 from plait.numpy._promotion import broadcast_to, to_array
 from plait.primitives.checks import as_shape
 from plait.primitives.conversions import converted
@@ -22,7 +21,7 @@ from plait.primitives.shapes import reshape
 from plait.random._keys import hashed_positions, one_key, subkeys
 from plait.random._transformed import exponential, random_signs
 from plait.random._uniform import real_parameters, sample_shape, standard_normal, unit_uniform
-from plait.scipy.special import digamma, expit, gammainc, gammaincc, gammaln
+from plait.scipy.special import digamma, expit, gammainc, gammaincc, gammaln, softmax
 
 _LOG_OF_NEGLIGIBLE = -40.0  # Below this, the distribution function is its series' first term.
 _NEARLY_NORMAL = 1e6  # Above this shape, Wilson and Hilferty's cube gives the slope to 1e-9.
@@ -126,7 +125,7 @@ def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Arr
     if not alpha.ndim:
         raise ShapeError("dirichlet needs a vector of concentrations, not a scalar.")
     *batch, size = alpha.type.shape
-    return softmax(loggamma(key, alpha, (*sample_shape(shape, tuple(batch)), size), dtype))
+    return softmax(loggamma(key, alpha, (*sample_shape(shape, tuple(batch)), size), dtype), axis=-1)
 
 
 def chisquare(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:

@@ -111,7 +111,8 @@ class Custom(Region):
             return all_mapped(dim(inputs), flags, values)
 
         def rule(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-            active, nonzero = present(tangents), []
+            active = present(tangents)
+            nonzero: list[bool] = []
 
             def lane(*inputs: Array) -> list[Array]:
                 results, slopes = self.rule(inputs[:count], expand(active, inputs[count:]))
