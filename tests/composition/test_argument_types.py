@@ -42,3 +42,9 @@ def test_value_escaping_from_an_inner_derivative_is_an_error():
 
     with pytest.raises((TypeError, ValueError, RuntimeError), match=r"(?i)trace|escape|leak"):
         plait.jit(plait.grad(outer))(2.0)
+
+
+def test_a_linear_function_of_integers_is_transposed():
+    counts = np.array([1, 2, 3])
+    (found,) = plait.linear_transpose(lambda v: 2 * pnp.cumsum(v), counts)(counts)
+    assert found.tolist() == [12, 10, 6]

@@ -114,3 +114,15 @@ def test_prefix_scan_of_two_elements_with_crossed_solves(wrap):
     got_m, got_v = wrap(lambda *xs: lax.associative_scan(combine, xs))(ms, vs)
     close(got_m, [np.eye(2), 3 * np.eye(2)])
     close(got_v, [[1.0, 2.0], [3.5, 6.0]])
+
+
+@MODES
+def test_a_shared_result_stays_shared_where_lanes_run_one_by_one(wrap):
+    def both(row, shared):
+        scaled, doubled = lax.map(lambda v: (v * row[0], 2 * v), shared)
+        return row[row > 0].sum() + scaled.sum(), pnp.sin(doubled)
+
+    rows, shared = sample(20, 4, 3), sample(21, 2)
+    assert_close(wrap(plait.vmap(both, (0, None), (0, None)))(rows, shared)[1], np.sin(2 * shared))
+    with pytest.raises(plait.ArgumentError, match="differs from lane to lane"):
+        plait.vmap(both, (0, None), None)(rows, shared)

@@ -1,7 +1,8 @@
 """Loops whose length, and arrays whose size, is only known at run time."""
 
 import numpy as np
-from composition.oracles import assert_close, close, differences, sample
+import pytest
+from composition.oracles import MODES, assert_close, close, differences, sample
 
 import plait
 import plait.numpy as pnp
@@ -118,3 +119,31 @@ def test_run_time_length_with_one_program_for_every_vector_size():
     for n, k in [(10, 2), (3, 4), (1, 1), (0, 3)]:
         close(power(np.arange(float(n)), k), np.arange(float(n)) ** k)
     assert len(traces) == 1
+
+
+# Sizes that are equal in every lane or step, although nothing proves it
+
+
+@MODES
+def test_windows_with_traced_bounds_can_be_stacked(wrap):
+    x, starts = sample(20, 6, 2), np.array([3, 0, 1])
+    expected = np.stack([x[i : i + 3] for i in starts])
+
+    def stacks(x, starts):
+        backwards = lax.scan(lambda c, i: (c, (x[i : i + 3], i)), None, starts, reverse=True)[1]
+        return plait.vmap(lambda i: x[i : i + 3])(starts), backwards[0]
+
+    assert_close(wrap(stacks)(pnp.asarray(x), starts), [expected] * 2)
+    slope = wrap(plait.grad(lambda x, i: pnp.sum(pnp.multiply(*stacks(x, i)))))(x, starts)
+    assert_close(slope, 2 * x * np.array([1, 2, 2, 2, 1, 1])[:, None])
+    assert wrap(stacks)(pnp.asarray(x), starts[:0])[0].shape == (0, 0, 2)
+    with pytest.raises(plait.RaggedError, match="2 in one and 3 in another"):
+        wrap(stacks)(pnp.asarray(x), starts + 1)
+
+
+@MODES
+def test_branches_may_select_different_numbers_of_elements(wrap):
+    def total(x):
+        return pnp.sum(lax.cond(x[0] > 0, lambda: x[x > 0], lambda: x[x < 0]) ** 2)
+
+    assert_close(wrap(plait.grad(total))(np.array([1.0, -2.0, 3.0])), [2, 0, 6])

@@ -75,6 +75,7 @@ class _Linearization(NamedTuple):
     results: pytrees.TreeDef
     result_types: tuple[ArrayType, ...]
     backward: bool
+    integers: bool = False  # A linear function may act on them, though a derivative does not.
 
     def __call__(self, saved: tuple[list[Array], list[Array]], *values: Any) -> Any:
         residuals, result_sizes = map(_as_arrays, saved)
@@ -89,7 +90,7 @@ class _Linearization(NamedTuple):
                     "If the function returned a tuple, pass one tuple.",
                 )
             given = matching_tangents(
-                values[0], self.results, outputs, "the cotangent", "the result"
+                values[0], self.results, outputs, "the cotangent", "the result", self.integers
             )
             totals = pull_back(LinearMap(self.program, residuals, list(self.nonzero)), given)
             return self.arguments.unflatten(map(or_zeros, totals, inputs))
@@ -106,10 +107,10 @@ def _sizes_in(types: Sequence[ArrayType]) -> Any:
     return size_variables(dim for type in types for dim in type.shape)
 
 
-def _as_pytree(linear: LinearMap, trees: Any, outputs: Sequence[Array], backward: bool) -> Any:
+def _as_pytree(linear: LinearMap, trees: Any, outputs: Sequence[Array], **kind: bool) -> Any:
     types = tuple(x.type for x in outputs)
     static = _Linearization(
-        linear.program, tuple(linear.nonzero), trees.arguments, trees.results, types, backward
+        linear.program, tuple(linear.nonzero), trees.arguments, trees.results, types, **kind
     )
     return pytrees.Partial(static, (linear.residuals, list(map(Recorded, _sizes_in(types)))))
 
@@ -173,7 +174,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., An
         return outputs
 
     linear = forward.record_linear(keeping_outputs, list(map(type_of, examples)))
-    return _as_pytree(linear, flat, outputs, backward=True)
+    return _as_pytree(linear, flat, outputs, backward=True, integers=True)
 
 
 def check_inputs(name: str, primals: Sequence[Array], kinds: str, holomorphic: bool) -> None:

@@ -155,15 +155,22 @@ def matching(value: Any, type: ArrayType, what: str, like: str) -> Array:
 
 
 def matching_tangents(
-    tree: Any, treedef: pytrees.TreeDef, types: Sequence[ArrayType], what: str, like: str
+    tree: Any,
+    treedef: pytrees.TreeDef,
+    types: Sequence[ArrayType],
+    what: str,
+    like: str,
+    integers: bool = False,
 ) -> list[Any]:
-    """The leaves of a tangent or cotangent, and `None` for those of integers and for zeros."""
+    """The leaves of a tangent or cotangent, and `None` for zeros and, by default, `integers`."""
     try:
         leaves = treedef.flatten_up_to(tree)
     except ValueError:
         require_structure(pytrees.flatten(tree)[1], treedef, what, like)
         raise
     return [
-        matching(leaf, type, what, like) if type.is_inexact and leaf is not None else None
+        matching(leaf, type, what, like)
+        if (type.is_inexact or integers) and leaf is not None
+        else None
         for leaf, type in zip(leaves, types, strict=True)
     ]

@@ -13,7 +13,7 @@ from plait.core.sizes import conform, may_agree
 from plait.ir import Dim
 from plait.primitives.checks import as_size
 from plait.primitives.shapes import move_axis, repeat_over
-from plait.transforms.batching import batch
+from plait.transforms.batching import batch, varies_by_lane
 from plait.transforms.lists import present
 
 
@@ -55,6 +55,30 @@ def _common_size(arrays: Sequence[Array], names: Sequence[str], axis_size: Any) 
     return lanes
 
 
+def mapped_arguments(
+    args: Any, kwargs: Any, in_axes: Any, axis_size: Any
+) -> tuple[list[Any], pytrees.TreeDef, list[bool], Dim]:
+    """The leaves, their structure, which of them now have the lanes first, and how many lanes."""
+    leaves, treedef = pytrees.flatten((args, kwargs))
+    prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    axes = _axes("in_axes", prefix, treedef.child(0)) + [0] * treedef.child(1).num_leaves
+    places = [k for k, axis in enumerate(axes) if axis is not None]
+    every = [
+        *pytrees.leaf_names(treedef.child(0), "args"),
+        *pytrees.leaf_names(treedef.child(1), "kwargs"),
+    ]
+    names = [every[k] for k in places]
+    arrays = named_arrays([leaves[k] for k in places], lambda: names)
+    arrays = [
+        move_axis(x, _position(axes[k], x.ndim, name), 0)
+        for x, k, name in zip(arrays, places, names, strict=True)
+    ]  # type: ignore[arg-type]
+    lanes = _common_size(arrays, names, axis_size)
+    for k, x in zip(places, arrays, strict=True):
+        leaves[k] = conform(x, (lanes, *x.type.shape[1:]), "vmap's arguments differ")
+    return leaves, treedef, present(axes), lanes
+
+
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
@@ -77,31 +101,25 @@ def vmap(
 
     @wraps(fun)
     def mapped_function(*args: Any, **kwargs: Any) -> Any:
-        leaves, treedef = pytrees.flatten((args, kwargs))
-        prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-        axes = _axes("in_axes", prefix, treedef.child(0)) + [0] * treedef.child(1).num_leaves
-        places = [k for k, axis in enumerate(axes) if axis is not None]
-        every = [
-            *pytrees.leaf_names(treedef.child(0), "args"),
-            *pytrees.leaf_names(treedef.child(1), "kwargs"),
-        ]
-        names = [every[k] for k in places]
-        arrays = named_arrays([leaves[k] for k in places], lambda: names)
-        arrays = [
-            move_axis(x, _position(axes[k], x.ndim, name), 0)
-            for x, k, name in zip(arrays, places, names, strict=True)
-        ]  # type: ignore[arg-type]
-        lanes = _common_size(arrays, names, axis_size)
-        for k, x in zip(places, arrays, strict=True):
-            leaves[k] = conform(x, (lanes, *x.type.shape[1:]), "vmap's arguments differ")
+        leaves, treedef, mapped, lanes = mapped_arguments(args, kwargs, in_axes, axis_size)
         flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
-        values, flags = batch(flat, lanes, leaves, present(axes))
+        axes: list[int | None] = []
+
+        def lane(*arguments: Any) -> list[Array]:
+            results = flat(*arguments)
+            axes.extend(_axes("out_axes", out_axes, flat.results))
+            if any(a is None and varies_by_lane(x) for x, a in zip(results, axes, strict=True)):
+                raise ArgumentError(
+                    "out_axes is None for a result that differs from lane to lane.",
+                    "Give it an axis, or compute it from shared arguments alone.",
+                )
+            return results
+
+        values, flags = batch(lane, lanes, leaves, mapped, checks_sizes=True)
         outputs = []
-        for x, is_mapped, axis in zip(
-            values, flags, _axes("out_axes", out_axes, flat.results), strict=True
-        ):
-            if axis is None and is_mapped:
-                raise ArgumentError("out_axes is None for a result that differs from lane to lane.")
+        for x, is_mapped, axis in zip(values, flags, axes, strict=True):
+            if axis is None and is_mapped:  # It was computed lane by lane, along with others.
+                x = x[0]
             if axis is not None:
                 x = x if is_mapped else repeat_over(lanes, x)
                 x = move_axis(x, 0, _position(axis, x.ndim, "a result"))

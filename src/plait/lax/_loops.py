@@ -123,7 +123,11 @@ def _scan(
         weak = [y.weak_type for y in ys]
         return carry.check(returned[0]), ys, ()
 
-    staged = carry.stage(lambda: stage_loop(step, steps, carry.values, rows, bool(reverse)))
+    staged = carry.stage(
+        lambda: stage_loop(
+            step, steps, carry.values, rows, bool(reverse), checks_sizes=not checkpoint
+        )
+    )
     outcome = (
         blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)
     )

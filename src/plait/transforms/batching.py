@@ -10,26 +10,30 @@ from plait.core.errors import RaggedError
 from plait.core.interpreter import Environment
 from plait.core.primitive import apply
 from plait.core.sizes import conform
-from plait.core.state import blaming
+from plait.core.state import blaming, state
 from plait.core.traces import Recording, stage
 from plait.ir import Dim, Equation, Program, Var
+from plait.ir.prune import needed_equations
 from plait.primitives.shapes import repeat_over
 from plait.transforms.forward import Flat
 from plait.transforms.lists import merge, separate
+from plait.transforms.loop_staging import stage_loop
 
 
 def map_lanes(
-    function: Flat, lanes: Dim, arguments: Sequence[Array], mapped: Sequence[bool]
+    function: Flat,
+    lanes: Dim,
+    arguments: Sequence[Array],
+    mapped: Sequence[bool],
+    checks_sizes: bool = False,
 ) -> list[Array]:
     """Run `function` once for each lane: the batching rule of last resort."""
-    from plait.transforms.loop_staging import loop
-
     shared, rows = separate(mapped, arguments)
 
     def step(index: Array, carries: Any, row: Sequence[Array]) -> Any:
         return (), function(*merge(mapped, shared, row)), ()
 
-    return loop(step, lanes, rows=rows).stacked
+    return stage_loop(step, lanes, rows=rows, checks_sizes=checks_sizes).run((), rows).stacked
 
 
 class _Batcher(Environment):
@@ -82,7 +86,9 @@ class _Batcher(Environment):
         self.assign(equation.results, *batched)
         return True
 
-    def map_rest(self, equations: Sequence[Equation], outputs: Sequence[Any]) -> None:
+    def map_rest(
+        self, equations: Sequence[Equation], outputs: Sequence[Any], checks_sizes: bool = False
+    ) -> None:
         """Run the remaining equations lane by lane, each lane with sizes of its own."""
         wanted = [var for var in dict.fromkeys(outputs) if isinstance(var, Var)]
         wanted = [var for var in wanted if var not in self.values]
@@ -94,27 +100,36 @@ class _Batcher(Environment):
             environment.run(equations)
             return list(map(environment.read, wanted))
 
-        results = map_lanes(lane, self.lanes, list(map(self.read, inputs)), self.flags(inputs))
+        values = list(map(self.read, inputs))
+        results = map_lanes(lane, self.lanes, values, self.flags(inputs), checks_sizes)
         self.values.update(zip(wanted, results, strict=True))
         self.mapped.update(wanted)
 
 
 def batch_program(
-    program: Program, lanes: Dim, arguments: Sequence[Array], mapped: Sequence[bool]
+    program: Program,
+    lanes: Dim,
+    arguments: Sequence[Array],
+    mapped: Sequence[bool],
+    checks_sizes: bool = False,
 ) -> tuple[list[Array], list[bool]]:
-    """The outputs for all lanes, and which of them are mapped."""
+    """The outputs for all lanes, and which of them are mapped. `checks_sizes` is `stage_loop`'s."""
     batcher = _Batcher(lanes)
     batcher.assign(program.inputs, arguments, mapped)
     for position, equation in enumerate(program.equations):
         with blaming(equation.source):
             if not batcher.step(equation):
-                batcher.map_rest(program.equations[position:], program.outputs)
+                batcher.map_rest(program.equations[position:], program.outputs, checks_sizes)
                 break
     return list(map(batcher.read, program.outputs)), batcher.flags(program.outputs)
 
 
 def batch(
-    function: Flat, lanes: Dim, arguments: Sequence[Array], mapped: Sequence[bool]
+    function: Flat,
+    lanes: Dim,
+    arguments: Sequence[Array],
+    mapped: Sequence[bool],
+    checks_sizes: bool = False,
 ) -> tuple[list[Array], list[bool]]:
     """`batch_program` for a Python function, which sees the unmapped arguments as they are."""
     shared, rows = separate(mapped, arguments)
@@ -125,7 +140,16 @@ def batch(
 
     program, captured = stage(lane, [x.type.row() for x in rows])
     flags = [False] * len(captured) + [True] * len(rows)
-    return batch_program(program, lanes, [*captured, *rows], flags)
+    return batch_program(program, lanes, [*captured, *rows], flags, checks_sizes)
+
+
+def varies_by_lane(x: Array) -> bool:
+    """Whether a value inside the function that `batch` records can differ between lanes."""
+    recording = state.trace
+    equations, live = needed_equations(
+        recording.equations, [recording.atom(x)], keep_checks=False, keep_effects=False
+    )
+    return not live.isdisjoint(recording.inputs) or any(e.operation.has_effects for e in equations)
 
 
 def mapped_where(

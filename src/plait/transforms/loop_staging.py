@@ -9,11 +9,18 @@ from plait.core.array import Array
 from plait.core.errors import RaggedError
 from plait.core.interpreter import Environment
 from plait.core.primitive import apply
-from plait.core.sizes import conform
+from plait.core.sizes import conform, size_array
 from plait.core.state import state, using
-from plait.core.traces import Recording
+from plait.core.traces import Recording, mark_nonnegative
 from plait.ir import INDEX, ArrayType, Dim, Shape, Size, Var, size_variables, substitute
 from plait.ir.prune import needed_equations
+from plait.ir.sizes import product
+from plait.primitives.arithmetic import maximum, minimum
+from plait.primitives.checks import require
+from plait.primitives.logic import less_equal
+from plait.primitives.reductions import reduce_with
+from plait.primitives.shapes import reshape
+from plait.primitives.slices import Concatenate, slice_axis
 
 # (index, carries, rows) -> (next carries, values to stack, values to concatenate)
 Step = Callable[[Array, list[Array], list[Array]], tuple[Any, Any, Any]]
@@ -26,16 +33,53 @@ class Outcome(NamedTuple):
     joined: list[Array]
 
 
+def _ragged(*sizes: int) -> RaggedError:
+    found = "is {} in one and {} in another".format(*sizes) if sizes else "differs"
+    return RaggedError(
+        f"the results are ragged: among the lanes of a vmap or the steps of a loop, a size "
+        f"{found}, so they cannot be stacked.",
+        "Reduce over the axis of varying size first, or pad it: pass size= to nonzero or "
+        "unique, or use where in place of a mask.",
+    )
+
+
+class UnprovenStack(NamedTuple):
+    """An output to stack whose `shape` has `None` for each size that may differ between steps.
+
+    The loop stacks those sizes in its place, and joins its elements.
+    """
+
+    position: int
+    shape: list[Dim | None]
+
+    def restore(self, extents: Array, flat: Array, reverse: bool) -> Array:
+        steps, found = extents.type.shape[0], []
+        for k in range(self.shape.count(None)):
+            column = slice_axis(extents, 1, k, 1)
+            least, most = (reduce_with(fold, column, [0, 1]) for fold in (minimum, maximum))
+            require(less_equal(most, least), _ragged, least, most)
+            found.append(mark_nonnegative(maximum(most, 0)))
+        shape = [steps, *(found.pop(0) if dim is None else dim for dim in self.shape)]
+        stack = reshape(conform(flat, (product(shape),)), shape)
+        return slice_axis(stack, 0, steps - 1, steps, -1) if reverse else stack
+
+
 class StagedLoop(NamedTuple):
     """A loop that only waits for its initial carries and the arrays that it takes rows of."""
 
     primitive: Any
     captured: list[Array]
+    unproven: Sequence[UnprovenStack] = ()
 
     def run(
         self, carries: Sequence[Array], rows: Sequence[Array] = (), via: Any = apply
     ) -> Outcome:
-        return self.primitive.outcome(via(self.primitive, [*self.captured, *carries, *rows]))
+        outcome = self.primitive.outcome(via(self.primitive, [*self.captured, *carries, *rows]))
+        stacked, joined = list(outcome.stacked), list(outcome.joined)
+        for stack in reversed(self.unproven):
+            extents, flat = stacked[stack.position], joined.pop()
+            stacked[stack.position] = stack.restore(extents, flat, self.primitive.reverse)
+        return outcome._replace(stacked=stacked, joined=joined)
 
 
 def outer_shape(recording: Recording, shape: Shape) -> Shape:
@@ -48,12 +92,7 @@ def outer_shape(recording: Recording, shape: Shape) -> Shape:
         recording.equations, local, keep_checks=False, keep_effects=False
     )
     if live & inputs or any(equation.operation.has_effects for equation in equations):
-        raise RaggedError(
-            "the results would be ragged: a size differs between the lanes of a vmap or the "
-            "steps of a loop, so they cannot be stacked.",
-            "Reduce over the axis of varying size first, or pad it: pass size= to nonzero or "
-            "unique, or use where in place of a mask.",
-        )
+        raise _ragged()
     with using(recording.parent):
         outside = Environment()
         outside.values.update(recording.captures)
@@ -65,14 +104,39 @@ def outer_shape(recording: Recording, shape: Shape) -> Shape:
     return tuple(substitute(dim, outer) for dim in shape)
 
 
+def outer_dim(recording: Recording, dim: Dim) -> Dim | None:
+    """`dim` as a size outside the loop, unless it may depend on the step."""
+    try:
+        return outer_shape(recording, (dim,))[0]
+    except RaggedError:
+        return None
+
+
+def _set_aside_unproven(recording: Recording, stacked: list[Array], joined: list[Array]) -> Any:
+    """Replace the outputs that `UnprovenStack`s stand for, and return those."""
+    unproven = []
+    for position, x in enumerate(stacked):
+        shape = [outer_dim(recording, dim) for dim in x.type.shape]
+        if own := [d for d, outer in zip(x.type.shape, shape, strict=True) if outer is None]:
+            unproven.append(UnprovenStack(position, shape))
+            stacked[position] = Concatenate(0)(*(reshape(size_array(d), [1]) for d in own))
+            joined.append(reshape(x, [x.type.size]))
+    return unproven
+
+
 def stage_loop(
     step: Step,
     length: Dim | None,
     carries: Sequence[Any] = (),
     rows: Sequence[Any] = (),
     reverse: bool = False,
+    checks_sizes: bool = False,
 ) -> StagedLoop:
-    """Record `step`. Without a `length`, the loop goes on while the first carry is true."""
+    """Record `step`. Without a `length`, the loop goes on while the first carry is true.
+
+    A size of a stacked output that may differ between steps raises `RaggedError` now or, with
+    `checks_sizes`, when it does differ.
+    """
     from plait.transforms.loop import Loop
 
     with using(state.trace.nested_recording(is_loop=True)) as recording:
@@ -80,19 +144,18 @@ def stage_loop(
         index.variable.nonnegative = True
         current = [recording.new_input(x.type, x.weak_type) for x in carries]
         row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]
-        following, stacked, joined = step(index, current, row)
+        following, stacked, joined = map(list, step(index, current, row))
+        unproven = _set_aside_unproven(recording, stacked, joined) if checks_sizes else ()
         outputs = [
             conform(new, old.type.shape, "a loop's carry changed its size")
             for new, old in zip(following, carries, strict=True)
         ]
         outputs += [conform(x, outer_shape(recording, x.type.shape)) for x in stacked]
         for x in joined:
-            outputs.append(
-                conform(x, (x.type.shape[0], *outer_shape(recording, x.type.shape[1:])))
-            )
+            outputs.append(conform(x, (x.type.shape[0], *outer_shape(recording, x.type.shape[1:]))))
         body, captured = recording.finish(outputs)
     primitive = Loop(body, length, len(captured), len(carries), len(joined), reverse)
-    return StagedLoop(primitive, captured)
+    return StagedLoop(primitive, captured, unproven)
 
 
 def loop(

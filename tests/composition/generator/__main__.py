@@ -17,15 +17,20 @@ def main():
     parser = argparse.ArgumentParser(description="Check generated programs against their oracles.")
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the next add 1")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--reduce", action="store_true", help="cut failing programs down")
     parser.add_argument("--verbose", action="store_true", help="print each seed, to find a crash")
+    parser.add_argument("--interpret", action="store_true", help="leave the compiler out: quicker")
     options = parser.parse_args()
-    plait.config.verify = True
-    features, failed = Counter(), []
+    plait.config.verify, plait.config.disable_jit = True, options.interpret
+    features, failed, count = Counter(), [], 0
+    deadline = time.monotonic() + options.seconds
     for seed in range(options.seed, options.seed + options.count):
         case, found = draw_case(random.Random(seed))
+        if time.monotonic() > deadline:
+            break
         features.update(found)
-        started = time.process_time()
+        count += 1
         if options.verbose:
             print("checking", seed, flush=True)
         if (error := failure(case)) is not None:
@@ -35,11 +40,9 @@ def main():
                 case = reduced(case)
                 print(case.source, case[1:], sep="\n")
             sys.stdout.flush()
-        if (t := time.process_time() - started) > 8:
-            print("slow", seed, t, flush=True)
-    print(f"{options.count} programs from seed {options.seed}; {len(failed)} failed: {failed}")
-    for feature, count in features.most_common():
-        print(f"{count / options.count:4.0%} with {feature}")
+    print(f"{count} programs from seed {options.seed}; {len(failed)} failed: {failed}")
+    for feature, number in features.most_common():
+        print(f"{number / count:4.0%} with {feature}")
     return bool(failed)
 
 

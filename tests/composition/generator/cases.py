@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from composition.generator.statements import write_function
-from composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, pattern
+from composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, jit, pattern
 
 import plait
 import plait.numpy as pnp
@@ -94,10 +94,10 @@ def transformed(f, step, arguments):
         case ("map", lanes, axes):
             return lambda *xs: plait.lax.map(lambda i: f(*_lane(xs, axes, i)), pnp.arange(lanes))
         case "jit":
-            return plait.jit(f)
+            return jit(f)
         case "jit with dynamic axes":
             names = [tuple(f"n{n}" if n != 1 else None for n in x.shape) for x in arguments]
-            return plait.jit(f, dynamic_axes=dict(enumerate(names)))
+            return jit(f, dynamic_axes=dict(enumerate(names)))
         case "checkpoint":
             return plait.checkpoint(f)
     return derivative
@@ -157,7 +157,7 @@ def _check_level(below, step, arguments, found):
 
 
 def _check_adjoint_identity(below, arguments, gradients):
-    slopes = _outcome(plait.jit(transformed(below, "jvp", arguments)), arguments)[0]
+    slopes = _outcome(jit(transformed(below, "jvp", arguments)), arguments)[0]
     scale = max(np.max(abs(y), initial=0) for y in slopes)
     paired = _paired(gradients, arguments, 0.0)
     assert _agree(paired, [_score(np, slopes)], ROUNDING, scale), "the adjoint identity fails"
@@ -180,7 +180,7 @@ def check(case):
     rng = np.random.default_rng(case.seed)
     arguments = [*(rng.uniform(-1, 1, shape) for shape in case.shapes), rng.integers(0, 5, ())]
     f, narrow = define(case.source, IN_PLAIT), define(case.source, IN_PLAIT, np.float32)
-    below = plait.jit(f)
+    below = jit(f)
     _check_level(
         define(case.source, IN_NUMPY), "the function", arguments, _outcome(below, arguments)
     )
@@ -189,7 +189,7 @@ def check(case):
         inner = f
         f, narrow = (transformed(g, step, arguments) for g in (f, narrow))
         # Only the top level runs as it is. The others are called often, so they are compiled.
-        current = _in_plait(f) if level == len(case.stack) else plait.jit(f)
+        current = _in_plait(f) if level == len(case.stack) else jit(f)
         found = _outcome(current, arguments)
         _check_level(below, step, arguments, found)
         if step in REVERSE and not set(REVERSE) & set(case.stack[: level - 1]):

@@ -189,6 +189,16 @@ def run_time_size(b):
 
 
 @kind(simple)
+def window_of_unproven_size(b):
+    x, axis = b.pick_axis(is_filled)
+    width = b.random.randint(2, max(2, x.shape[axis]))
+    if width <= x.shape[axis]:
+        b.note("run-time sizes")
+        start = f"{b.integer()} % {x.shape[axis] - width + 1}"
+        b.define(f"{x}{along(axis, f'{start}:{start} + {width}')}", replaced(x.shape, axis, width))
+
+
+@kind(simple)
 def ruled(b):
     x, function = b.pick(), b.either("sine_by_jvp", "tanh_by_vjp", "sine_on_host")
     b.note("custom rules", *["callbacks"] * (function == "sine_on_host"))
@@ -300,8 +310,8 @@ def branch(b):
         code = f"cond({b.predicate()}, {', '.join(names)}, {x})"
     if is_ragged:
         sized_by_data(b, code, (0,), 0)
-    else:  # Under dynamic axes, the branches' sizes may be equal without that being provable.
-        b.define(f"xp.broadcast_to({code}, {spelled(x.shape)})", x.shape)
+    else:
+        b.define(code, x.shape)
 
 
 @kind(nesting, 2)

@@ -55,6 +55,17 @@ _sine_on_host.defjvp(lambda x, dx: (_sine_on_host(*x), _sine_on_host(x[0] + np.p
 _tanh_by_vjp.defvjp(lambda x: (_tanh_by_vjp(x),) * 2, lambda y, dy: (dy * (1 - y**2),))
 
 
+def jit(f, **options):
+    """`plait.jit`, which still traces when `config.disable_jit` has programs run on NumPy."""
+    jitted = plait.jit(f, **options)
+
+    def interpreted(*arguments):
+        traced, operands = jitted.prepare(arguments, {})
+        return traced(operands)
+
+    return interpreted if plait.config.disable_jit else jitted
+
+
 def _with_jvp(f):
     ruled = plait.custom_jvp(f)
     ruled.defjvp(lambda primals, tangents: plait.jvp(f, primals, tangents))
@@ -74,7 +85,7 @@ IN_PLAIT = {
     **_shared(pnp),
     **{name: getattr(lax, name) for name in _FROM_LAX.split()},
     "vmap": plait.vmap,
-    "jit": plait.jit,
+    "jit": jit,
     "checkpoint": plait.checkpoint,
     "with_jvp": _with_jvp,
     "with_vjp": _with_vjp,
