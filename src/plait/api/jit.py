@@ -10,22 +10,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from optree import tree_flatten
-
 from plait.api.recompiles import Signature, log_trace
+from plait.api.shortcuts import static_key, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.config import config
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.primitive import apply
-from plait.core.pytrees import NAMESPACE
 from plait.core.sizes import conform, size_array
 from plait.core.state import state, using
 from plait.core.tracebacks import trim
 from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Dim, Size
-from plait.runtime.entry import Entry
 from plait.runtime.executable import Executable
 from plait.transforms.call import Call, close_call
 from plait.transforms.region import last
@@ -33,8 +30,8 @@ from plait.transforms.region import last
 # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
 _TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _TRACES_KEPT = 1024
-# Beside its traces a function has, for each form of arguments, the entries that it last ran.
-_ENTRIES_TRIED = 8
+# Beside its traces a function has, under its static arguments' names, the latest shortcuts.
+_SHORTCUTS_TRIED = 16
 
 
 class Traced:
@@ -43,14 +40,7 @@ class Traced:
     def __init__(self, call: Call, captured: list[Array], flat: Flattened) -> None:
         self.call, self.captured = call, captured
         self.results, self.weak = flat.results, flat.weak
-        self.entry: Entry | None = None
-
-    def native_entry(self, operands: Sequence[Array]) -> Entry | None:
-        """A builtin that takes the leaves of such arguments, once the program has been compiled."""
-        executable = self.call.program.derived.get(Executable)
-        if self.entry is None and executable and executable.is_static and not self.captured:
-            self.entry = executable.checked_entry([x.weak_type for x in operands], self.weak)
-        return self.entry
+        self.shortcut: Any = None  # Unpacks arguments, runs the code, and rebuilds the result.
 
     def __call__(self, operands: Sequence[Array]) -> Any:
         outputs = last(len(self.weak), apply(self.call, [*self.captured, *operands]))
@@ -59,13 +49,6 @@ class Traced:
 
 def _as_tuple(option: Any) -> tuple[Any, ...]:
     return () if option is None else (option,) if isinstance(option, int | str) else tuple(option)
-
-
-def _static_key(value: Any) -> Any:
-    """Tells apart 1, 1.0 and True, and 0.0 and -0.0, which Python takes to be equal."""
-    if isinstance(value, tuple):
-        return type(value), tuple(map(_static_key, value))
-    return type(value), repr(value) if isinstance(value, float | complex) else value
 
 
 def _is_axis_list(entry: Any) -> bool:
@@ -143,15 +126,6 @@ class Jitted:
         places = [p for selector in self.static for p in self._places(selector, args, kwargs)]
         return arguments, {place: arguments.pop(place) for place in dict.fromkeys(places)}
 
-    def _remembered(self, key: Any) -> Any:
-        try:
-            return self.traces.get(key)
-        except TypeError as error:
-            raise ArgumentError(
-                f"static arguments must be hashable, but {error}.",
-                "Pass a tuple in place of a list, and do not mark arrays as static.",
-            ) from None
-
     def _remember(self, key: Any, value: Any) -> None:
         for oldest in list(self.traces)[:-_TRACES_KEPT]:
             self.traces.pop(oldest, None)
@@ -171,9 +145,15 @@ class Jitted:
         signature = tuple(
             (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
         )
-        static_key = _static_key(tuple(static.items()))
-        key = Signature(treedef, tuple(arguments), signature, static_key, state.mode)
-        traced = self._remembered(key)
+        values = static_key(tuple(static.items()))
+        key = Signature(treedef, tuple(arguments), signature, values, state.mode)
+        try:
+            traced = self.traces.get(key)
+        except TypeError as error:
+            raise ArgumentError(
+                f"static arguments must be hashable, but {error}.",
+                "Pass a tuple in place of a list, and do not mark arrays as static.",
+            ) from None
         if traced is None:
             if config.log_compiles:
                 log_trace(self, key, list(self.traces), self._leaf_names(arguments), static)
@@ -209,25 +189,30 @@ class Jitted:
                 or config.debug_nans
             ):
                 return Traced.__call__(*self.prepare(args, kwargs))
-            if kwargs or self.static:
-                arguments, static = self._separate(args, kwargs)
-                leaves, treedef = pytrees.flatten(tuple(arguments.values()))
-                form: Any = (treedef, tuple(arguments), _static_key(tuple(static.items())))
-            else:
-                leaves, form = tree_flatten(args, namespace=NAMESPACE)
-            for entry, rebuild in self._remembered(form) or ():
-                if (outputs := entry(leaves)) is not None:
+            for unpack, entry, rebuild in self.traces.get(self.static, ()):
+                leaves = unpack(args, kwargs)
+                if leaves is not None and (outputs := entry(leaves)) is not None:
                     return rebuild(outputs)
-            return self._call_and_remember(form, *self.prepare(args, kwargs))
+            return self._call_and_remember(args, kwargs)
         except Exception as error:
             trim(error)
             raise
 
-    def _call_and_remember(self, form: Any, traced: Traced, operands: Sequence[Array]) -> Any:
+    def _call_and_remember(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        traced, operands = self.prepare(args, kwargs)
         results = traced(operands)
-        if entry := traced.native_entry(operands):
-            others = [pair for pair in self.traces.get(form, ()) if pair[0] is not entry]
-            self._remember(form, [(entry, traced.results.unflatten), *others][:_ENTRIES_TRIED])
+        executable = traced.call.program.derived.get(Executable)
+        if executable and executable.is_static and not traced.captured:
+            if traced.shortcut is None:
+                arguments, static = self._separate(args, kwargs)
+                treedef = pytrees.flatten(tuple(arguments.values()))[1]
+                traced.shortcut = (
+                    unpacker(len(args), treedef, list(arguments), static),
+                    executable.checked_entry([x.weak_type for x in operands], traced.weak),
+                    traced.results.unflatten,
+                )
+            others = [s for s in self.traces.get(self.static, ()) if s is not traced.shortcut]
+            self._remember(self.static, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
         return results
 
 

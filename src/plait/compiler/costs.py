@@ -60,6 +60,8 @@ def equation_work(equation: Equation) -> int:
         return 1
     if isinstance(operation, Elementwise):
         return equation.results[0].type.estimated_size * (_probe(equation) or _CALLBACK_WORK // 100)
+    if is_all_small(equation) and (size := _probe(equation)) is not None:
+        return size
     types = [x.type for x in equation.operands[operation.updates_in_place :]]
     if not operation.updates_in_place:
         types += [x.type for x in equation.results]

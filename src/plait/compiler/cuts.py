@@ -83,6 +83,10 @@ class Cuts:
     def order(self, atom: Atom) -> tuple[int, ...]:
         return self.orders.get(atom) or tuple(range(atom.type.ndim))
 
+    def is_dense(self, atom: Atom) -> bool:
+        """Whether it is expected in C order without gaps."""
+        return atom not in self.orders and atom not in self._repeated
+
     def _consider(self, equation: Equation) -> None:
         operation = equation.operation
         if isinstance(operation, Transpose):

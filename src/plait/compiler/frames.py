@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from plait.compiler.placement import consumers
-from plait.ir import Atom, Dim, Equation, Literal, Program, Var, substitute
+from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Var, substitute
 from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.memory import Buffer, Slot, View
+from plait.kernel.scalars import Scalar, lane_numbers
 from plait.primitives.shapes import Reshape, Transpose, inverse_order
 from plait.primitives.slices import Concatenate
 
@@ -76,6 +77,19 @@ def temporaries() -> Iterator[None]:
     del made[mark:]
 
 
+class Stored(NamedTuple):
+    """Where a small array waits until it is needed in registers: `start` elements past `base`."""
+
+    base: Scalar
+    start: int
+
+    def view(self, type: ArrayType) -> View:
+        lanes = current.module.function.lanes
+        offset = self.start * lanes + (lane_numbers(lanes) if lanes > 1 else 0)
+        strides = memory.dense_strides(type.shape, lanes)
+        return View(Buffer(), self.base, type.dtype, type.shape, strides, offset)
+
+
 class Frame:
     """Small arrays are held in registers and others as views, whose buffers count their holders.
 
@@ -84,19 +98,34 @@ class Frame:
 
     def __init__(self, program: Program, destinations: Sequence[Any] = ()) -> None:
         self.program = program
-        self.destinations = dict(enumerate(destinations))
+        self.destinations: dict[Any, Any] = dict(enumerate(destinations))
         self.values: dict[Var, Any] = {}
+        self.unchanging: dict[Atom, View] = {}  # Memory that holds a small array for good.
+        self._delivered: dict[Any, View] = {}
         self.placed: dict[Var, View] = {}  # Results that parts have been written into already.
         self._promised: set[Var] = set()
         self._depth = 0
 
     def bind(self, var: Var, value: Any) -> None:
-        if var.type.is_small:
-            value = memory.in_registers(value)
-        else:
-            value = memory.in_memory(value, var.type.dtype)
-            value.buffer.retain()
-        self.values[var] = value
+        """Small arrays are loaded late and stored early, so that few are in registers at once."""
+        if not var.type.is_small:
+            self.values[var] = memory.in_memory(value, var.type.dtype)
+            self.values[var].buffer.retain()
+            return
+        if isinstance(value, View) and not value.buffer.writable and var.type.key != ((), INDEX):
+            self.unchanging[var], self.values[var] = value, None
+            return
+        self.values[var] = memory.in_registers(value)
+        equation, k = consumers(self.program).get(var, (None, None))
+        if equation is None and isinstance(home := self.destinations.get(k), View):
+            if not (isinstance(value, View) and home.coincides_with(value)):
+                memory.copy(home, self.values[var])
+            self._delivered[k] = home
+
+    def hold(self, view: View) -> None:
+        """Keep memory that belongs to no variable until the frame is closed."""
+        view.buffer.retain()
+        self.values[Var(ArrayType((), view.dtype))] = view
 
     def drop(self, var: Var) -> None:
         if isinstance(value := self.values.pop(var), View):
@@ -108,13 +137,18 @@ class Frame:
 
     def read(self, atom: Atom) -> Any:
         if not isinstance(atom, Literal):
-            return self.values[atom]
+            value = self.values[atom]
+            if value is None:
+                value = self.values[atom] = memory.in_registers(self.unchanging[atom])
+            return (
+                memory.in_registers(value.view(atom.type)) if isinstance(value, Stored) else value
+            )
         if atom.type.is_small:
             return memory.constants(atom.value)
         return borrowed(current.module.passed_constants.get(atom) or memory.table(atom.value))
 
     def outputs(self) -> list[Any]:
-        return list(map(self.read, self.program.outputs))
+        return [self._delivered.get(k) or self.read(x) for k, x in enumerate(self.program.outputs)]
 
     def size(self, dim: Dim) -> Any:
         return memory.plain(substitute(dim, lambda var: self.values[var][()]))
@@ -175,7 +209,7 @@ class Frame:
     def may_overwrite(self, var: Any) -> bool:
         """Whether nothing else needs the memory of a dying variable. Smaller views move out."""
         view = self.values[var]
-        if not isinstance(view, View) or not view.buffer.writable or view.repeats_elements:
+        if var.type.is_small or not view.buffer.writable or view.repeats_elements:
             return False
         if view.buffer.users == 1:
             return True
@@ -207,7 +241,8 @@ class Context:
         return self.frame.read(self.equation.operands[k])
 
     def operand(self, k: int) -> View:
-        return memory.in_memory(self.value(k), self.operand_types[k].dtype)
+        held = self.frame.unchanging.get(self.equation.operands[k])
+        return held or memory.in_memory(self.value(k), self.operand_types[k].dtype)
 
     def registers(self, k: int) -> np.ndarray:
         return memory.in_registers(self.value(k))

@@ -19,15 +19,25 @@ from plait.core.traces import EAGER
 from plait.ir import INDEX, ArrayType, Atom, Equation, Literal, Program, Var, substitute
 from plait.ir.program import variables_of
 from plait.ir.prune import prune
+from plait.ir.types import estimate
 from plait.primitives.arithmetic import add
 from plait.primitives.conversions import Convert, converted
-from plait.primitives.shapes import Broadcast, Transpose, inverse_order, renumbered, without
+from plait.primitives.elementwise import Elementwise
+from plait.primitives.shapes import (
+    Broadcast,
+    Reshape,
+    Transpose,
+    inverse_order,
+    renumbered,
+    without,
+)
 from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 
 Orders = dict[Var, tuple[int, ...]]
 # Longer sums of single-precision numbers are kept in double precision.
 _LONGEST_NARROW_SUM = 4096
+_LONGEST_FLATTENED_ROW = 128
 
 
 class _Total(NamedTuple):
@@ -146,7 +156,9 @@ class _Group(Environment):
             body = prune(recording.finish([self.lanes[key] for key in wanted])[0])[0]
         orders = [*map(self.cuts.order, self.captured), (), *[()] * len(carries)]
         orders += [renumbered(self.cuts.order(atom), axis) for atom, axis in self.rows]
-        return fuse(body, dict(zip(body.inputs, orders, strict=True)))
+        return fuse(
+            body, {v: o for v, o in zip(body.inputs, orders, strict=True) if sorted(o) != list(o)}
+        )
 
     def _result(self, var: Var, type: ArrayType, restore: Any) -> Var:
         """A result of the loop, from which the operation `restore` gives `var`."""
@@ -171,6 +183,36 @@ class _Group(Environment):
             type, restore = Transpose(order).result_type(var.type), Transpose(inverse_order(order))
             results.append(self._result(var, type, restore) if axis else var)
         return [*self.before, Equation(nest, operands, results, self.source), *self.after]
+
+
+def _is_flat_work(steps: Sequence[Any], cuts: Cuts) -> bool:
+    """Whether it is elementwise work on whole arrays, whose short rows would waste SIMD lanes."""
+    for step in steps:
+        shape = step.equation.results[0].type.shape if step.equation.results else ()
+        is_short = len(shape) > 1 and estimate(shape[1:]) <= _LONGEST_FLATTENED_ROW
+        if not (isinstance(step.equation.operation, Elementwise) and is_short):
+            return False
+        if not all(x.type.ndim == 0 or cuts.is_dense(x) for x in step.equation.operands):
+            return False
+    return True
+
+
+def _flattened(steps: Sequence[Step], leaving: set[Var]) -> Sequence[Equation]:
+    flat: dict[Atom, Atom] = {}
+    before, middle, after = [], [], []
+    for equation in (step.equation for step in steps):
+        (result,), source = equation.results, equation.source
+        for x in (*equation.operands, result):
+            if x.type.ndim and x not in flat:
+                flat[x] = line = Var(x.type.with_shape([x.type.size]))
+                if x is not result:
+                    before.append(Equation(Reshape(line.type.shape), [x], [line], source))
+        operands = [flat.get(x, x) for x in equation.operands]
+        middle.append(Equation(equation.operation, operands, [line], source))
+        if result in leaving:
+            after.append(Equation(Reshape(result.type.shape), [line], [result], source))
+    outputs = [equation.results[0] for equation in after]
+    return fuse(Program((), [*before, *middle, *after], outputs)).equations
 
 
 def _with_operation(equation: Equation, operation: Any) -> Equation:
@@ -199,7 +241,12 @@ def fuse(program: Program, orders: Orders | None = None) -> Program:
     cuts = Cuts(equations, orders or {})
     groups = schedule(equations, program.outputs, cuts)
     leaving = leaving_results(groups, program.outputs) if cuts.chosen else set()
-    fused = []
+    fused: list[Equation] = []
     for group in groups:
-        fused += _Group(group, cuts, leaving).equations() if group[0].cut else [_alone(group[0])]
+        if not group[0].cut:
+            fused.append(_alone(group[0]))
+        elif _is_flat_work(group, cuts):
+            fused += _flattened(group, leaving)
+        else:
+            fused += _Group(group, cuts, leaving).equations()
     return Program(program.inputs, fused, program.outputs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plait.compiler.frames import OWN_BLOCK, Frame, deliver, take_blocks, temporaries
 from plait.compiler.fuse import fuse
@@ -10,11 +10,11 @@ from plait.compiler.lower import lower_program
 from plait.compiler.simplify import LARGEST_EMBEDDED
 from plait.compiler.timing import Clocks
 from plait.core.config import config
-from plait.ir import ArrayType, Literal, Program
+from plait.ir import INDEX, ArrayType, Literal, Program
 from plait.ir.verify import verify
 from plait.kernel.access import load, store
 from plait.kernel.code import Module, Target, building
-from plait.kernel.memory import Buffer, View
+from plait.kernel.memory import Buffer, View, in_registers
 from plait.kernel.scalars import POINTER, address, argument, lift
 
 # The caller allocates results up to this many bytes. The code hands over blocks for larger ones.
@@ -65,10 +65,11 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
         base = load(cells, cell, POINTER)
         return View(Buffer(writable=writable), base, type.dtype, sizes.shape(type.shape))
 
-    inputs = []
+    inputs: list[Any] = []
     for cell, var in enumerate(program.inputs):
-        sizes.bind(var, view_at(cell, var.type))
-        inputs.append(sizes.read(var))
+        inputs.append(view_at(cell, var.type))
+        if var.type.key == ((), INDEX):
+            inputs[-1] = sizes.values[var] = in_registers(inputs[-1])
     for cell, literal in enumerate(places.constants, len(inputs)):
         module.passed_constants[literal] = view_at(cell, literal.type)
     types = [output.type for output in program.outputs]

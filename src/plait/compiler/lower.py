@@ -11,6 +11,7 @@ from plait.compiler.cuts import is_all_small
 from plait.compiler.frames import Context, Frame, temporaries
 from plait.compiler.host import lower_on_host
 from plait.compiler.nests import Nest
+from plait.compiler.segments import Segmented
 from plait.core.state import blaming
 from plait.ir import Program, Var
 from plait.kernel import memory
@@ -64,20 +65,35 @@ def _as_value(result: Any, var: Var) -> Any:
     return memory.tabulate((), lambda _: lift(result, var.type.dtype))
 
 
+def _lower_equation(context: Context) -> None:
+    frame, equation, module = context.frame, context.equation, current.module
+    module.source = equation.source
+    with blaming(equation.source), module.watch(equation):
+        for var in equation.uses:  # Loaded here, a value is at hand in any branch of the rule.
+            frame.read(var)
+        for var, result in zip(equation.results, _results(context), strict=True):
+            frame.bind(var, _as_value(result, var))
+            if var in frame.placed:
+                frame.placed.pop(var).buffer.release()
+
+
 def lower_program(program: Program, inputs: Sequence[Any], destinations: Sequence[Any]) -> Frame:
     """Generate `program`'s code. The caller takes the frame's outputs, and then closes it."""
     frame, module = Frame(program, destinations), current.module
     outer = module.source
     for var, value in zip(program.inputs, inputs, strict=True):
         frame.bind(var, value)
-    for equation, dying in zip(program.equations, program.dying, strict=True):
-        module.source = equation.source
-        with temporaries(), blaming(equation.source), module.watch(equation):
-            results = _results(Context(frame, equation, dying))
-            for var, result in zip(equation.results, results, strict=True):
-                frame.bind(var, _as_value(result, var))
-                if var in frame.placed:
-                    frame.placed.pop(var).buffer.release()
+    segments = Segmented(frame)
+    position = 0
+    while position < len(program.equations):
+        with temporaries():
+            if segment := segments.at.get(position):
+                segments.lower(segment.program, lower_program)
+                dying, position = segment.dying, position + len(segment.program.equations)
+            else:
+                dying = program.dying[position]
+                _lower_equation(Context(frame, program.equations[position], dying))
+                position += 1
             for var in dying:
                 frame.drop(var)
     module.source = outer

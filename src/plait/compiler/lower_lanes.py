@@ -38,6 +38,7 @@ _MOST_PRIVATE_ELEMENTS = 1 << 23
 _REGISTERS_BY_WORK = ((10, 4), (150, 2))
 _HEAVY_STEP = 60
 _WORTH_TWO_COPIES = 600
+_MOST_EQUATIONS_AROUND_INLINE = 300
 
 
 def _neutral(fold: Any, dtype: np.dtype) -> Any:
@@ -122,13 +123,15 @@ class _Lanes:
         state = self._merged(state, parts)
         return one_by_one(start + bulk, count - bulk, state, 0) if has_rest else state
 
+    @property
+    def can_be_tasks(self) -> bool:
+        is_dense = all(home.is_dense for home in self.steps.homes.values())
+        return is_dense and not control.in_task() and current.module.function.lanes == 1
+
     def chunk_count(self) -> Any:
-        homes = self.steps.homes.values()
-        if control.in_task() or current.module.function.lanes > 1:
+        if not self.can_be_tasks:
             return 1
-        if not all(home.is_dense for home in homes):
-            return 1
-        private = sum(home.size for home in homes)
+        private = sum(home.size for home in self.steps.homes.values())
         needed = greater(_WORK_PER_CHUNK, private * _WORK_PER_PRIVATE_ELEMENT)
         chunks = quotient(self.length, quotient(needed, self.each) + 1)
         most = quotient(_MOST_PRIVATE_ELEMENTS, greater(private, 1))
@@ -186,6 +189,9 @@ def run_lanes(steps: Steps) -> list[Any]:
         not same(chunks, 1)
     )
     current.module.note("kernel", ", ".join(manner), steps.nest.body)
-    if same(chunks, 1):
+    # Among many kernels each gets a function, which keeps theirs short and lets equal ones merge.
+    is_crowded = len(steps.context.frame.program.equations) > _MOST_EQUATIONS_AROUND_INLINE
+    is_innermost = not any(e.operation.subprograms for e in steps.nest.body.equations)
+    if same(chunks, 1) and not (is_crowded and is_innermost and plan.can_be_tasks):
         return plan.span(0, plan.length, steps.initial, steps.homes)
     return plan.in_chunks(chunks)

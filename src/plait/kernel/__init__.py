@@ -10,6 +10,7 @@ on them run under a mask.
 | `scalars`   | `Scalar` and `Complex` values with their arithmetic         |
 | `maths`     | elementary functions                                        |
 | `control`   | branches, loops, checks and parallel tasks                  |
+| `access`, `runs` | loads and stores, in SIMD lanes too                    |
 | `memory`    | strided views, buffers and copies                           |
 | `gemm`      | products of real matrices                                   |
 | `libraries` | calls into BLAS and LAPACK                                  |

@@ -17,8 +17,9 @@ import numpy as np
 
 from plait.ir import BOOL, INDEX
 from plait.kernel import control
-from plait.kernel.access import interleaves, load, load_runs, offset_pointer, store, store_runs
+from plait.kernel.access import load, offset_pointer, store
 from plait.kernel.code import current
+from plait.kernel.runs import are_runs, load_runs, store_runs
 from plait.kernel.scalars import (
     POINTER,
     Scalar,
@@ -235,7 +236,7 @@ def constants(values: np.ndarray) -> np.ndarray:
 def in_registers(array: Any) -> np.ndarray:
     if not isinstance(array, View):
         return array
-    if array.is_dense and interleaves(array.offset, array.size, array.dtype):
+    if array.is_dense and are_runs(array.offset, array.size, array.dtype):
         elements = iter(load_runs(array.base, array.offset, array.size, array.dtype))
         return tabulate(array.shape, lambda _: next(elements))
     return tabulate(array.shape, array.__getitem__)
@@ -290,7 +291,11 @@ def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
 
     # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
     too_small = bitcast(capacity, np.uint64) <= bitcast(lift(size), np.uint64)
-    return control.branch(too_small, enlarge, lambda: [base], rare=True)[0]
+    function = current.module.function
+    lanes, function.lanes = function.lanes, 1  # All lanes share the block.
+    (block,) = control.branch(too_small, enlarge, lambda: [base], rare=True)
+    function.lanes = lanes
+    return block
 
 
 def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
@@ -358,7 +363,7 @@ def copy(target: View, source: Any) -> None:
     if isinstance(source, View):
         if not target.coincides_with(source):
             for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
-    elif target.is_dense and interleaves(target.offset, source.size, target.dtype):
+    elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
         store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
     else:
         for index in np.ndindex(*source.shape):

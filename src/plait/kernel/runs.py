@@ -1,0 +1,80 @@
+"""Loads and stores of a short run of elements in each SIMD lane, by whole vectors and shuffles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from plait.kernel.access import load_vector, offset_pointer, store_vector
+from plait.kernel.code import current
+from plait.kernel.scalars import Scalar, lane_of, shuffle, spread
+
+# Runs up to this long that follow one another without gaps move as a single vector.
+_LONGEST_INTERLEAVED = 6
+
+
+def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
+    varies = isinstance(offset, Scalar) and offset.lanes > 1
+    return varies and count > 1 and dtype.kind in "iuf" and current.module.function.mask is None
+
+
+def _are_interleaved(offset: Scalar, count: int) -> bool:
+    return offset.first is not None and offset.step == count <= _LONGEST_INTERLEAVED
+
+
+def _joined(vectors: Sequence[Scalar], until: int) -> list[Scalar]:
+    """Concatenate neighbours until at most `until` vectors are left."""
+    while len(vectors) > until:
+        pairs = zip_longest(vectors[::2], vectors[1::2])
+        vectors = [shuffle(low, range(2 * low.lanes), high) for low, high in pairs]
+    return list(vectors)
+
+
+def _pieces(count: int, lanes: int) -> tuple[int, list[int]]:
+    """A width that is a power of two, and starts that cover a run. The last piece may overlap."""
+    width = 1 << min(count, lanes).bit_length() - 1
+    return width, [min(start, count - width) for start in range(0, count, width)]
+
+
+def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Scalar]:
+    """For each place in the runs, a vector of the lanes' elements."""
+    lanes = offset.lanes
+    if _are_interleaved(offset, count):
+        whole = load_vector(offset_pointer(base, offset.first, dtype), dtype, count * lanes)
+        return [shuffle(whole, range(k, count * lanes, count)) for k in range(count)]
+    rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
+    (width, starts), elements = _pieces(count, lanes), {}
+    for start in starts:
+        loaded = [load_vector(offset_pointer(row, start, dtype), dtype, width) for row in rows]
+        vectors = _joined(loaded, until=width)
+        # Parting even from odd elements, log2(width) times, is a transposition.
+        for _ in range(width.bit_length() - 1):
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [shuffle(a, range(k, 2 * lanes, 2), b) for k in (0, 1) for a, b in pairs]
+        elements.update(enumerate(vectors, start))
+    return [elements[k] for k in range(count)]
+
+
+def store_runs(base: Scalar, offset: Scalar, values: Sequence[Scalar]) -> None:
+    """The inverse of `load_runs`."""
+    lanes, count, dtype = offset.lanes, len(values), values[0].dtype
+    values = [spread(value, lanes) for value in values]
+    if _are_interleaved(offset, count):
+        low, high = _joined(values, until=2)
+        order = [k * lanes + lane for lane in range(lanes) for k in range(count)]
+        return store_vector(offset_pointer(base, offset.first, dtype), shuffle(low, order, high))
+    rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
+    zipped = [lane + side * lanes for lane in range(lanes) for side in (0, 1)]
+    width, starts = _pieces(count, lanes)
+    for start in starts:
+        vectors = values[start : start + width]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
+            vectors = [shuffle(a, zipped[k : k + lanes], b) for a, b in pairs for k in (0, lanes)]
+        for lane, row in enumerate(rows):
+            number, first = divmod(lane * width, lanes)
+            piece = shuffle(vectors[number], range(first, first + width))
+            store_vector(offset_pointer(row, start, dtype), piece)
