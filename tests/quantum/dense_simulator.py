@@ -8,7 +8,9 @@ import plait.quantum as qml
 def act(matrix, axes, tensor):
     count = len(axes)
     blocks = np.asarray(matrix).reshape((2,) * 2 * count)
-    return np.moveaxis(np.tensordot(blocks, tensor, (range(count, 2 * count), axes)), range(count), axes)
+    return np.moveaxis(
+        np.tensordot(blocks, tensor, (range(count, 2 * count), axes)), range(count), axes
+    )
 
 
 def pure_state(operators, wires):
@@ -46,7 +48,9 @@ def measured(measurement, state, wires):
     if measurement.obs is not None:
         matrix = np.asarray(measurement.obs.matrix())
         mean = np.trace(rho @ matrix).real
-        return mean if measurement.name == "expval" else np.trace(rho @ matrix @ matrix).real - mean**2
+        return (
+            mean if measurement.name == "expval" else np.trace(rho @ matrix @ matrix).real - mean**2
+        )
     eigenvalues = np.linalg.eigvalsh(rho).clip(1e-300)
     return {
         "probs": np.diag(rho).real,
@@ -65,7 +69,9 @@ def simulate(qfunc, wires, is_mixed, *args):
 
 def flat(results, xp):
     parts = [xp.ravel(result) for result in results]
-    return xp.concatenate([p for x in parts for p in ([x.real, x.imag] if x.dtype.kind == "c" else [x])])
+    return xp.concatenate(
+        [p for x in parts for p in ([x.real, x.imag] if x.dtype.kind == "c" else [x])]
+    )
 
 
 def slope(function, x, direction, step=1e-3):

@@ -1,9 +1,9 @@
 """Seeded circuits over the whole catalogue."""
 
 import numpy as np
+from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
 
 import plait.quantum as qml
-from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
 
 ANGLES = 7
 COMMON = ["RX", "RY", "RZ", "CNOT", "CZ", "Hadamard"]

@@ -67,7 +67,12 @@ def test_rolled_loops_equal_python_loops_also_inverted_and_controlled():
         qml.H(3)
         layers(angles, repeat)
         qml.ctrl(qml.adjoint(layers), 3, control_values=0)(2 * angles, repeat)
-        lax.scan(lambda _, x: (qml.RX(x, 0) and qml.RY(1 - x, 0) and None, None), None, angles[0], reverse=True)
+        lax.scan(
+            lambda _, x: (qml.RX(x, 0) and qml.RY(1 - x, 0) and None, None),
+            None,
+            angles[0],
+            reverse=True,
+        )
         return qml.state()
 
     angles = np.random.default_rng(0).normal(size=(3, 3))
@@ -124,7 +129,12 @@ def feedback(angles):
     first, second = qml.measure(0, reset=True), qml.measure(1)
     qml.cond(first & ~second, qml.RY, qml.RZ)(angles[1], wires=0)
     qml.RX(angles[1] * (first + second), 2)
-    return qml.expval(qml.Z(0)), qml.expval(qml.Z(2)), qml.expval(first), qml.var(first + 2 * second)
+    return (
+        qml.expval(qml.Z(0)),
+        qml.expval(qml.Z(2)),
+        qml.expval(first),
+        qml.var(first + 2 * second),
+    )
 
 
 def feedback_exactly(angles):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
 
 import plait.quantum as qml
-from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
 
 pennylane = pytest.importorskip("pennylane")
 ORDER = [3, 0, 4, 1, 2]

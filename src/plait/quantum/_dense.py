@@ -11,6 +11,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.quantum._simulator.sinusoids import Sinusoids
 from plait.quantum._wires import Register, WireError, Wires
 
 PAULIS = {
@@ -87,17 +88,13 @@ def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.nd
 
 def evolution(generator: np.ndarray, angle: Any, part: Any = ...) -> Array:
     """The entries `part` of `exp(i * angle * generator)`, after the axes of `angle`."""
-    angle, terms = pnp.asarray(angle), []
+    angle = pnp.asarray(angle)
     if angle.dtype.kind == "c":
         raise DTypeError("an angle must be real.", "Take its real part.")
-    for speed, even, odd in _harmonics(generator.astype(complex).tobytes(), len(generator)):
-        even, odd = even[part], odd[part]
-        phase = (speed * angle.astype(float)).reshape(angle.shape + (1,) * even.ndim)
-        if speed:
-            terms += [pnp.cos(phase) * even, pnp.sin(phase) * odd]
-        else:
-            terms.append(pnp.broadcast_to(even, angle.shape + even.shape))
-    return reduce(pnp.add, terms)
+    harmonics = _harmonics(generator.astype(complex).tobytes(), len(generator))
+    tables = tuple(tuple(x[part].ravel().tolist()) for _, *pair in harmonics for x in pair)
+    entries = Sinusoids(tuple(speed for speed, *_ in harmonics), tables)(angle.astype(float))
+    return entries.reshape(*angle.shape, *generator[part].shape)
 
 
 def _require_static(wires: Wires) -> None:

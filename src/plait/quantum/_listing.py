@@ -22,7 +22,14 @@ from plait.quantum._dynamic import MidMeasure
 from plait.quantum._measurements import MeasurementProcess
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End, Modified
 from plait.quantum._operator import Operator, common_batch_size
-from plait.quantum._recording import Apply, holds_gates, retract, stop_recording, trace_circuit
+from plait.quantum._recording import (
+    Apply,
+    holds_gates,
+    retract,
+    stop_recording,
+    trace_circuit,
+    with_traceable_arrays,
+)
 from plait.quantum._wires import Wires
 from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
@@ -207,6 +214,7 @@ def recorded(qfunc: Callable[..., Any], *args: Any, **kwargs: Any) -> Script:
         (['Hadamard', 'CNOT'], [expval(Z(1))])
     """
     function = getattr(qfunc, "func", qfunc) if hasattr(qfunc, "device") else qfunc
+    args, kwargs = with_traceable_arrays((args, kwargs))
 
     def is_measurement(value: Any) -> bool:
         return isinstance(value, MeasurementProcess)

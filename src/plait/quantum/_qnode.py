@@ -33,6 +33,7 @@ from plait.quantum._recording import (
     outline_of,
     stop_recording,
     trace_circuit,
+    with_traceable_arrays,
 )
 from plait.quantum._shifts import Rules, estimate, finite_differences, parameter_shift
 from plait.quantum._statistics import Statistic, statistics_of
@@ -59,13 +60,6 @@ def _is_measurement(value: Any) -> bool:
     return isinstance(value, MeasurementProcess)
 
 
-def _as_traceable(value: Any) -> Any:
-    """NumPy's arrays cannot be indexed by the counter of a loop."""
-    return (
-        as_array(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
-    )
-
-
 def _inferred_wires(parts: Sequence[Any]) -> Wires:
     """The wires that are mentioned: sorted if they are 0 to n - 1, and else as they first occur."""
     wires = Wires.all_wires(part.wires for part in parts)
@@ -87,9 +81,7 @@ class Execution:
 
     def __init__(self, node: QNode, args: Any, kwargs: Any) -> None:
         self.node, self.device = node, node.device
-        leaves, outline = pytrees.flatten((args, kwargs))
-        if any(isinstance(leaf, np.ndarray) for leaf in leaves):
-            args, kwargs = outline.unflatten(map(_as_traceable, leaves))
+        args, kwargs = with_traceable_arrays((args, kwargs))
         self.circuit: Circuit = trace_circuit(
             lambda: self._measurements(node.func(*args, **kwargs))
         )

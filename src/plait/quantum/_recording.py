@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from plait.core import pytrees
 from plait.core.array import Array, as_array
 from plait.core.derivatives import LinearRecording
@@ -103,6 +105,18 @@ class FoldingRecording(Recording):
             if size <= max([_LARGEST_FOLDED, *(x.type.size for x in operands)]):
                 return EAGER.apply(primitive, operands)
         return self.record(primitive, operands)
+
+
+def with_traceable_arrays(arguments: Any) -> Any:
+    """`arguments` with plait's arrays for NumPy's, which the counter of a loop cannot index."""
+
+    def is_numeric(value: Any) -> bool:
+        return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+
+    leaves, outline = pytrees.flatten(arguments)
+    if not any(map(is_numeric, leaves)):
+        return arguments
+    return outline.unflatten(as_array(x) if is_numeric(x) else x for x in leaves)
 
 
 def trace_circuit(function: Callable[[], Any]) -> Circuit:

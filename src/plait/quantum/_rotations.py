@@ -291,8 +291,7 @@ def _matrix_of(*rows: Sequence[Any]) -> Array:
 
 
 def _phase(angle: Any) -> Array:
-    angle = pnp.asarray(angle, float)
-    return pnp.cos(angle) + 1j * pnp.sin(angle)
+    return evolution(np.eye(1), angle)[..., 0, 0]
 
 
 class _Angles(Operation):

@@ -2,7 +2,7 @@
 
 A stage copies each block of the state into a buffer that fits the cache, applies its gates there,
 and copies it back. The lanes of the buffer's vectors are spare qubits of one large state, or
-several small states.
+several small states. All sizes are run-time values, so a few variants serve every circuit.
 """
 
 from __future__ import annotations
@@ -10,22 +10,26 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from plait.ir import INDEX, ArrayType
 from plait.ir.types import estimate
-from plait.kernel import control, memory
-from plait.kernel.code import current
-from plait.kernel.memory import View
-from plait.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype, select
+from plait.kernel import control
+from plait.kernel.memory import Buffer, View
+from plait.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import (
     MOST_TASKS,
     Planes,
     deposit_bits,
+    either,
     in_chunks,
     lowest_bit,
     next_subset,
 )
 from plait.quantum._simulator.rows import FLIPS, Layout
 from plait.quantum._simulator.schedule import Fusion, Stages
+from plait.runtime import llvm
 
 _BLOCK_BYTES = 1 << 17
 _LARGEST_SMALL_STATE = 7  # In qubits. One more, if there is a batch to fill the lanes.
@@ -36,6 +40,64 @@ _STAGE_ROWS, _STAGE_ENTRIES = 256, 1024
 _STORED_STAGE_ROWS, _STORED_BLOCK_BYTES = 32, 1 << 15
 
 
+class Variant(NamedTuple):
+    """What the code depends on. `widest` bounds the arity of rows that are not diagonal."""
+
+    real: np.dtype
+    lanes: int
+    across_batch: bool
+    columns: int
+    widest: int
+
+
+class Settings(NamedTuple):
+    """What the code is told at run time. The batch and each state are cut into so many tasks."""
+
+    qubits: Any
+    block_qubits: Any
+    spare_size: Any
+    stage_rows: Any
+    stage_entries: Any
+    batch_tasks: Any
+    block_tasks: Any
+
+
+def configure(layout: Layout, rows: ArrayType, entries: ArrayType) -> tuple[Variant, Settings]:
+    qubits, real, columns = layout.qubits, real_dtype(entries.dtype), estimate(rows.shape[1:])
+    gates, batch = estimate(rows.shape[:1]), estimate(entries.shape[:1])
+    lanes = llvm.host().vector_bytes // real.itemsize
+    spare_qubits, span = qubits - lanes.bit_length() + 1, max(layout.widest_span, 2)
+    across_batch = qubits <= _LARGEST_SMALL_STATE + (batch >= lanes) or spare_qubits < span
+    widest, block_qubits, blocks = max(layout.widest_dense, 1 if across_batch else 2), qubits, 1
+    if not across_batch:
+        room = _BLOCK_BYTES if layout.is_unitary else _STORED_BLOCK_BYTES
+        fitting = (room // (lanes * entries.dtype.itemsize)).bit_length() - 1
+        block_qubits = min(max(fitting, span), spare_qubits)
+        blocks = 2 ** (spare_qubits - block_qubits)
+    elif batch == 1:
+        lanes = 1
+    is_large = qubits >= _SMALLEST_THREADED_STATE and (batch < MOST_TASKS or blocks >= MOST_TASKS)
+    block_tasks = min(blocks, MOST_TASKS) if is_large else 1
+    threads_batch = block_tasks == 1 and gates * batch << qubits >= _WORTH_THREADS
+    settings = Settings(
+        qubits,
+        block_qubits,
+        2**widest,
+        _STAGE_ROWS if layout.is_unitary else _STORED_STAGE_ROWS,
+        max(_STAGE_ENTRIES, 4**widest, 2 ** (columns - FLIPS)),
+        MOST_TASKS if threads_batch else 1,
+        block_tasks,
+    )
+    return Variant(real, lanes, across_batch, columns, min(widest, 3)), settings
+
+
+class _Array(NamedTuple):
+    """A dense matrix with a row for each state of the batch."""
+
+    planes: Planes
+    width: Any
+
+
 class _Job(NamedTuple):
     """The states of the batch that run together: `count` of them, from `first` on."""
 
@@ -43,24 +105,25 @@ class _Job(NamedTuple):
     count: Any
     lanes: int
 
-    def part(self, array: View) -> Planes:
-        return Planes(array.at(self.first).pointer, real_dtype(array.dtype), 1)
+    def part(self, array: _Array) -> Planes:
+        return array.planes.after(self.first * array.width)
 
     def offsets(self, stride: Any) -> list[Any]:
         """Where each lane's row is. Lanes that are left over repeat the last."""
         return [lesser(lane, self.count - 1) * stride if lane else 0 for lane in range(self.lanes)]
 
-    def in_lanes(self, array: View) -> Planes:
-        source, size = self.part(array), array.shape[1]
+    def in_lanes(self, array: _Array) -> Planes:
+        source = self.part(array)
         if self.lanes == 1:
             return source
-        planes, offsets = Planes.empty(size, source.real, self.lanes), self.offsets(size)
-        planes.fill(size, lambda i: source.gather(i, offsets))
+        planes = Planes.empty(array.width, source.real, self.lanes)
+        offsets = self.offsets(array.width)
+        planes.fill(array.width, lambda i: source.gather(i, offsets))
         return planes
 
 
 class _Block(NamedTuple):
-    """One block of a stage: the amplitudes at `start + offsets[lane]`, plus any subset of `bits`."""
+    """A block of a stage: the amplitudes at `start + offsets[lane]`, plus any subset of `bits`."""
 
     frame: Frame
     bits: Any
@@ -81,117 +144,91 @@ class _Block(NamedTuple):
         self._each(lambda i, at: state.scatter(at, self.offsets, buffer.get(i)))
 
 
+def _for_both(action: Callable[..., None], *pairs: Sequence[Planes]) -> None:
+    """`action` on the first of each pair and then on the second, in one copy of the code."""
+    control.loop(2, lambda which: action(*(either(which, pair) for pair in pairs)))
+
+
 class Engine:
-    """Lowers one of the primitives of `evolve`, whose operands are in `context`."""
+    """The pointers are the rows, the entries, the initial states, and then further `arrays`.
 
-    def __init__(self, layout: Layout, context: Any) -> None:
-        self.layout, self.context, self.size = layout, context, 2**layout.qubits
-        self.dtype = context.operand_types[1].dtype
-        self.real = real_dtype(self.dtype)
-        vector = current.module.target.vector_bytes // self.real.itemsize
-        gates, batch = (estimate(type.shape[:1]) for type in context.operand_types[:2])
-        lane_qubits, widest = vector.bit_length() - 1, max(layout.widest_dense, 2)
-        span = max(widest, layout.widest_span)
-        is_small = layout.qubits <= _LARGEST_SMALL_STATE + (batch >= vector)
-        self.across_batch = is_small or layout.qubits - lane_qubits < span
-        if self.across_batch:
-            self.lanes = self.job_lanes = min(vector, 1 << (max(batch, 1) - 1).bit_length())
-            self.block_qubits, self.blocks = layout.qubits, 1
-        else:
-            self.lanes, self.job_lanes = vector, 1
-            room = _BLOCK_BYTES if layout.is_unitary else _STORED_BLOCK_BYTES
-            fitting = (room // (vector * self.dtype.itemsize)).bit_length() - 1
-            self.block_qubits = min(max(fitting, span), layout.qubits - lane_qubits)
-            self.blocks = self.size >> self.block_qubits + lane_qubits
-        self.block_size, self.spare_size = 2**self.block_qubits, 2**widest
-        self.stage_rows = _STAGE_ROWS if layout.is_unitary else _STORED_STAGE_ROWS
-        is_large = layout.qubits >= _SMALLEST_THREADED_STATE and self.blocks > 1
-        self.threads_blocks = is_large and (batch < MOST_TASKS or self.blocks >= MOST_TASKS)
-        self.threads_jobs = not self.threads_blocks and gates * batch * self.size >= _WORTH_THREADS
-        current.module.note("kernel", f"simulator of {layout.qubits} qubits")
+    The integers are the numbers of rows, states, entries and initial amplitudes, then `Settings`.
+    """
 
-    def _operands(self, *positions: int) -> list[View]:
-        return [memory.dense(self.context.operand(position)) for position in positions]
+    def __init__(self, variant: Variant, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
+        self.variant, self.real = variant, variant.real
+        count, self.batch, entry_count, given, *settings = integers
+        self.settings = settings = Settings(*settings)
+        self.size, self.block_size = 1 << settings.qubits, 1 << settings.block_qubits
+        entries, initial, *self.arrays = (Planes(x, self.real, 1) for x in pointers[1:])
+        self.entries, self.initial = _Array(entries, entry_count), _Array(initial, given)
+        table = View(Buffer(), pointers[0], INDEX, [count, variant.columns])
+        self.fusion: Any = None
+        if not variant.across_batch:
+            self.fusion = Fusion(table, settings.qubits, entry_count)
+            table, count = self.fusion.table, self.fusion.count
+        limits = settings.stage_rows, settings.stage_entries
+        self.stages = Stages(table, count, settings.qubits, settings.block_qubits, limits)
 
-    def _result(self, position: int = 0) -> View:
-        return self.context.new_result(position, accept=lambda view: view.is_dense)
+    def _each_job(self, run: Callable[[_Job], None]) -> None:
+        lanes = self.variant.lanes if self.variant.across_batch else 1
 
-    def _plan(self, rows: View, entries: View) -> None:
-        table, count, self.fusion = rows, rows.shape[0], None
-        self.forms: Any = self.layout.forms
-        if not self.across_batch:
-            self.fusion = Fusion(self.layout, rows, entries.shape[1])
-            table, count, self.forms = self.fusion.table, self.fusion.count, self.fusion.forms
-        largest = max(self.spare_size**2, 2 ** (rows.shape[1] - FLIPS))
-        self.stage_entries = max(_STAGE_ENTRIES, largest)
-        limits = self.stage_rows, self.stage_entries
-        self.stages = Stages(table, count, self.layout.qubits, self.block_qubits, limits)
-
-    def _each_job(self, batch: Any, run: Callable[[_Job], None]) -> None:
-        lanes = self.job_lanes
-
-        def one(number: Any) -> None:
+        def one(number: Scalar) -> None:
             first = number * lanes
-            run(_Job(first, lesser(lanes, batch - first) if lanes > 1 else 1, lanes))
+            run(_Job(first, lesser(lanes, self.batch - first) if lanes > 1 else 1, lanes))
 
         def chunk(_: Scalar, first: Scalar, length: Scalar) -> None:
             control.loop(length, lambda k: one(first + k))
 
-        jobs = quotient(batch + (lanes - 1), lanes)
-        if memory.same(jobs, 1):
-            one(0)
-        else:
-            in_chunks(jobs, self.threads_jobs, chunk)
+        in_chunks(quotient(self.batch + (lanes - 1), lanes), self.settings.batch_tasks, chunk)
 
-    def _each_block(self, job: _Job, stage: Any, buffers: int, visit: Callable[..., None]) -> None:
+    def _each_block(self, job: _Job, stage: Any, buffers: Any, visit: Callable[..., None]) -> None:
         """Call `visit(task, block, kernels, scratch)`, where `scratch` holds `buffers` blocks."""
+        lanes, room = self.variant.lanes, buffers * self.block_size
+
+        def prepare() -> tuple[Kernels, Planes]:
+            scratch = Planes.empty(room + self.settings.spare_size, self.real, lanes)
+            return Kernels(scratch.after(room), self.variant.widest, unrolled=True), scratch
 
         def chunk(task: Scalar, first: Scalar, length: Scalar) -> None:
-            scratch = Planes.empty(
-                buffers * self.block_size + self.spare_size, self.real, self.lanes
-            )
-            kernels = Kernels(self.forms, scratch.after(buffers * self.block_size), unrolled=True)
-            if self.across_batch:
-                whole = _Block(Frame(None, self.size), self.size - 1, 0, job.offsets(self.size))
-                return visit(task, whole, kernels, scratch)
-            bits = self.stages.bits[stage]
+            tools, bits = prepare(), self.stages.bits[stage]
             outer, offsets = ~bits & (self.size - 1), [lift(0)]
-            while len(offsets) < self.lanes:
+            while len(offsets) < lanes:
                 offsets += [offset + lowest_bit(outer) for offset in offsets]
                 outer = outer & (outer - 1)
 
             def step(_: Scalar, start: Scalar) -> list[Scalar]:
                 frame = Frame(bits, self.block_size, rest=from_lanes(offsets) | start)
-                visit(task, _Block(frame, bits, start, offsets), kernels, scratch)
+                visit(task, _Block(frame, bits, start, offsets), *tools)
                 return [next_subset(start, outer)]
 
-            work = self.block_size * self.lanes * self.stage_rows
-            control.loop(length, step, [deposit_bits(first, outer)], work)
+            control.loop(length, step, [deposit_bits(first, outer)], work=_BLOCK_BYTES)
 
-        in_chunks(self.blocks, self.threads_blocks, chunk)
+        if self.variant.across_batch:
+            whole = _Block(Frame(None, self.size), self.size - 1, 0, job.offsets(self.size))
+            visit(0, whole, *prepare())
+        else:
+            blocks = quotient(self.size >> self.settings.block_qubits, lanes)
+            in_chunks(blocks, self.settings.block_tasks, chunk)
 
     def _each_stage(self, visit: Callable[[Scalar], None], reverse: bool = False) -> None:
         count = self.stages.count
-        work = self.size * self.stage_rows
-        control.loop(count, lambda k: visit(count - 1 - k if reverse else k), work=work)
+        control.loop(count, lambda k: visit(count - 1 - k if reverse else k), work=_STAGE_ENTRIES)
 
-    def _start(self, job: _Job, initial: View, states: Planes) -> None:
+    def _start(self, job: _Job, source: Planes, states: Planes) -> None:
         """Copy the job's initial amplitudes to `states`, and fill up with zeros."""
-        given, source = initial.shape[1], job.part(initial)
+        given = self.initial.width
 
         def one(k: Scalar) -> None:
-            state = states.after(k * self.size)
-            state.fill(given, source.after(k * given).get)
-            rest = state.after(given)
-            if self.threads_blocks and given < self.size:
-                in_chunks(self.size - given, True, lambda _, at, n: rest.after(at).clear(n))
-            else:
-                rest.clear(self.size - given)
+            states.after(k * self.size).fill(given, source.after(k * given).get)
+            rest = states.after(k * self.size + given)
+            tasks = self.settings.block_tasks
+            in_chunks(self.size - given, tasks, lambda _, at, count: rest.after(at).clear(count))
 
         control.loop(job.count, one)
 
-    def _pool(self, job: _Job, entries: View, keep_factors: bool = False) -> tuple[Planes, Any]:
-        own = job.in_lanes(entries)
+    def _pool(self, job: _Job, keep_factors: bool = False) -> tuple[Planes, Any]:
+        own = job.in_lanes(self.entries)
         return self.fusion.multiply(own, keep_factors) if self.fusion else (own, None)
 
     def _advance(self, job: _Job, stage: Any, pool: Planes, source: Planes, target: Planes) -> None:
@@ -202,29 +239,27 @@ class Engine:
 
         self._each_block(job, stage, 1, visit)
 
-    def evolve(self) -> View:
-        result, (rows, entries, initial) = self._result(), self._operands(0, 1, 2)
-        self._plan(rows, entries)
+    def evolve(self) -> None:
+        """The further array is the result."""
 
         def run(job: _Job) -> None:
-            states, (pool, _) = job.part(result), self._pool(job, entries)
-            self._start(job, initial, states)
+            states, (pool, _) = job.part(_Array(self.arrays[0], self.size)), self._pool(job)
+            self._start(job, job.part(self.initial), states)
             self._each_stage(lambda stage: self._advance(job, stage, pool, states, states))
 
-        self._each_job(entries.shape[0], run)
-        return result
+        self._each_job(run)
 
-    def tangent(self) -> View:
-        result = self._result()
-        rows, entries, initial, entry_slopes, initial_slopes = self._operands(0, 1, 2, 4, 5)
-        self._plan(rows, entries)
+    def tangent(self) -> None:
+        """The further arrays are the tangents of the entries, the initial states and the result."""
+        widths = self.entries.width, self.initial.width, self.size
+        entry_slopes, initial_slopes, result = map(_Array, self.arrays, widths)
 
         def run(job: _Job) -> None:
-            pools = [job.in_lanes(entries), job.in_lanes(entry_slopes)]
+            pools = [job.in_lanes(self.entries), job.in_lanes(entry_slopes)]
             pools = self.fusion.multiply_with_tangents(*pools) if self.fusion else pools
             states = [Planes.empty(job.lanes * self.size, self.real, 1), job.part(result)]
-            self._start(job, initial, states[0])
-            self._start(job, initial_slopes, states[1])
+            sources = [job.part(self.initial), job.part(initial_slopes)]
+            _for_both(lambda source, state: self._start(job, source, state), sources, states)
 
             def advance(stage: Scalar) -> None:
                 def visit(_: Scalar, block: _Block, kernels: Kernels, scratch: Planes) -> None:
@@ -233,45 +268,41 @@ class Engine:
                     def step(_: Scalar, row: Row, __: Scalar) -> None:
                         kernels.apply_with_tangent(block.frame, row, pools, pair)
 
-                    _transfer(block.read, states, pair)
+                    _for_both(block.read, states, pair)
                     self.stages.rows(stage, step)
-                    _transfer(block.write, states, pair)
+                    _for_both(block.write, states, pair)
 
                 self._each_block(job, stage, 2, visit)
 
             self._each_stage(advance)
 
-        self._each_job(entries.shape[0], run)
-        return result
+        self._each_job(run)
 
-    def sweep(self) -> list[View]:
-        final = memory.dense(self.context.claim(3)) if self.layout.is_unitary else None
-        cotangent, result = memory.dense(self.context.claim(4)), self._result()
-        rows, entries, initial = self._operands(0, 1, 2)
-        self._plan(rows, entries)
+    def sweep(self, is_unitary: bool) -> None:
+        """The further arrays are the final states and their cotangents, which are overwritten,
+        and the cotangents of the entries."""
+        widths = self.size, self.size, self.entries.width
+        final, cotangents, result = map(_Array, self.arrays, widths)
 
         def run(job: _Job) -> None:
-            pool, factors = self._pool(job, entries, keep_factors=True)
-            count = self.fusion.pool_size if self.fusion else entries.shape[1]
+            pool, factors = self._pool(job, keep_factors=True)
+            count = self.fusion.pool_size if self.fusion else result.width
             totals = Planes.empty(count, self.real, job.lanes)
             totals.clear(count)
-            states = job.part(final) if final else self._stage_inputs(job, pool, initial)
-            self._sweep_stages(job, pool, states, job.part(cotangent), totals)
+            states = job.part(final) if is_unitary else self._stage_inputs(job, pool)
+            self._sweep_stages(job, is_unitary, pool, [job.part(cotangents), states], totals)
             if self.fusion:
                 self.fusion.distribute(pool, factors, totals)
-            target, offsets = job.part(result), job.offsets(entries.shape[1])
-            control.loop(entries.shape[1], lambda i: target.scatter(i, offsets, totals.get(i)))
+            target, offsets = job.part(result), job.offsets(result.width)
+            control.loop(result.width, lambda i: target.scatter(i, offsets, totals.get(i)))
 
-        self._each_job(entries.shape[0], run)
-        if initial.shape[1] == self.size:
-            return [result, cotangent]
-        return [result, memory.duplicate(cotangent.along(1, 0, initial.shape[1]))]
+        self._each_job(run)
 
-    def _stage_inputs(self, job: _Job, pool: Planes, initial: View) -> Planes:
+    def _stage_inputs(self, job: _Job, pool: Planes) -> Planes:
         """The states before each stage, one after another."""
         stride = job.lanes * self.size
         states = Planes.empty((self.stages.count + 1) * stride, self.real, 1)
-        self._start(job, initial, states)
+        self._start(job, job.part(self.initial), states)
 
         def advance(stage: Scalar) -> None:
             source = states.after(stage * stride)
@@ -281,17 +312,17 @@ class Engine:
         return states
 
     def _sweep_stages(
-        self, job: _Job, pool: Planes, states: Planes, cotangents: Planes, totals: Planes
+        self, job: _Job, is_unitary: bool, pool: Planes, pair: Sequence[Planes], totals: Planes
     ) -> None:
-        is_unitary, stages = self.layout.is_unitary, self.stages
-        tasks = min(self.blocks, MOST_TASKS) if self.threads_blocks else 1
-        partial = Planes.empty(tasks * self.stage_entries, self.real, job.lanes)
+        """Take a `pair` of cotangents and states backwards. Each task has sums of its own."""
+        stages, tasks = self.stages, self.settings.block_tasks
+        partial = Planes.empty(tasks * self.settings.stage_entries, self.real, job.lanes)
 
         def share(task: Any) -> Planes:
-            return partial.after(task * self.stage_entries)
+            return partial.after(task * self.settings.stage_entries)
 
         def go_back(stage: Scalar) -> None:
-            source = states if is_unitary else states.after(stage * (job.lanes * self.size))
+            sources = [pair[0], pair[1].after(0 if is_unitary else stage * job.lanes * self.size)]
 
             def visit(task: Scalar, block: _Block, kernels: Kernels, later: Planes) -> None:
                 frame, state = block.frame, later.after(self.block_size)
@@ -304,16 +335,26 @@ class Engine:
                     kernels.apply(frame, row, pool, before(number + 1))
 
                 def step(number: Scalar, row: Row, place: Scalar) -> None:
-                    if is_unitary:
-                        kernels.apply(frame, row, pool, state, transposed=True, conjugated=True)
-                    kernels.correlate(frame, row, later, before(number), share(task).after(place))
-                    kernels.apply(frame, row, pool, later, transposed=True)
+                    def correlate() -> None:
+                        kernels.correlate(
+                            frame, row, later, before(number), share(task).after(place)
+                        )
 
-                _transfer(block.read, [cotangents, source], [later, state])
+                    def half(which: Scalar) -> None:
+                        """Undo the gate on the state, and then pull the cotangent back."""
+                        control.branch(which > 0, correlate)
+                        target = either(which, [state, later])
+                        kernels.apply(
+                            frame, row, pool, target, transposed=True, conjugated=which < 1
+                        )
+
+                    control.loop(2, half) if is_unitary else half(lift(1))
+
+                _for_both(block.read, sources, [later, state])
                 if not is_unitary:
                     stages.rows(stage, replay)
                 stages.rows(stage, step, reverse=True)
-                _transfer(block.write, [cotangents, source], [later, state])
+                _for_both(block.write, sources, [later, state])
 
             def collect(_: Scalar, row: Row, place: Scalar) -> None:
                 def total(i: Scalar) -> Any:
@@ -325,18 +366,7 @@ class Engine:
                 totals.after(row.offset).fill(row.entry_count, total)
 
             control.loop(tasks, lambda task: share(task).clear(stages.sizes[stage]))
-            self._each_block(job, stage, 2 if is_unitary else 2 + self.stage_rows, visit)
+            self._each_block(job, stage, 2 if is_unitary else 2 + self.settings.stage_rows, visit)
             stages.rows(stage, collect)
 
         self._each_stage(go_back, reverse=True)
-
-
-def _transfer(
-    move: Callable[..., None], states: Sequence[Planes], buffers: Sequence[Planes]
-) -> None:
-    """`move` for two pairs of a state and a buffer, in one copy of the code."""
-
-    def either(which: Scalar, pair: Sequence[Planes]) -> Planes:
-        return pair[0]._replace(base=select(which.equals(0), pair[0].base, pair[1].base))
-
-    control.loop(2, lambda which: move(either(which, states), either(which, buffers)))

@@ -15,16 +15,20 @@ from plait.core.primitive import Linear, Primitive, apply, not_linear
 from plait.core.state import state
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate
+from plait.kernel import memory
+from plait.kernel.code import current
+from plait.kernel.memory import View
 from plait.primitives.shapes import all_mapped, or_zeros, reshape
 from plait.quantum._simulator import rows as on_numpy
 from plait.quantum._simulator import stepwise
-from plait.quantum._simulator.engine import Engine
+from plait.quantum._simulator.engine import Engine, Settings, configure
+from plait.quantum._simulator.routines import Routine
 from plait.quantum._simulator.rows import Layout
 from plait.transforms.call import call_of
 from plait.transforms.forward import jvp
 
 # Updating this many amplitudes on NumPy takes about as long as compiling the simulator.
-_WORTH_COMPILING = 1 << 22
+_WORTH_COMPILING = 1 << 21
 
 
 class OnStates(Primitive):
@@ -53,6 +57,15 @@ class OnStates(Primitive):
         return reshape(result, result.type.shape[1:])
 
 
+def _generate(variant: Any, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
+    common, method, *arguments = variant
+    getattr(Engine(common, pointers, integers), method)(*arguments)
+
+
+def _dense_result(context: Any) -> View:
+    return context.new_result(0, accept=lambda view: view.is_dense)
+
+
 class _OnTable(OnStates):
     """The operands start with the rows, their entries, and the first amplitudes of the state."""
 
@@ -61,6 +74,27 @@ class _OnTable(OnStates):
 
     def result_type(self, rows: ArrayType, entries: ArrayType, *_: ArrayType) -> Any:
         return entries.with_shape((entries.shape[0], 2**self.layout.qubits))
+
+    def _routine(self, rows: ArrayType, entries: ArrayType) -> tuple[Routine, Settings]:
+        variant, settings = configure(self.layout, rows, entries)
+        method, count = self._method()
+        return Routine(_generate, (variant, *method), 3 + count, 4 + len(settings)), settings
+
+    def _method(self) -> tuple[tuple[Any, ...], int]:
+        """The name and arguments of the `Engine`'s method, and its number of further arrays."""
+        raise NotImplementedError
+
+    def simplify(self, producer: Any, rows: Array, entries: Array, *_: Array) -> None:
+        self._routine(rows.type, entries.type)[0].link()
+
+    def _run(self, context: Any, *further: View) -> None:
+        rows, entries, initial = (memory.dense(context.operand(k)) for k in range(3))
+        routine, settings = self._routine(*context.operand_types[:2])
+        variant: Any = routine.variant
+        manner = "across the batch" if variant[0].across_batch else "in blocks"
+        current.module.note("kernel", f"{self.name} of {self.layout.qubits} qubits, {manner}")
+        sizes = [rows.shape[0], *entries.shape, initial.shape[1]]
+        routine([rows, entries, initial, *further], [*sizes, *settings])
 
     def _jvp_of(
         self, function: Callable[..., Any], primals: Sequence[Array], tangents: Sequence[Any]
@@ -79,8 +113,12 @@ class Evolve(_OnTable):
         slopes = [or_zeros(t, x.type) for t, x in zip(tangents[1:], primals[1:], strict=True)]
         return EvolveTangent(self.layout)(*primals, result, *slopes)
 
-    def lower(self, context: Any, *operands: Any) -> Any:
-        return Engine(self.layout, context).evolve()
+    def _method(self) -> tuple[tuple[Any, ...], int]:
+        return ("evolve",), 1
+
+    def lower(self, context: Any, *operands: View) -> View:
+        self._run(context, result := _dense_result(context))
+        return result
 
 
 def _stepwise_tangent(layout: Layout, rows: Array, *operands: Array) -> list[Array]:
@@ -102,8 +140,12 @@ class EvolveTangent(_OnTable):
             raise not_linear(self)
         return [None] * 4 + list(Sweep(self.layout)(*operands[:4], cotangent))
 
-    def lower(self, context: Any, *operands: Any) -> Any:
-        return Engine(self.layout, context).tangent()
+    def _method(self) -> tuple[tuple[Any, ...], int]:
+        return ("tangent",), 3
+
+    def lower(self, context: Any, *operands: View) -> View:
+        self._run(context, *map(memory.dense, operands[4:]), result := _dense_result(context))
+        return result
 
 
 class Sweep(_OnTable):
@@ -130,8 +172,16 @@ class Sweep(_OnTable):
         slopes = [or_zeros(c, x.type) for c, x in zip(cotangents, operands[1:3], strict=True)]
         return [None] * 4 + [EvolveTangent(self.layout)(*operands[:4], *slopes)]
 
-    def lower(self, context: Any, *operands: Any) -> Any:
-        return Engine(self.layout, context).sweep()
+    def _method(self) -> tuple[tuple[Any, ...], int]:
+        return ("sweep", self.layout.is_unitary), 3
+
+    def lower(self, context: Any, *operands: View) -> list[View]:
+        final = memory.dense(context.claim(3)) if self.layout.is_unitary else operands[3]
+        cotangents, given = memory.dense(context.claim(4)), operands[2].shape[1]
+        self._run(context, final, cotangents, result := _dense_result(context))
+        if given < cotangents.shape[1]:
+            cotangents = memory.duplicate(cotangents.along(1, 0, given))
+        return [result, cotangents]
 
 
 def evolve(layout: Layout, rows: Array, entries: Array, initial: Array) -> Array:

@@ -7,7 +7,7 @@ batch. So no kernel moves data between lanes, and one serves every choice of wir
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from plait.kernel import control
@@ -17,6 +17,7 @@ from plait.kernel.scalars import Complex, Scalar, constant, lift, select
 from plait.quantum._simulator.planes import (
     Planes,
     count_bits,
+    either,
     extract_bits,
     multiply_add,
     sum_of_lanes,
@@ -85,28 +86,24 @@ class _Groups:
 
 
 class Kernels:
-    """The gates of some `forms`, on blocks whose vectors are like those of `spare`.
+    """Gates on blocks whose vectors are like those of `spare`, which has room for any group.
 
-    `spare` has room for the largest group. Without `unrolled` the code is short, not fast.
+    Rows that are not diagonal have an arity up to `widest`, where 3 stands for any. Without
+    `unrolled` the code is short, not fast.
     """
 
-    def __init__(self, forms: Sequence[tuple[int, int]], spare: Planes, unrolled: bool) -> None:
-        self.forms, self.spare, self.unrolled = forms, spare, unrolled
+    def __init__(self, spare: Planes, widest: int, unrolled: bool) -> None:
+        self.spare, self.widest, self.unrolled = spare, widest, unrolled
 
     def _dispatch(self, row: Row, diagonal: Any, exchange: Any, small: Any, wide: Any) -> None:
-        is_dense, cases = row.form.equals(DENSE), []
-        arities = {arity for form, arity in self.forms if form == DENSE}
-        forms = {form for form, _ in self.forms}
-        for arity in sorted(arities & {1, 2}) if self.unrolled else ():
-            cases.append((is_dense & row.arity.equals(arity), lambda k=arity: small(k)))
-        if exchange is not None and EXCHANGE in forms:
-            cases.append((row.form.equals(EXCHANGE), exchange))
-        if DIAGONAL in forms:
-            cases.append((row.form.equals(DIAGONAL), diagonal))
-        if arities - ({1, 2} if self.unrolled else set()):
-            cases.append((is_dense & (row.arity > 2) if self.unrolled else is_dense, wide))
-        for condition, case in cases:
-            control.branch(condition, case)
+        is_dense = row.form.equals(DENSE)
+        control.branch(row.form.equals(DIAGONAL), diagonal)
+        if exchange is not None:
+            control.branch(row.form.equals(EXCHANGE), exchange)
+        for arity in range(1, min(self.widest, 2) + 1) if self.unrolled else ():
+            control.branch(is_dense & row.arity.equals(arity), partial(small, arity))
+        if self.widest > 2 or not self.unrolled:
+            control.branch(is_dense & (row.arity > 2) if self.unrolled else is_dense, wide)
 
     def apply(
         self,
@@ -116,7 +113,7 @@ class Kernels:
         state: Planes,
         *,
         transposed: bool = False,
-        conjugated: bool = False,
+        conjugated: Any = False,
         add_to: Planes | None = None,
     ) -> None:
         """Multiply `state` by the row's matrix, in place or by adding the product to `add_to`."""
@@ -127,7 +124,8 @@ class Kernels:
             value = entries.get(place)
             one = select(is_diagonal, constant(add_to is None, state.real), 0)
             elsewhere = Complex(one, constant(0, state.real))
-            return select(groups.applies, value.conjugate() if conjugated else value, elsewhere)
+            value = Complex(value.real, select(conjugated, -value.imag, value.imag))
+            return select(groups.applies, value, elsewhere)
 
         def element(groups: _Groups, size: Any, r: Any, c: Any) -> Complex:
             is_diagonal = r == c if isinstance(r, int) else r.equals(c)
@@ -241,9 +239,14 @@ class Kernels:
         self, frame: Frame, row: Row, entries: Sequence[Planes], states: Sequence[Planes]
     ) -> None:
         """The product rule, for pairs of a value and its tangent."""
-        self.apply(frame, row, entries[0], states[1])
-        self.apply(frame, row, entries[1], states[0], add_to=states[1])
-        self.apply(frame, row, entries[0], states[0])
+
+        def half(which: Scalar) -> None:
+            """The tangent first, and then the value, in one copy of the code."""
+            self.apply(frame, row, entries[0], either(which, states[::-1]))
+            term = partial(self.apply, frame, row, entries[1], states[0], add_to=states[1])
+            control.branch(which < 1, term)
+
+        control.loop(2, half)
 
 
 def _has_32_registers() -> bool:

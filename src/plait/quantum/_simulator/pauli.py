@@ -31,6 +31,7 @@ from plait.kernel.scalars import (
 from plait.primitives.arithmetic import add_cotangents
 from plait.quantum._simulator.evolve import OnStates
 from plait.quantum._simulator.planes import (
+    MOST_TASKS,
     Planes,
     count_bits,
     in_chunks,
@@ -68,7 +69,7 @@ class _Tiles:
         self.parts = min(max(size // self.tile // _TILES_IN_A_PART, 1), _MOST_PARTS)
         self.tiles = size // self.tile // self.parts
         self.work = self.tile * len(words)
-        self.parallel = estimate(type.shape) * len(words) >= _WORTH_THREADS
+        self.tasks = MOST_TASKS if estimate(type.shape) * len(words) >= _WORTH_THREADS else 1
         order = sorted(range(len(words)), key=words.__getitem__)
         x, z = np.array([words[k] for k in order], INDEX).reshape(-1, 2).T
         flips, starts = np.unique(x, return_index=True)
@@ -90,7 +91,7 @@ class _Tiles:
 
             control.loop(length, step)
 
-        in_chunks(self.batch * self.parts, self.parallel, chunk)
+        in_chunks(self.batch * self.parts, self.tasks, chunk)
 
     def each_tile(self, part: Any, visit: Callable[[Scalar], None]) -> None:
         control.loop(

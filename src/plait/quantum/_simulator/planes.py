@@ -19,6 +19,7 @@ from plait.kernel.scalars import (
     lesser,
     lift,
     quotient,
+    select,
     shuffle,
     spread,
 )
@@ -87,19 +88,18 @@ def multiply_add(total: Complex | None, a: Complex, b: Complex) -> Complex:
     )
 
 
-def in_chunks(count: Any, parallel: bool, run: Callable[[Scalar, Any, Any], None]) -> Any:
-    """Call `run(task, first, length)` for ranges that cover `count`; return how many there are.
+def in_chunks(count: Any, most: Any, run: Callable[[Scalar, Any, Any], None]) -> None:
+    """Call `run(task, first, length)` on threads, for at `most` so many ranges that cover `count`.
 
     The ranges do not depend on the number of threads.
     """
-    tasks = lesser(count, MOST_TASKS if parallel else 1)
+    tasks = lesser(count, most)
 
     def task(number: Scalar) -> None:
         first, last = (quotient(k * count, tasks) for k in (number, number + 1))
         run(number, first, last - first)
 
-    control.tasks(tasks, task, parallel)
-    return tasks
+    control.tasks(tasks, task)
 
 
 class Planes(NamedTuple):
@@ -159,3 +159,7 @@ class Planes(NamedTuple):
         for lane, offset in enumerate(offsets):
             pair = shuffle(value.real, [lane, lane + lanes], value.imag)
             store(here, 2 * offset + lane_numbers(2), pair)
+
+
+def either(which: Scalar, pair: Sequence[Planes]) -> Planes:
+    return pair[0]._replace(base=select(which.equals(0), pair[0].base, pair[1].base))

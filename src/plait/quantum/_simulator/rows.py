@@ -1,9 +1,9 @@
 """The table of gates that the simulator reads, and what it means, on NumPy.
 
 A row acts on groups of `2**ARITY` amplitudes. A group starts at each index `i` for which
-`i & FIXED == VALUE`, and its element `j` is at `i` with the bits `FLIPS[b]` toggled for each bit `b`
-of `j`. So controls cost nothing, and a gate that mixes two basis states of many wires is as cheap
-as one on a single wire. The row's matrix, or its diagonal, starts at `OFFSET` among the entries.
+`i & FIXED == VALUE`, and its element `j` is at `i` with the bits `FLIPS[b]` toggled for each bit
+`b` of `j`. So controls cost nothing, and a gate that mixes two basis states of many wires is as
+cheap as one on a single wire. The row's matrix, or its diagonal, is at `OFFSET` among the entries.
 """
 
 from __future__ import annotations

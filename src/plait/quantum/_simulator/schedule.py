@@ -16,7 +16,7 @@ from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, Scalar, constant, convert, greater, lesser, select
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import Planes, count_bits, each_bit, lowest_bit
-from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE, Layout
+from plait.quantum._simulator.rows import DENSE, DIAGONAL
 
 _FUSED_ENTRIES = 16
 _LOOK_AHEAD = 1024
@@ -43,12 +43,11 @@ class Fusion:
     The matrices of such rows follow the `entry_count` given entries, in a pool of `pool_size`.
     """
 
-    def __init__(self, layout: Layout, rows: View, entry_count: Any) -> None:
+    def __init__(self, rows: View, qubits: Any, entry_count: Any) -> None:
         self.rows, self.entry_count, self.length = rows, entry_count, rows.shape[0]
-        self.forms = sorted({(DENSE, 1), (DENSE, 2), (DIAGONAL, 1), (EXCHANGE, 1), *layout.forms})
         # Of the row that opens a run; `home` first names that row, and then the fused one.
         self.home, members, dense = (memory.empty([self.length], INDEX) for _ in range(3))
-        self._find_runs(layout.qubits, members, dense)
+        self._find_runs(qubits, members, dense)
         self.table = memory.empty(rows.shape, INDEX)
         fused = memory.empty([self.length], INDEX)
 
@@ -69,7 +68,7 @@ class Fusion:
         openers, self.home = self.home, members
         control.loop(self.length, lambda k: self.home.__setitem__(k, fused[openers[openers[k]]]))
 
-    def _find_runs(self, qubits: int, members: View, dense: View) -> None:
+    def _find_runs(self, qubits: Any, members: View, dense: View) -> None:
         rows, opener = self.rows, self.home
         latest = _filled(qubits + 1, -1)
 
@@ -121,7 +120,7 @@ class Fusion:
         control.loop(self.length, step)
 
     def _kernels(self, like: Planes) -> Kernels:
-        return Kernels(self.forms, Planes.empty(4, like.real, 1), unrolled=False)
+        return Kernels(Planes.empty(4, like.real, 1), 2, unrolled=False)
 
     def pool(self, entries: Planes, diagonal: int) -> Planes:
         """`entries`, and then a multiple of the identity for each fused row."""
@@ -187,7 +186,7 @@ class Stages:
     """
 
     def __init__(
-        self, rows: View, count: Any, qubits: int, block_qubits: int, limits: tuple[int, int]
+        self, rows: View, count: Any, qubits: Any, block_qubits: Any, limits: Sequence[Any]
     ) -> None:
         (most_rows, most_entries), length = limits, rows.shape[0]
         self.table, self.places = memory.empty(rows.shape, INDEX), memory.empty([length], INDEX)
@@ -197,7 +196,7 @@ class Stages:
         def stage(number: Scalar, first: Scalar, start: Scalar) -> list[Any]:
             def goes_on(i: Scalar, end: Scalar, _: Any, __: Any, held: Scalar) -> Scalar:
                 in_reach = i < lesser(count - first, _LOOK_AHEAD)
-                return in_reach & (end - start < most_rows) & (held < max(2**qubits - 1, 1))
+                return in_reach & (end - start < most_rows) & (held < greater((1 << qubits) - 1, 1))
 
             def consider(i: Scalar, end: Scalar, size: Scalar, bits: Scalar, held: Scalar) -> Any:
                 row, is_waiting = Row(rows, first + i), is_done[first + i].equals(0)
