@@ -84,8 +84,8 @@ class Cuts:
         return self.orders.get(atom) or tuple(range(atom.type.ndim))
 
     def is_dense(self, atom: Atom) -> bool:
-        """Whether it is expected in C order without gaps."""
-        return atom not in self.orders and atom not in self._repeated
+        """Whether it is expected in C order without gaps. A floating value may not exist whole."""
+        return atom not in self.orders and atom not in self.floating
 
     def _consider(self, equation: Equation) -> None:
         operation = equation.operation

@@ -11,7 +11,8 @@ from plait.ir import Dim
 from plait.lax._shapes import dilated_size, pad
 from plait.lax._slices import divided_up
 from plait.primitives.checks import as_dim, at_least_zero
-from plait.primitives.shapes import move_axis
+from plait.primitives.shapes import move_axis, reshape
+from plait.primitives.slices import slice_axis
 from plait.transforms.windows import Windows
 
 
@@ -22,7 +23,11 @@ def windows(
     for axis, (size, *steps) in enumerate(zip(sizes, strides, dilations, strict=True), first):
         spare = x.type.shape[axis] - dilated_size(size, steps[1])
         count = divided_up(at_least_zero(spare + 1), steps[0])
-        x = move_axis(Windows(axis, (count, size), tuple(steps))(x), axis + 1, x.ndim)
+        if size == 1:
+            x = slice_axis(x, axis, 0, count, steps[0])
+            x = reshape(x, (*x.type.shape, 1))
+        else:
+            x = move_axis(Windows(axis, (count, size), tuple(steps))(x), axis + 1, x.ndim)
     return x
 
 
