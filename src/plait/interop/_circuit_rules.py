@@ -1,0 +1,63 @@
+"""The quantum simulator's primitives in JAX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from plait.api.vmap import vmap
+from plait.core import pytrees
+from plait.core.array import Array
+from plait.interop._rules import EXPANSIONS, Rule, translates
+from plait.quantum._simulator import stepwise
+from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep, _stepwise_tangent
+from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
+
+
+def _for_each_state(function: Callable[..., Any]) -> Rule:
+    def expand(primitive: Any, rows: Array, *operands: Array) -> list[Array]:
+        return pytrees.flatten(vmap(partial(function, primitive.layout, rows))(*operands))[0]
+
+    return expand
+
+
+EXPANSIONS |= {
+    Evolve: _for_each_state(stepwise.evolve),
+    EvolveTangent: _for_each_state(_stepwise_tangent),
+    Sweep: _for_each_state(stepwise.sweep),
+}
+
+
+def _word_table(primitive: Any, dtype: np.dtype) -> tuple[np.ndarray, ...]:
+    x, z = np.array(primitive.words, np.int64).reshape(-1, 2).T
+    return x, z, np.array([phase_of(*word) for word in primitive.words], dtype)
+
+
+def _conjugate_image(state: Any, x: Any, z: Any, phase: Any) -> Any:
+    """The conjugate of `P |state>` for one word `P`."""
+    index = jnp.arange(state.shape[1])
+    is_odd = lax.population_count(index & z) & 1
+    return jnp.where(is_odd, -phase, phase) * jnp.asarray(state)[:, index ^ x].conj()
+
+
+@translates(Overlaps)
+def _overlaps(primitive: Any, *states: Any) -> Any:
+    def overlap(word: Any) -> Any:
+        return jnp.sum((_conjugate_image(states[0], *word) * states[-1]).real, axis=1)
+
+    return lax.map(overlap, _word_table(primitive, states[0].dtype)).T
+
+
+@translates(ConjugateSum)
+def _conjugate_sum(primitive: Any, coefficients: Any, state: Any) -> Any:
+    def add_term(total: Any, term: Any) -> Any:
+        coefficient, word = term
+        return total + coefficient[:, None] * _conjugate_image(state, *word), None
+
+    terms = coefficients.T, _word_table(primitive, state.dtype)
+    return lax.scan(add_term, jnp.zeros_like(state), terms)[0]

@@ -1,0 +1,209 @@
+"""plait functions under JAX's transformations, as a primitive of JAX's.
+
+plait differentiates and vectorises the function. Only the last step differs between `as_jax` and
+`to_jax`: a call of plait's native code, or a translation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+import plait
+from plait.api.signatures import type_of, wraps
+from plait.core.array import Array, as_array
+from plait.core.errors import DerivativeError, DTypeError, UnsupportedError
+from plait.core.state import using
+from plait.core.traces import EAGER
+from plait.interop._derivable import Derivable, Flags
+from plait.interop._floating_point import FloatingPointMode
+from plait.interop._translation import translation
+from plait.interop._trees import Outline, Static, take_apart
+from plait.ir import ArrayType, Program
+from plait.primitives.conversions import converted
+from plait.transforms.lists import compact, expand, present
+
+NATIVE, TRANSLATED = Primitive("plait_native"), Primitive("plait_translated")
+
+
+def _program(function: Derivable, operands: Sequence[Any]) -> Program:
+    """What `function` does for operands of these shapes and dtypes."""
+    examples = [Array(None, type_of(x)) for x in operands]
+    with using(EAGER):
+        program = function.compiled.prepare(examples, {})[0].call.program
+    for output in program.outputs:
+        if output.type.variables:
+            raise UnsupportedError(
+                f"JAX cannot take a result of run-time size, {output.type}.",
+                "Reduce it, or pad it to a fixed size, before it is returned.",
+            )
+    return program
+
+
+def _struct(type: ArrayType) -> Any:
+    return jax.core.ShapedArray(type.shape, type.dtype)
+
+
+def _abstract_eval(primitive: Primitive, *operands: Any, function: Derivable) -> Any:
+    program, effects = _program(function, operands), frozenset[Any]()
+    if primitive is TRANSLATED:
+        translation(program)  # What has no translation is named now, and not when JAX compiles.
+    elif program.has_effects:
+        effects = jax.make_jaxpr(partial(_native_staged, function=function))(*operands).effects
+    return [_struct(output.type) for output in program.outputs], effects
+
+
+def _run(function: Derivable, operands: Sequence[Any]) -> list[np.ndarray]:
+    with using(EAGER):
+        return [x.contents for x in function.compiled(*map(np.asarray, operands))]
+
+
+def _native_now(*operands: Any, function: Derivable) -> Any:
+    _program(function, operands)
+    return list(map(jnp.asarray, _run(function, operands)))
+
+
+def _native_staged(*operands: Any, function: Derivable) -> Any:
+    program, mode = _program(function, operands), FloatingPointMode()
+
+    def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
+        with mode.restored():
+            for result, value in zip(results, _run(function, buffers), strict=True):
+                np.asarray(result)[...] = value
+
+    types = [_struct(output.type) for output in program.outputs]
+    return buffer_callback(fill, types, has_side_effect=program.has_effects)(*operands)
+
+
+def _translated_now(*operands: Any, function: Derivable) -> Any:
+    with jax.enable_x64(True):
+        results, passed = translation(_program(function, operands)).compiled(*operands)
+    if not passed:  # JAX has no way to raise the error, so plait runs into it.
+        _run(function, operands)
+    return results
+
+
+def _translated_lowering(context: Any, *operands: Any, function: Derivable) -> Any:
+    staged = translation(_program(function, context.avals_in))
+    with jax.enable_x64(True):
+        return mlir.lower_fun(lambda *xs: staged(*xs)[0])(context, *operands)
+
+
+def _is_inexact(x: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.inexact)
+
+
+def _gradient_in_one_run(function: Derivable, primals: Any, active: Flags) -> Derivable | None:
+    """For a real scalar, such as a log-density, whose derivative is then a dot product."""
+    types = [output.type for output in _program(function, primals).outputs]
+    if len(types) != 1 or types[0].shape or types[0].dtype.kind != "f":
+        return None
+    try:
+        _program(both := function.with_gradient(active), primals)
+    except DerivativeError:  # It may still have a forward derivative.
+        return None
+    return both
+
+
+def _jvp(primitive: Primitive, primals: Any, tangents: Any, *, function: Derivable) -> Any:
+    tangents = [None if isinstance(t, ad.Zero) or not _is_inexact(t) else t for t in tangents]
+    active = tuple(present(tangents))
+    both = None
+    if primitive is NATIVE and any(active):  # XLA itself shares the work of a translation.
+        both = _gradient_in_one_run(function, primals, active)
+    if both is not None:
+        value, *gradients = primitive.bind(*primals, function=both)
+        terms = [jnp.sum(g * t).real for g, t in zip(gradients, compact(tangents), strict=True)]
+        return [value], [sum(terms[1:], terms[0]).astype(value.dtype)]
+    results = primitive.bind(*primals, function=function)
+    wanted = tuple(any(active) and _is_inexact(x) for x in results)
+    slopes = ()
+    if any(wanted):
+        tangent = function.tangent(active, wanted)
+        slopes = primitive.bind(*primals, *compact(tangents), function=tangent)
+    return results, [
+        ad.Zero(jax.typeof(x).to_tangent_aval()) if slope is None else slope
+        for x, slope in zip(results, expand(wanted, slopes), strict=True)
+    ]
+
+
+def _transpose(primitive: Primitive, cotangents: Any, *operands: Any, function: Derivable) -> Any:
+    cotangents = [None if isinstance(c, ad.Zero) else c for c in cotangents]
+    if not any(present(cotangents)):
+        return [None] * len(operands)
+    linear = tuple(map(ad.is_undefined_primal, operands))
+    transposed, taken = function.transposed(linear, tuple(present(cotangents)))
+    known = [
+        jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x
+        for x in compress(operands, taken)
+    ]
+    return expand(linear, primitive.bind(*known, *compact(cotangents), function=transposed))
+
+
+def _batch(primitive: Primitive, operands: Any, axes: Any, *, function: Derivable) -> Any:
+    results = primitive.bind(*operands, function=function.batched(tuple(axes)))
+    return results, [0] * len(results)
+
+
+for _primitive in (NATIVE, TRANSLATED):
+    _primitive.multiple_results = True
+    _primitive.def_effectful_abstract_eval(partial(_abstract_eval, _primitive))
+    ad.primitive_jvps[_primitive] = partial(_jvp, _primitive)
+    ad.primitive_transposes[_primitive] = partial(_transpose, _primitive)
+    batching.primitive_batchers[_primitive] = partial(_batch, _primitive)
+NATIVE.def_impl(_native_now)
+TRANSLATED.def_impl(_translated_now)
+mlir.register_lowering(NATIVE, mlir.lower_fun(_native_staged))
+mlir.register_lowering(TRANSLATED, _translated_lowering)
+
+
+def _for_jax(result: Any, is_wide: bool) -> Array:
+    """`result` in the width that JAX is set to."""
+    x = as_array(result)
+    if is_wide:
+        return x
+    if x.dtype == np.uint64:
+        raise DTypeError(
+            "a uint64 result, such as a random key, would lose half of its bits in JAX.",
+            "Return plait.random.key_data(key), or turn jax_enable_x64 on.",
+        )
+    return converted(x, np.dtype(jax.dtypes.canonicalize_dtype(x.dtype)))
+
+
+class _Flat:
+    """A function of trees on their arrays, which remembers the outline of its result."""
+
+    def __init__(self, function: Static, arguments: Outline, avals: Any, is_wide: bool) -> None:
+        def flat(*arrays: Array) -> list[Array]:
+            # plait's weak numbers have 64 bits.
+            weak = [is_wide and aval.weak_type for aval in avals]
+            args, kwargs = arguments.filled(map(Array.with_weak_type, arrays, weak))
+            outputs, self.results = take_apart(function.value(*args, **kwargs))
+            return [_for_jax(x, is_wide).with_weak_type(False) for x in outputs]
+
+        self.derivable = Derivable(plait, flat, getattr(function.value, "__name__", "function"))
+        _program(self.derivable, avals)
+
+
+_flat_of = lru_cache(maxsize=256)(_Flat)
+
+
+def exported(function: Callable[..., Any], primitive: Primitive) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        leaves, arguments = take_apart((args, kwargs))
+        arrays = [jnp.asarray(x.read("JAX") if isinstance(x, Array) else x) for x in leaves]
+        avals = tuple(map(jax.typeof, arrays))
+        flat = _flat_of(Static(function), arguments, avals, jax.config.jax_enable_x64)
+        return flat.results.filled(primitive.bind(*arrays, function=flat.derivable))
+
+    return call
