@@ -47,7 +47,7 @@ class Range(NamedTuple):
 
 
 class Row(NamedTuple):
-    """`floor` is for functions with zeros: the error counts in units of at least this value's ulp."""
+    """For a function with zeros, errors count in the ulp of `floor` where it is smaller."""
 
     name: str
     exact: Callable[..., Any]

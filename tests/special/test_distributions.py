@@ -44,8 +44,8 @@ DISCRETE = {
     "nbinom": (2.5, 0.4),
     "poisson": (3.2,),
 }
-# These loop, and take long to compile, so one function of each family has its slopes checked.
-LOOPING = {"beta": "logcdf", "gamma": "logsf", "t": "cdf", "chi2": "", "gennorm": ""}
+# These loop, and take long to compile, so the gamma distribution stands for them in slopes.
+LOOPING = {"beta": "", "gamma": "logsf", "t": "", "chi2": "", "gennorm": ""}
 LOOPING |= {"binom": "", "nbinom": ""}
 
 

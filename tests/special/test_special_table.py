@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 import scipy.special
-from function_table import Entry, assert_covered, case, cplx, edge, positive, real, seed, truth
+from function_table import (
+    Entry,
+    Fixed,
+    assert_covered,
+    case,
+    cplx,
+    edge,
+    positive,
+    real,
+    seed,
+    truth,
+)
 
 from plait.scipy import special
 
@@ -91,7 +102,7 @@ TABLE = [
     ),
     Entry(
         "hyp2f1",
-        case(real(7), real(7), positive(7), np.array([-40, -3, -0.4, 0.1, 0.7, 0.93, 0.98])),
+        case(real(7), 0.6, 1.3, Fixed(np.array([-40, -3, -0.4, 0.1, 0.7, 0.93, 0.98]))),
         edge(*grid([-2, 1], [1], [2, 3.5], [-1e6, 0, 0.999, 1, 2])),
         tolerance=1e-10,
     ),

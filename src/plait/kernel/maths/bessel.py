@@ -11,6 +11,7 @@ from plait.kernel.maths.circular import cos, sin
 from plait.kernel.maths.exponentials import exp, exp_of_sum
 from plait.kernel.maths.floats import (
     INF,
+    Polynomial,
     at_most,
     in_double,
     like,
@@ -23,7 +24,7 @@ from plait.kernel.maths.logarithms import log
 from plait.kernel.scalars import Scalar, select
 
 
-def _near_zero(x: Scalar, order: int, fit: Callable[[Scalar], Scalar]) -> Scalar:
+def _near_zero(x: Scalar, order: int, fit: Polynomial) -> Scalar:
     square = times(x, x)
     value = multiply_add(square, fit(square), 1)
     return value * (0.5 * x) if order else value

@@ -108,7 +108,7 @@ def horner(x: Array, coefficients: Sequence[Any]) -> Array:
 def series(
     first: Array,
     ratio: Callable[[Array], Array],
-    weight: Callable[[Array], Any] = lambda k: 1,
+    weight: Callable[[Any], Any] = lambda k: 1,
     at_least: int = 0,
 ) -> Array:
     """The sum of `weight(k) * t[k]` over `k = 0, 1...`, where `t[k] = t[k - 1] * ratio(k)`.

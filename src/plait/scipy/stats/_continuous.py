@@ -40,7 +40,9 @@ class Normal(Continuous):
     def _logpdf(self, z: Array) -> Array:
         return -0.5 * z * z - HALF_LOG_TWO_PI
 
-    _cdf, _logcdf, _ppf = staticmethod(ndtr), staticmethod(log_ndtr), staticmethod(ndtri)
+    _cdf: Any = staticmethod(ndtr)
+    _logcdf: Any = staticmethod(log_ndtr)
+    _ppf: Any = staticmethod(ndtri)
 
 
 class _Symmetric(Continuous):
@@ -90,7 +92,8 @@ class Logistic(_Symmetric):
     def _log_beyond(self, size: Array) -> Array:
         return -size - pnp.log1p(pnp.exp(-size))
 
-    _cdf, _ppf = staticmethod(expit), staticmethod(logit)
+    _cdf: Any = staticmethod(expit)
+    _ppf: Any = staticmethod(logit)
 
 
 class GeneralisedNormal(_Symmetric):
@@ -138,7 +141,8 @@ class _Hazard(Continuous):
 
 class Exponential(_Hazard):
     support = (0, INF)
-    _logpdf = _logsf = _point_at = staticmethod(pnp.negative)
+    _logsf: Any = staticmethod(pnp.negative)
+    _logpdf = _point_at = _logsf
 
 
 class Pareto(_Hazard):
@@ -202,8 +206,10 @@ class Uniform(Continuous):
     def _sf(self, z: Array) -> Array:
         return 1 - z
 
-    _cdf = _ppf = staticmethod(pnp.positive)
-    _logcdf, _isf = staticmethod(pnp.log), _sf
+    _cdf: Any = staticmethod(pnp.positive)
+    _logcdf: Any = staticmethod(pnp.log)
+    _isf: Any = _sf
+    _ppf = _cdf
 
 
 class _Incomplete(Continuous):

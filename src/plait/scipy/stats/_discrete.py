@@ -22,7 +22,9 @@ def _log_ways(n: Array, k: Array) -> Array:
 
 class Bernoulli(Discrete):
     shapes, support = ("p",), (0, 1)
-    _is_valid = staticmethod(is_probability)
+
+    def _is_valid(self, p: Array) -> Array:
+        return is_probability(p)
 
     def _logpmf(self, k: Array, p: Array) -> Array:
         return xlogy(k, p) + xlog1py(1 - k, -p)
