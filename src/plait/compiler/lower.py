@@ -11,12 +11,14 @@ from plait.compiler.cuts import is_all_small
 from plait.compiler.frames import Context, Frame, temporaries
 from plait.compiler.host import lower_on_host
 from plait.compiler.nests import Nest
+from plait.compiler.packing import packed
 from plait.compiler.segments import Segmented
 from plait.core.state import blaming
 from plait.ir import Program, Var
 from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.scalars import lift
+from plait.primitives.elementwise import Elementwise
 from plait.transforms.cond import Cond
 
 # Up to this size an operation that has no `lower` rule is unrolled instead of called back.
@@ -46,7 +48,7 @@ def _results(context: Context) -> Sequence[Any]:
         return lower_cond(context)
     rules = [_in_memory]
     if is_all_small(context.equation):
-        rules.insert(0, _unrolled)
+        rules[:0] = packed, _unrolled
     elif all(
         not type.variables and type.estimated_size <= _LARGEST_UNROLLED
         for type in (*context.operand_types, *context.result_types)
@@ -69,8 +71,9 @@ def _lower_equation(context: Context) -> None:
     frame, equation, module = context.frame, context.equation, current.module
     module.source = equation.source
     with blaming(equation.source), module.watch(equation):
-        for var in equation.uses:  # Loaded here, a value is at hand in any branch of the rule.
-            frame.read(var)
+        if not isinstance(equation.operation, Elementwise):
+            for var in equation.uses:  # Loaded here, a value is at hand in any branch of the rule.
+                frame.read(var)
         for var, result in zip(equation.results, _results(context), strict=True):
             frame.bind(var, _as_value(result, var))
             if var in frame.placed:

@@ -36,6 +36,7 @@ _WORK_PER_PRIVATE_ELEMENT = 24
 _MOST_PRIVATE_ELEMENTS = 1 << 23
 # Steps below these amounts of work get this many registers' worth of lanes, to hide latency.
 _REGISTERS_BY_WORK = ((10, 4), (150, 2))
+_MOST_UNEVEN_LANES = 16
 _HEAVY_STEP = 60
 _WORTH_TWO_COPIES = 600
 _MOST_EQUATIONS_AROUND_INLINE = 300
@@ -70,7 +71,9 @@ def _lane_count(nest: Any) -> int:
     lanes = min(8, *map(memory.lanes_for, computed))
     loops = any(equation.operation.subprograms for equation in nest.body.equations)
     each = work(nest.body)
-    lanes *= 2 if loops else next((n for limit, n in _REGISTERS_BY_WORK if each < limit), 1)
+    registers = 2 if loops else next((n for limit, n in _REGISTERS_BY_WORK if each < limit), 1)
+    is_even = isinstance(nest.length, int) and nest.length % (lanes * registers) == 0
+    lanes = lanes * registers if is_even else min(lanes * registers, _MOST_UNEVEN_LANES)
     while isinstance(nest.length, int) and lanes > max(1, nest.length):
         lanes //= 2
     return lanes
@@ -104,8 +107,8 @@ class _Lanes:
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
         is_even = static and self.length % lanes == 0
-        # A light step gets a second copy, for the last few. A heavy one redoes some instead.
-        repeatable = static and not in_place and self.each >= _HEAVY_STEP
+        # For the last few, a step either redoes some, or has a second copy without lanes.
+        repeatable = static and not in_place and (self.each >= _HEAVY_STEP or not self.folds)
         has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES
         bulk = quotient(count, lanes) * lanes if has_rest else count
         totals = control.vector_loop(

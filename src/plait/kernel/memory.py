@@ -19,7 +19,7 @@ from plait.ir import BOOL, INDEX
 from plait.kernel import control
 from plait.kernel.access import load, offset_pointer, store
 from plait.kernel.code import current
-from plait.kernel.runs import are_runs, load_runs, store_runs
+from plait.kernel.runs import are_runs, load_runs, packed_form, pieces, store_runs
 from plait.kernel.scalars import (
     POINTER,
     Scalar,
@@ -358,6 +358,19 @@ def for_each(views: Sequence[View], visit: Callable[..., None]) -> None:
         control.loop(extent, row)
 
 
+def _store_packed(target: View, source: np.ndarray) -> bool:
+    """Store registers as the vectors that they came from, if they did."""
+    if source.size < 2 or not target.is_dense or current.module.function.lanes > 1:
+        return False
+    width, starts = pieces(source.size, lanes_for(target.dtype))
+    vectors = [packed_form(source.flat[start : start + width]) for start in starts]
+    if any(vector is None for vector in vectors):
+        return False
+    for start, vector in zip(starts, vectors, strict=True):
+        store(target.base, target.offset + start + lane_numbers(width), vector)
+    return True
+
+
 def copy(target: View, source: Any) -> None:
     """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
     if isinstance(source, View):
@@ -365,7 +378,7 @@ def copy(target: View, source: Any) -> None:
             for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
     elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
         store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
-    else:
+    elif not _store_packed(target, source):
         for index in np.ndindex(*source.shape):
             target[index] = source[index]
 

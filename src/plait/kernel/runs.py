@@ -33,10 +33,21 @@ def _joined(vectors: Sequence[Scalar], until: int) -> list[Scalar]:
     return list(vectors)
 
 
-def _pieces(count: int, lanes: int) -> tuple[int, list[int]]:
+def pieces(count: int, lanes: int) -> tuple[int, list[int]]:
     """A width that is a power of two, and starts that cover a run. The last piece may overlap."""
     width = 1 << min(count, lanes).bit_length() - 1
     return width, [min(start, count - width) for start in range(0, count, width)]
+
+
+def packed_form(elements: Any) -> Scalar | None:
+    """The vector that `elements` were taken from, in order, if there is one in this function."""
+    vector = getattr(elements[0], "operands", None) and elements[0].operands[0]
+    is_extracted = isinstance(vector, Scalar) and elements[0].text.startswith("extractelement")
+    if not is_extracted or vector.lanes != len(elements):
+        return None
+    if vector.scope is None or vector.scope.function is not current.module.function:
+        return None
+    return vector if all(x is lane_of(vector, k) for k, x in enumerate(elements)) else None
 
 
 def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Scalar]:
@@ -46,7 +57,7 @@ def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list
         whole = load_vector(offset_pointer(base, offset.first, dtype), dtype, count * lanes)
         return [shuffle(whole, range(k, count * lanes, count)) for k in range(count)]
     rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
-    (width, starts), elements = _pieces(count, lanes), {}
+    (width, starts), elements = pieces(count, lanes), {}
     for start in starts:
         loaded = [load_vector(offset_pointer(row, start, dtype), dtype, width) for row in rows]
         vectors = _joined(loaded, until=width)
@@ -68,7 +79,7 @@ def store_runs(base: Scalar, offset: Scalar, values: Sequence[Scalar]) -> None:
         return store_vector(offset_pointer(base, offset.first, dtype), shuffle(low, order, high))
     rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
     zipped = [lane + side * lanes for lane in range(lanes) for side in (0, 1)]
-    width, starts = _pieces(count, lanes)
+    width, starts = pieces(count, lanes)
     for start in starts:
         vectors = values[start : start + width]
         for _ in range(width.bit_length() - 1):

@@ -290,8 +290,13 @@ def from_lanes(values: Sequence[Scalar]) -> Scalar:
     return vector
 
 
+def constant_vector(values: Sequence[Scalar]) -> Scalar:
+    text = ", ".join(f"{value.llvm_type} {value.name}" for value in values)
+    return Scalar(values[0].dtype, len(values), f"<{text}>")
+
+
 def lane_numbers(lanes: int) -> Scalar:
-    numbers = Scalar(INDEX, lanes, f"<{', '.join(f'i64 {i}' for i in range(lanes))}>")
+    numbers = constant_vector(list(map(constant, range(lanes))))
     numbers.first, numbers.step = constant(0), 1
     return numbers
 
