@@ -38,7 +38,7 @@ class Span(NamedTuple):
         return offsets if self.start == 0 else offsets + size_array(self.start)
 
 
-def _at_most(dim: Dim, limit: Dim) -> Dim:
+def at_most(dim: Dim, limit: Dim) -> Dim:
     """The lesser of two sizes."""
     if dim == 0 or is_nonnegative(limit - dim):
         return dim
@@ -50,7 +50,7 @@ def _at_most(dim: Dim, limit: Dim) -> Dim:
 def _position(bound: Dim, extent: Dim) -> Dim:
     """Where a slice's bound lies, between 0 and `extent`."""
     if is_nonnegative(bound):
-        return _at_most(bound, extent)
+        return at_most(bound, extent)
     if is_nonnegative(-1 - bound):
         return at_least_zero(extent + bound)
     value, end = size_array(bound), size_array(extent)

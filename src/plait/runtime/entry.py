@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from plait.compiler.generate import is_preallocated, layout
-from plait.ir import Program
+from plait.ir import Program, Var
 from plait.runtime import support
 
 Entry = Callable[[list[Any]], Any]
@@ -42,12 +42,14 @@ def make_entry(
     handler: Callable[[int, int, int], None],
     weak_inputs: Sequence[bool] | None,
     weak_outputs: Sequence[bool] | None,
+    sizes: Mapping[Var, int] | None = None,
 ) -> Entry:
     """A builtin from a list of arguments to a list of results.
 
     With `weak_inputs` it checks its arguments, which may be `Array`s, ndarrays and Python numbers,
     and returns `None` unless they are the program's. Without, it trusts them to be dense ndarrays.
-    With `weak_outputs` the results are `Array`s, and without, ndarrays.
+    With `weak_outputs` the results are `Array`s, and without, ndarrays. The checks take the
+    inputs' run-time sizes to be `sizes`.
     """
     alive: list[Any] = [code, handler]
 
@@ -66,7 +68,8 @@ def make_entry(
         if weak_inputs is None:
             inputs.append((-1, 0, 0, 0))
         else:
-            form = var.type.ndim, pointer(var.type.shape), reference(var.type.dtype)
+            shape = var.type.substitute((sizes or {}).__getitem__).shape
+            form = var.type.ndim, pointer(shape), reference(var.type.dtype)
             inputs.append((*form, id(bool(weak_inputs[k]))))
     for k, (output, cell) in enumerate(zip(program.outputs, places.output_cells, strict=True)):
         type = output.type

@@ -96,6 +96,12 @@ class Executable:
         """For a program without run-time sizes: see `make_entry`."""
         return make_entry(self.program, self.code, self.sites, weak_inputs, weak_outputs)
 
+    def array_entry(self, sizes: Sequence[int]) -> Entry:
+        """From ndarrays to ndarrays, or `None`, for calls whose first inputs are `sizes`."""
+        inputs = self.program.inputs
+        known = dict(zip(inputs, sizes, strict=False))
+        return make_entry(self.program, self.code, self.sites, [False] * len(inputs), None, known)
+
     @cached_property
     def _trusting_entry(self) -> Entry:
         return make_entry(self.program, self.code, self.sites, None, None)
