@@ -102,6 +102,10 @@ def test_polygamma_far_below_zero_takes_no_time():
     assert_allclose([special.polygamma(1, x), plait.jit(special.polygamma)(1, x)], np.pi**2, 1e-13)
 
 
+def test_a_series_that_cannot_end_gives_nan():
+    assert np.isnan(special.hyp1f1([-1e300], -np.inf, 1e300))
+
+
 def test_logsumexp_keeps_small_terms_and_has_no_nan_slope():
     assert_allclose(special.logsumexp([0.0, -50.0]), np.exp(-50), 1e-15)
     rows = np.array([[-np.inf, -np.inf], [0.0, 0.0], [-np.inf, 3.0]])

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+from plait.kernel import control
+from plait.kernel.code import current
 from plait.kernel.maths.coefficients import CBRT, LN2, LOG, LOG10_2, LOG_EXTENDED, TWO_THIRDS
 from plait.kernel.maths.exponentials import EXPONENT_BITS, Exponent, exp_of_sum, small_expm1
 from plait.kernel.maths.floats import (
@@ -35,18 +37,33 @@ from plait.kernel.maths.floats import (
 from plait.kernel.scalars import Scalar, select
 
 
+def _normalised(x: Scalar, offset: float) -> list[Scalar]:
+    """`x` without subnormal numbers, and `offset` plus what makes up for that in the exponent."""
+    form = format_of(x)
+
+    def any_number() -> list[Scalar]:
+        width, tiny = form.fraction_bits, x < form.smallest_normal
+        below = select(x > 0, offset - width, select(x.equals(0), -INF, like(x, NAN)))
+        scaled = select(tiny, times(x, 2.0**width), x)
+        return [scaled, select(tiny, below, select(x < INF, offset, x))]
+
+    if current.module.function.lanes > 1:
+        return any_number()
+    # For one number a branch is cheaper than those selections.
+    first, last = bits_of(like(x, form.smallest_normal)), bits_of(like(x, INF))
+    unusual = bits_of(x) - first >= last - first
+    return control.branch(unusual, any_number, lambda: [x, like(x, offset)], rare=True)
+
+
 def _split(x: Scalar) -> tuple[Scalar, Scalar]:
     """`k` and `m`. For 0, infinity, negative numbers and NaN, `k` is their logarithm."""
-    form = format_of(x)
-    width, tiny = form.fraction_bits, x < form.smallest_normal
+    width = format_of(x).fraction_bits
+    x, offset = _normalised(x, -(2.0**width + format_of(x).bias))
     lowest, one = bits_of(like(x, math.sqrt(0.5))), bits_of(like(x, 1))
-    bits = bits_of(select(tiny, times(x, 2.0**width), x)) + (one - lowest)
+    bits = bits_of(x) + (one - lowest)
     m = from_bits((bits & (1 << width) - 1) + lowest)
     # The exponent field, put below a leading bit, reads as a float with no conversion.
-    biased = from_bits((bits >> width) | bits_of(like(x, 2.0**width)))
-    usual = -(2.0**width + form.bias)
-    below = select(x > 0, usual - width, select(x.equals(0), -INF, like(x, NAN)))
-    return plus(biased, select(tiny, below, select(x < INF, usual, x))), m
+    return plus(from_bits((bits >> width) | bits_of(like(x, 2.0**width))), offset), m
 
 
 def _log_near_one(m: Scalar) -> Scalar:

@@ -38,7 +38,8 @@ def _series(above: Sequence[Any], below: Sequence[Any], x: Array, most: Any = MO
 
     def unfinished(state: Any) -> Array:
         k, _, bound, _, size = state
-        return ((bound > NEGLIGIBLE * size) | (k < settled)) & (k < most) & (size < math.inf)
+        matters = (bound > NEGLIGIBLE * size) | (k < settled)
+        return matters & (k < pnp.minimum(most, MOST_STEPS)) & (size < math.inf)
 
     def step(state: Any) -> Any:
         k, term, bound, total, size = state

@@ -76,7 +76,7 @@ class Density(Family):
         x, *shapes, loc, scale = self._operands(x, args, kwargs)
         z = (x - loc) / scale
         low, high = self._support(*shapes)
-        if low is self.support[0] and low == -INF:
+        if isinstance(low, float) and low == -INF:
             value = self._logpdf(z, *shapes)
         else:
             outside = (z < low) | (z > high) | pnp.isinf(z)
