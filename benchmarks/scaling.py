@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""How plait's costs grow, and what its threads, disk cache and eager mode give.
+
+    scaling.py                every part
+    scaling.py threads eager  only these
+
+Each figure comes from a fresh process.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+
+import numpy as np
+import run
+
+
+def in_process(*arguments, script=__file__, **environment):
+    with tempfile.TemporaryDirectory() as empty:
+        env = os.environ | {"PLAIT_CACHE_DIR": empty} | environment
+        command = [sys.executable, script, "--measure", *map(str, arguments)]
+        return json.loads(subprocess.check_output(command, env=env, text=True).splitlines()[-1])
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def best_time(function, calls=1):
+    return min(timeit.repeat(function, number=calls, repeat=9)) / calls
+
+
+def measure_while(steps):
+    lib = run.load("plait", True)
+
+    def forward(rate, steps):
+        def step(state):
+            return state[0] + 1, state[1] + 1e-6 * lib.numpy.sin(rate * state[1])
+
+        return lib.lax.while_loop(lambda state: state[0] < steps, step, (0, 1.0))[1]
+
+    functions = lib.jit(forward), lib.jit(lib.grad(forward))
+    for function in functions:
+        function(0.7, 10)
+    before = peak_megabytes()
+    times = [best_time(lambda f=f: f(0.7, int(steps))) for f in functions]
+    return [*times, peak_megabytes() - before]
+
+
+def while_gradient():
+    """A scalar while_loop's gradient against its forward run, and at ten times the steps."""
+    (forward, short, memory), (_, long, more) = (in_process("while", n) for n in (10**6, 10**7))
+    print(f"1,000,000 steps: {forward * 1e3:.1f} ms, gradient {short / forward:.1f}x that")
+    print(f"ten times the steps: time {long / short:.1f}x, memory {more / memory:.1f}x")
+
+
+# Ten times the rows of each argument that has many is ten times the work for these.
+LINEAR = [name for name, (group, _) in run.WORKLOADS.items() if group in ("loops", "arrays")]
+LINEAR.remove("pair_forces")
+
+
+def measure_size(name, factor):
+    lib = run.load("plait", True)
+    function, args = run.WORKLOADS[name][1](lib, lib.numpy)
+
+    def grown(x):
+        return np.concatenate([x] * int(factor)) if np.ndim(x) and len(x) > 100 else x
+
+    function, args = lib.jit(function), lib.tree.map(grown, args)
+    function(*args)
+    return [best_time(lambda: function(*args)), peak_megabytes()]
+
+
+def sizes():
+    """Time and peak memory at ten times the size."""
+    for name in LINEAR:
+        (short, memory), (long, more) = (in_process("size", name, k) for k in (1, 10))
+        print(f"{name:16} time {long / short:5.1f}x, peak memory {more / memory:.1f}x")
+
+
+def measure_chain(operations):
+    lib = run.load("plait", True)
+
+    def chain(x):
+        for _ in range(int(operations) // 2):
+            x = 1.0001 * lib.numpy.sin(x)
+        return x.sum()
+
+    start = time.perf_counter()
+    lib.jit(lib.value_and_grad(chain))(np.ones(3))
+    return time.perf_counter() - start
+
+
+def chain():
+    """The first call of a traced chain and its gradient."""
+    for operations in (2000, 20_000):
+        print(f"{operations:6} operations: {in_process('chain', operations):.1f} s")
+
+
+def threads():
+    """Two threads against one."""
+    for name in ("pair_forces", "ode_ensemble", "energy_22"):
+        one, two = (
+            in_process("plait", name, script=run.__file__, PLAIT_NUM_THREADS=count)["run"]
+            for count in "12"
+        )
+        print(f"{name:16} {one / two:.2f}x")
+
+
+def cache():
+    """A new process's first kalman_grad call, with a cold disk cache and with a warm one."""
+    with tempfile.TemporaryDirectory() as folder:
+        cold, warm = (
+            in_process("plait", "kalman_grad", script=run.__file__, PLAIT_CACHE_DIR=folder)["first"]
+            for _ in range(2)
+        )
+    print(f"cold {cold:.3f} s, warm {warm:.3f} s: {cold / warm:.1f}x sooner")
+
+
+def measure_eager(library):
+    lib = run.load(library, True)
+    x = lib.numpy.arange(8.0)
+
+    def twenty_operations(y):
+        for _ in range(6):
+            y = lib.numpy.sin(y) * x + y
+        return (y * y).sum()
+
+    slope = lib.grad(twenty_operations)
+    calls = [lambda: x + x, lambda: 2.0 * x, lambda: lib.numpy.sin(x), x.sum, lambda: slope(x)]
+    return [best_time(call, 100) for call in calls]
+
+
+def eager():
+    """Operations on 8 elements without jit, against JAX."""
+    names = "x + x", "2.0 * x", "sin(x)", "x.sum()", "grad"
+    for name, ours, theirs in zip(
+        names, *(in_process("eager", s) for s in ("plait", "jax")), strict=True
+    ):
+        print(f"{name:8} {ours * 1e6:7.1f} us, {theirs / ours:.1f}x JAX's speed")
+
+
+def imports():
+    """Importing the library and its numpy, against JAX."""
+    ours, theirs = (
+        best_time(lambda s=s: subprocess.check_call([sys.executable, "-c", f"import {s}.numpy"]))
+        for s in ("plait", "jax")
+    )
+    print(f"{ours:.2f} s, {ours / theirs:.2f} of JAX's time")
+
+
+PARTS = {f.__name__: f for f in (while_gradient, sizes, chain, threads, cache, eager, imports)}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("only", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--measure", nargs="+", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.measure:
+        return print(json.dumps(globals()[f"measure_{options.measure[0]}"](*options.measure[1:])))
+    if unknown := set(options.only) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for name in options.only or PARTS:
+        print(f"\n{PARTS[name].__doc__}")
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main()
