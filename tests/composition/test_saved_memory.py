@@ -55,6 +55,24 @@ def test_a_buffer_that_is_updated_in_part_is_not_saved_whole(step):
     assert not [s for s in copies if s.depth and str(WIDTH) in s.description]
 
 
+def substitute(i, x):
+    return x.at[i].set(0.3 + x[i] * (x @ x) / WIDTH)
+
+
+def write_twice(i, x):
+    grid = x.at[pnp.array([i, i, 3])].add(0.1 * pnp.roll(x, 1) @ x / WIDTH)
+    return lax.dynamic_update_slice(grid, (grid @ x / WIDTH) * grid[:2], (i,))
+
+
+@pytest.mark.parametrize("step", [substitute, write_twice])
+def test_a_buffer_that_is_read_whole_is_saved_as_its_writes(step):
+    def total(x):
+        return pnp.sum(lax.fori_loop(0, STEPS, step, x) ** 2)
+
+    assert saved_and_slope(total) < 20 * (WIDTH + STEPS)
+    assert saved_and_slope(lambda x: plait.grad(total)(x) @ START) < 60 * (WIDTH + STEPS)
+
+
 def relax(x):
     return x + 0.01 * (1 - x * x) / (2 + x * x) ** 2
 

@@ -109,7 +109,7 @@ def _sizes_in(types: Sequence[ArrayType]) -> Any:
 
 def _as_pytree(linear: LinearMap, trees: Any, outputs: Sequence[Array], **kind: bool) -> Any:
     types = tuple(x.type for x in outputs)
-    static = _Linearization(
+    static: Any = _Linearization(
         linear.program, tuple(linear.nonzero), trees.arguments, trees.results, types, **kind
     )
     return pytrees.Partial(static, (linear.residuals, list(map(Recorded, _sizes_in(types)))))

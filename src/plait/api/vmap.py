@@ -61,7 +61,7 @@ def mapped_arguments(
     """The leaves, their structure, which of them now have the lanes first, and how many lanes."""
     leaves, treedef = pytrees.flatten((args, kwargs))
     prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-    axes = _axes("in_axes", prefix, treedef.child(0)) + [0] * treedef.child(1).num_leaves
+    axes: list[Any] = _axes("in_axes", prefix, treedef.child(0)) + [0] * treedef.child(1).num_leaves
     places = [k for k, axis in enumerate(axes) if axis is not None]
     every = [
         *pytrees.leaf_names(treedef.child(0), "args"),
@@ -72,7 +72,7 @@ def mapped_arguments(
     arrays = [
         move_axis(x, _position(axes[k], x.ndim, name), 0)
         for x, k, name in zip(arrays, places, names, strict=True)
-    ]  # type: ignore[arg-type]
+    ]
     lanes = _common_size(arrays, names, axis_size)
     for k, x in zip(places, arrays, strict=True):
         leaves[k] = conform(x, (lanes, *x.type.shape[1:]), "vmap's arguments differ")

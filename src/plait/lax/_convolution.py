@@ -36,7 +36,7 @@ def conv_dimension_numbers(
             f"cannot convolve the shapes {tuple(lhs_shape)} and {tuple(rhs_shape)}.",
             "Both need the same spatial axes, and two more: batch and feature, or out and in.",
         )
-    specs = [range(rank)] * 3 if dimension_numbers is None else list(dimension_numbers)
+    specs: list[Any] = [range(rank)] * 3 if dimension_numbers is None else list(dimension_numbers)
     if len(specs) == 3 and all(isinstance(spec, str) for spec in specs):
         spatial = "".join(letter for letter in specs[1] if letter not in "OI")
         pairs = zip(specs, ["NC", "OI", "NC"], strict=True)

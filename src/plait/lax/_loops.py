@@ -108,7 +108,8 @@ def _scan(
     rows, row_tree = arrays_of(xs, "xs")
     steps = _length(rows, length, name)
     rows = [conform(x, (steps, *x.type.shape[1:]), f"{name}'s lengths differ") for x in rows]
-    stacked_tree, weak = None, []
+    stacked_tree: Any = None
+    weak: list[bool] = []
 
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
         nonlocal stacked_tree, weak
@@ -132,7 +133,7 @@ def _scan(
         blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)
     )
     stacked = [y.with_weak_type(w) for y, w in zip(outcome.stacked, weak, strict=True)]
-    return carry.rebuild(outcome.carries), stacked_tree.unflatten(stacked)  # type: ignore[attr-defined]
+    return carry.rebuild(outcome.carries), stacked_tree.unflatten(stacked)
 
 
 @boundary

@@ -27,7 +27,7 @@ def windows(
             x = slice_axis(x, axis, 0, count, steps[0])
             x = reshape(x, (*x.type.shape, 1))
         else:
-            x = move_axis(Windows(axis, (count, size), tuple(steps))(x), axis + 1, x.ndim)
+            x = move_axis(Windows(axis, (count, size), (steps[0], steps[1]))(x), axis + 1, x.ndim)
     return x
 
 

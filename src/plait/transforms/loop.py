@@ -23,6 +23,7 @@ from plait.transforms.batching import batch_program, mapped_where
 from plait.transforms.call import call_of
 from plait.transforms.forward import Flat, jvp, jvp_program, written_out
 from plait.transforms.lists import compact, cut, expand, merge, present, separate
+from plait.transforms.loop_journal import Rewinding
 from plait.transforms.loop_saving import split_loop
 from plait.transforms.loop_staging import Outcome, loop, stage_loop
 from plait.transforms.region import input_sizes
@@ -213,28 +214,40 @@ class Loop(Primitive):
         return split_loop(self, trace, operands)
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Any]:
-        """For a loop that `split` has recorded: it has a length, and every carry is linear."""
+        """For a loop that `split` recorded, with a length and linear or journalled carries."""
         captured, carries, rows = self.operand_parts(operands)
         last, incoming = cut(cotangents, self.carried)
+        past = Rewinding(self, operands)
+        carries, last = separate(past.flags, carries)[0], separate(past.flags, last)[0]
         known_rows, linear_rows = separate(is_linear(rows), rows)
 
         def step(index: Array, current: list[Array], row: list[Array]) -> Any:
-            (later, totals), (xs, ys) = cut(current, len(carries)), cut(row, len(known_rows))
+            arrays, later, totals = cut(current, len(past.final), len(carries))
+            overwritten, xs, ys = cut(row, len(past.rows), len(known_rows))
+            arrays = past.undone(arrays, overwritten)
             shared = fresh_linear(captured, totals)
             earlier = [Linear(x.type) for x in carries]
             own = [Linear(x.type.row()) for x in linear_rows]
-            arguments = [*shared, index, *earlier, *merge(is_linear(rows), xs, own)]
+            arguments = [
+                *shared,
+                index,
+                *merge(past.flags, earlier, arrays),
+                *merge(is_linear(rows), xs, own),
+            ]
+            later = merge(past.flags, later, [None] * len(arrays))
             transpose_program(self.body, arguments, [*later, *expand(present(incoming), ys)])
             carried = [*earlier, *compress(shared, is_linear(captured))]
-            return *([or_zeros(x.total, x.type) for x in part] for part in (carried, own)), ()
+            following, stacked = ([or_zeros(x.total, x.type) for x in xs] for xs in (carried, own))
+            return arrays + following, stacked, ()
 
         initial = [or_zeros(total, x.type) for total, x in zip(last, carries, strict=True)]
         initial += [or_zeros(x.take(), x.type) for x in compress(captured, is_linear(captured))]
-        outcome = loop(step, self.length, initial, known_rows + compact(incoming), not self.reverse)
-        first, totals = cut(outcome.carries, len(carries))
+        all_rows = [*past.rows, *known_rows, *compact(incoming)]
+        outcome = loop(step, self.length, past.final + initial, all_rows, not self.reverse)
+        arrays, first, totals = cut(outcome.carries, len(past.final), len(carries))
         return [
             *expand(is_linear(captured), totals),
-            *first,
+            *merge(past.flags, first, [None] * len(arrays)),
             *expand(is_linear(rows), outcome.stacked),
         ]
 
@@ -263,7 +276,7 @@ class Loop(Primitive):
                     [*captured, index, *current, *row],
                     [*by_captured, False, *flags, *by_rows],
                 )
-                outputs = batch_program(self.body, lanes, inputs, by_inputs)
+                outputs: Any = batch_program(self.body, lanes, inputs, by_inputs)
                 (values, ys, pieces), found["flags"] = map(self.output_parts, outputs)
                 own = found["flags"][0]
                 # Until the flags settle, the old carry stands in for one that gained an axis.

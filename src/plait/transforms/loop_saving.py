@@ -25,13 +25,20 @@ from plait.primitives.shapes import reshape, zeros
 from plait.primitives.slices import UpdateSlice, axis_window, slice_axis
 from plait.transforms.halves import SMALL_READ, Halves, Policy, Unzipped, is_read, save_costly
 from plait.transforms.lists import cut, merge, separate
+from plait.transforms.loop_journal import (
+    chain_of_writes,
+    is_worth_a_journal,
+    read_journal,
+    rewritten,
+    written,
+)
 from plait.transforms.loop_staging import Outcome, loop, stage_loop
 
 
 def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Policy:
     """Save what is costly, and what is read from a large carry that is updated in part."""
     varying, buffers = set(body.inputs[captured:]), set()
-    versions = {var: var for var in carries if var.type.estimated_size > SMALL_READ}
+    versions: dict[Any, Var] = {var: var for var in carries if var.type.estimated_size > SMALL_READ}
     for equation in body.equations:
         operation = equation.operation
         if operation.has_effects or not varying.isdisjoint(equation.uses):
@@ -40,7 +47,7 @@ def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Pol
             for old in equation.operands[: 1 if operation.updates_in_place else None]:
                 for new in equation.results if old in versions else ():
                     if new.type == old.type:
-                        versions[new] = versions[old]  # type: ignore[index]
+                        versions[new] = versions[old]
                         buffers.add(versions[new])
 
     def saves(equation: Equation, needed: list[Var]) -> bool:
@@ -48,7 +55,7 @@ def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Pol
             return is_read(equation) and save_costly(equation, needed)
         if save_costly(equation, needed):
             return True
-        sources = [x.type.estimated_size for x in equation.operands if versions.get(x) in buffers]  # type: ignore[call-overload]
+        sources = [x.type.estimated_size for x in equation.operands if versions.get(x) in buffers]
         if not sources or not (is_read(equation) or equation.operation.subprograms):
             return False
         skipped = 0 if is_read(equation) else 1  # An inner loop stacks what its steps have read.
@@ -97,9 +104,20 @@ class _SplitLoop:
         self.known, self.linear = zip(*(separate(*part) for part in parts), strict=True)
         shared, _, carried, _ = cut(body.inputs, len(self.known[0]), 1, len(self.known[1]))
         policy = _saving_policy(body, len(shared), carried)
-        self.halves: Halves = body.divide(sum(self.flags, []), policy, transient=carried)
+        self.halves: Halves = body.divide(
+            [flag for part in self.flags for flag in part], policy, transient=carried
+        )
+        self.journals: dict[Var, list[Equation]] = {}
+        self.journal_starts: list[Array] = []
+        for var, end, start in zip(carried, self.halves.known.outputs, self.known[1], strict=False):
+            chain = chain_of_writes(self.halves.known, var, end) if var in self.halves.saved else []
+            if is_worth_a_journal(chain, shared):
+                self.journals[var] = chain
+                self.journal_starts.append(start)
+        self.saved = [var for var in self.halves.saved if var not in self.journals]
         # A value whose size may vary is saved flat, with the pieces of all steps joined.
-        self.ragged = [not set(var.type.variables) <= set(shared) for var in self.halves.saved]
+        self.ragged = [not set(var.type.variables) <= set(shared) for var in self.saved]
+        self._index_counts: list[list[int]] = []
 
     def run_known(self) -> tuple[Outcome, list[Array], list[Array]]:
         """The known outputs, the arrays that hold a row of saved values a step, and flat ones."""
@@ -107,30 +125,40 @@ class _SplitLoop:
         counts = [flags.count(False) for flags in self.flags]
 
         def step(index: Array, current: list[Array], row: list[Array]) -> Any:
-            outputs = run(self.halves.known, [*captured, index, *current, *row])
-            following, stacked, joined, saved = cut(outputs, *counts)
-            regular, ragged = separate(self.ragged, saved)
+            values = Environment(self.halves.known.inputs, [*captured, index, *current, *row])
+            values.run(self.halves.known.equations)
+            following, stacked, joined, _ = cut(
+                map(values.read, self.halves.known.outputs), *counts
+            )
+            regular, ragged = separate(self.ragged, list(map(values.read, self.saved)))
+            writes = [[written(e, values) for e in chain] for chain in self.journals.values()]
+            self._index_counts = [[len(write.indices) for write in chain] for chain in writes]
+            entries = [x for chain in writes for w in chain for x in (w.values, *w.indices)]
             lengths = [size_array(x.type.size) for x in ragged]
             flat = [reshape(x, [x.type.size]) for x in ragged]
-            return following, stacked + regular + lengths, joined + flat
+            return following, stacked + lengths + regular + entries, joined + flat
 
         outcome = loop(step, self.primitive.length, carries, rows, self.primitive.reverse)
-        stacked, regular, lengths = cut(outcome.stacked, counts[1], self.ragged.count(False))
+        stacked, lengths, regular = cut(outcome.stacked, counts[1], sum(self.ragged))
         joined, flat = cut(outcome.joined, counts[2])
         starts = [_offsets(x, self.primitive.reverse) for x in lengths]
-        return outcome._replace(stacked=stacked, joined=joined), regular + starts, flat
+        return outcome._replace(stacked=stacked, joined=joined), starts + regular, flat
 
-    def restore(self, at_hand: list[Array], row: list[Array], flat: list[Array]) -> list[Array]:
-        """One step's saved values."""
+    def restore(
+        self, at_hand: list[Array], row: list[Array], flat: list[Array], arrays: list[Array]
+    ) -> tuple[list[Array], list[Array]]:
+        """One step's saved values, and the journalled `arrays` after that step."""
         environment = Environment(self.halves.linear.inputs[: len(at_hand)], at_hand)
-        regular, starts = cut(row, self.ragged.count(False))
+        starts, regular, journal = cut(row, sum(self.ragged), self.ragged.count(False))
         sources = merge(self.ragged, regular, zip(flat, starts, strict=True))
-        for var, source in zip(self.halves.saved, sources, strict=True):
+        for var, source in zip(self.saved, sources, strict=True):
             if isinstance(source, tuple):
                 type = environment.type(var.type)
                 source = reshape(slice_axis(source[0], 0, dim_of(source[1]), type.size), type.shape)
             environment.bind([var], [source])
-        return list(map(environment.read, self.halves.saved))
+        environment.bind(self.journals, arrays)
+        writes = read_journal(journal, self._index_counts)
+        return list(map(environment.read, self.halves.saved)), list(map(rewritten, arrays, writes))
 
 
 def split_loop(primitive: Any, trace: Any, operands: Sequence[Array]) -> list[Array]:
@@ -155,21 +183,24 @@ def split_loop(primitive: Any, trace: Any, operands: Sequence[Array]) -> list[Ar
         ]
 
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
-        values, targets = cut(current, len(carries))
+        values, arrays, targets = cut(current, len(carries), len(halves.journals))
         xs, saved, places, dxs = cut(row, len(known_rows), len(saved_rows), len(starts))
         at_hand = [*captured, index, *xs]
-        inputs = [*at_hand, *halves.restore(at_hand, saved, flat), *linear_captured, *values, *dxs]
+        saved, arrays = halves.restore(at_hand, saved, flat, arrays)
+        inputs = [*at_hand, *saved, *linear_captured, *values, *dxs]
         values, ys, parts = cut(run(halves.halves.linear, inputs), len(carries), sum(by_stacked))
+        values += arrays
         for target, part, place in zip(targets, parts, places, strict=True):
             window = axis_window(target.type.shape, 0, dim_of(place), part.type.shape[0])
             values.append(UpdateSlice(*window)(target, part))
         return values, ys, ()
 
     rows = [*known_rows, *saved_rows, *starts, *linear_rows]
+    initial = [*carries, *halves.journal_starts, *buffers]
     with using(trace):
-        staged = stage_loop(step, known.length, carries + buffers, rows, primitive.reverse)
-        linear = staged.run(carries + buffers, rows, via=trace.record)
-    final, joined = cut(linear.carries, len(carries))
+        staged = stage_loop(step, known.length, initial, rows, primitive.reverse)
+        linear = staged.run(initial, rows, via=trace.record)
+    final, _, joined = cut(linear.carries, len(carries), len(halves.journals))
     outcome = Outcome(
         known.length,
         merge(by_carries, known.carries, final),

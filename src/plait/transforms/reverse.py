@@ -39,7 +39,7 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
 
     pending = []
     for equation in program.equations:
-        if not any([var in linear for var in equation.uses]):
+        if not any(var in linear for var in equation.uses):
             known.run([equation])
             continue
         pending.append(equation)
@@ -52,7 +52,7 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
         accumulate(read(atom), cotangent)
     for equation in reversed(pending):
         incoming = [linear.pop(var).total for var in equation.results]
-        if all([cotangent is None for cotangent in incoming]):
+        if all(cotangent is None for cotangent in incoming):
             continue
         primitive, arguments = known.primitive(equation), list(map(read, equation.operands))
         with blaming(equation.source):

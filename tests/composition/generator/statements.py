@@ -122,6 +122,30 @@ def rearrangement(b):
     b.define(*b.random.choice(options))
 
 
+@kind(simple, 2)
+def outer_combination(b):
+    x, y = b.pick(lambda v: 1 <= len(v.shape) <= 2), b.pick(lambda v: len(v.shape) == 1)
+    if x and y and elements(x.shape + y.shape) <= b.program.most_elements:
+        b.define(f"wave({x}[..., None] {b.either('*', '-')} {y})", x.shape + y.shape)
+
+
+@kind(simple)
+def stencil(b):
+    x, axis = b.pick_axis(is_filled)
+    borders = tuple((1, 1) if a == axis else (0, 0) for a in range(len(x.shape)))
+    padded = b.define(f"xp.pad({x}, {borders})", replaced(x.shape, axis, x.shape[axis] + 2))
+    ahead, behind, inner = (along(axis, part) for part in ("2:", ":-2", "1:-1"))
+    smoothed = b.define(f"0.5 * ({padded}{ahead} + {padded}{behind})", x.shape)
+    b.define(f"at({padded}){inner}.set({smoothed} * {x})", padded.shape)
+
+
+@kind(simple)
+def linear_system(b):
+    n = b.either(2, 3, 6)
+    matrix = f"2 * xp.eye({n}) + wave({b.like((n, n))}) / {n}"
+    b.define(f"xp.linalg.solve({matrix}, {b.like((n,))})", (n,))
+
+
 @kind(simple)
 def concatenation(b):
     x, axis = b.pick_axis()
@@ -139,6 +163,8 @@ def some_index(b, x, axis):
         (f"{i} % {n}",),
         (f"-1 - {i} % {n}",),
         (f"(xp.arange({count}) * 3 + {i}) % {n}", count),
+        (f"{start}::2", len(range(start, n, 2))),
+        (f"xp.argmax({b.like((n,))} > {b.threshold():.4f})",),
         (f"{start}:{n - 1}", max(n - 1 - start, 0)),
         (f"xp.cumsum({b.like((count,))} > {b.threshold():.4f}) % {n}", count),
     )
@@ -158,6 +184,9 @@ def update(b):
     index, shape = some_index(b, x, axis)
     method = b.either("set", "set", "add", "add", "max")
     new = b.either(b.like(shape), f"wave({x}{index})")
+    if b.random.random() < 0.15:
+        index = f"[{b.like(x.shape)} > {b.threshold():.4f}]"
+        new = b.either(b.like(()), f"wave({x}{index})")
     b.define(f"at({x}){index}.{method}(0.4 * {new} + 0.011)", x.shape)
 
 
@@ -217,7 +246,8 @@ def next_carry(inner, carry):
     axes = [axis for axis, n in enumerate(carry.shape) if is_filled(n)]
     if axes and inner.random.random() < 0.4:
         index, shape = some_index(inner, carry, inner.random.choice(axes))
-        new = f"0.5 * wave({carry}{index} + {inner.result(shape)})"
+        read = inner.either(f"{carry}{index}", f"total({carry} ** 2)")
+        new = f"0.5 * wave({read} + {inner.result(shape)})"
         return f"at({carry}){index}.{inner.either('set', 'add')}({new})"
     change = f"0.3 * wave({inner.result(carry.shape)})"
     return inner.either(f"0.6 * {carry} + {change}", f"{carry} + 0.3 * {change}", change)
@@ -255,7 +285,7 @@ def open_loop(b):
 
 
 def short_rows(b):
-    limit = MOST_STEPS // b.steps
+    limit = MOST_STEPS * 600 // (b.steps * b.program.most_elements) + 3
     return b.pick(lambda v: v.shape and elements(v.shape[:1]) <= limit) or b.define(
         "pattern((2,))", (2,)
     )

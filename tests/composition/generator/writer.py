@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 EXTENTS = (0, 1, 2, 2, 3, 3, 3, 4, 4, 5, 7, 8, 9, 16, 17, 33, 70, 130, 300)
-MOST_ELEMENTS, MOST_STEPS, DEEPEST = 600, 80, 3
+MOST_STEPS, DEEPEST = 80, 3
 ASSUMED_EXTENT = 8
 
 
@@ -36,6 +36,9 @@ class Program:
     def __init__(self, random, budget):
         self.random, self.budget = random, budget
         self.extents = [random.choice(EXTENTS) for _ in range(3)]
+        self.most_elements = random.choice([600] * 5 + [40_000])  # Enough for threads.
+        if self.most_elements > 600:
+            self.extents[0] = random.choice([130, 1000, 9001])
         self.lines, self.features, self.count = [], set(), 0
 
     def name(self, prefix):
@@ -46,7 +49,7 @@ class Program:
         shape = [
             self.random.choice(self.extents) for _ in range(self.random.choice([0, 1, 1, 2, 2, 3]))
         ]
-        while elements(shape) > MOST_ELEMENTS:
+        while elements(shape) > self.most_elements:
             shape.pop()
         return tuple(shape)
 
@@ -74,7 +77,7 @@ class Block:
         return self.admit(Value(name, tuple(shape)))
 
     def admit(self, value):
-        if elements(value.shape) <= 2 * MOST_ELEMENTS:
+        if elements(value.shape) <= 2 * self.program.most_elements:
             self.values.append(value)
         self.unused.append(value)
         return value

@@ -1,0 +1,22 @@
+"""Programs that once failed, cut down."""
+
+import numpy as np
+from composition.oracles import assert_close, sample
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+
+
+def test_a_small_array_is_updated_at_a_position_that_differs_between_lanes():
+    def doubled(x, i):
+        return lax.dynamic_update_slice(x, 2 * lax.dynamic_slice(x, (i,), (2,)), (i,))
+
+    x, starts = sample(0, 19, 4), np.arange(19) % 3
+    inside = np.isin(np.arange(4) - starts[:, None], [0, 1])
+    assert_close(plait.jit(plait.vmap(doubled))(x, starts), np.where(inside, 2 * x, x))
+
+
+def test_elementwise_work_on_short_rows_of_a_reshaped_slice():
+    x = sample(1, 2, 30, 3)
+    assert_close(plait.jit(lambda x: pnp.reshape(x[:1], (30, 3)) + 1)(x), x[0] + 1)
