@@ -137,3 +137,9 @@ def test_complex_functions_agree_with_numpy_on_both_sides_of_their_cuts():
         assert_allclose(
             np.asarray(found[name])[finite], expected[finite], 1e-12, 1e-300, True, name
         )
+
+
+def test_complex_log1p_and_expm1_keep_small_arguments():
+    z = np.array([1e-12 + 3e-12j, -2e-9j, 1e-200 + 0j])
+    found = plait.jit(lambda z: (pnp.log1p(z), pnp.expm1(z)))(z)
+    assert_allclose(found, [z - z * z / 2, z + z * z / 2], 1e-15)
