@@ -108,6 +108,48 @@ def test_invariant_work_leaves_the_loop():
     assert "exp" in [equation.operation.name for equation in report.program.equations]
 
 
+@pytest.mark.parametrize("transform", [lambda f: f, plait.value_and_grad])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_costly_work_off_the_carry_is_vectorised_outside_the_loop(transform, reverse):
+    def likelihood(decay, xs):
+        def step(state, x):
+            level = decay * state[0] + pnp.exp(x)
+            return (level, state[1] + pnp.log(level)), pnp.sin(level * x)
+
+        (_, total), ys = lax.scan(step, (1.0, 0.0), xs, reverse=reverse)
+        return total + ys @ xs
+
+    report = explained(transform(likelihood), 0.5, rng.normal(size=100))
+    loops = [e.operation for e in report.fused.equations if e.operation.name == "nest"]
+    forward = next(loop for loop in loops if not loop.is_independent)
+    assert {e.operation.name for e in forward.body.equations} == {"multiply", "add"}
+
+
+def test_a_loop_without_rows_is_not_given_any():
+    def total(x, n):
+        return lax.fori_loop(
+            0, n, lambda i, s: (s[0] * x + pnp.sin(i), s[1] + pnp.exp(s[0])), (0.0, 0.0)
+        )
+
+    assert explained(total, 0.5, 100).buffers == []
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (40,)])
+def test_a_long_chain_is_cut_into_functions_that_repeat(shape):
+    def chain(x, steps):
+        for _ in range(steps):
+            x = pnp.sin(x) * 1.01
+        return x.sum()
+
+    x = rng.uniform(size=shape)
+    explained(plait.grad(lambda x: chain(x, 250)), x)
+    outermost, *others = plait.explain(plait.grad(lambda x: chain(x, 1000)))(x).llvm.split(
+        "\ndefine "
+    )
+    assert max(function.count("\n") for function in (outermost, *others)) < 8000
+    assert 1 < len(others) < "".join([outermost, *others]).count("call i32 @plait_run_serial")
+
+
 def test_lanes_with_their_own_loops_and_branches_use_simd():
     def collatz_steps(n, table):
         def step(state):

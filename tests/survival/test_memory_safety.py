@@ -21,11 +21,12 @@ def test_impossible_allocations_raise():
         lambda n: pnp.arange(n) * 2.0,
         lambda n: pnp.cumsum(pnp.ones((n, n)), 1),
         lambda n: pnp.ones((n, n, n, n)),
+        lambda n: pnp.concatenate([pnp.arange(n) + k for k in range(4)]),
         lambda n: lax.scan(lambda c, _: (c, pnp.full(1000, c)), 1.0, length=n)[1],
-        lambda n: plait.vmap(lambda i: pnp.cumsum(pnp.arange(n * i)).sum())(pnp.arange(200)),
+        lambda n: plait.vmap(lambda i: pnp.cumsum(pnp.arange(n) * i).sum())(pnp.arange(200)),
     ]
     for function in map(plait.jit, makers):
-        for n in (2**40, 2**55):
+        for n in (2**40, 2**55, 2**62):
             with pytest.raises((MemoryError, ValueError)):
                 function(n)
         assert np.isfinite(function(3)).all()

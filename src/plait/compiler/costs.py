@@ -21,13 +21,14 @@ from plait.transforms.cond import Cond
 
 _ASSUMED_WHILE_STEPS = 100
 _CALLBACK_WORK = 10_000
+_SLOW_INSTRUCTIONS, _SLOW_INSTRUCTION_WORK = ("div ", "sqrt"), 10
 # Work decides how sums are chunked, which must not vary from one machine to the next.
 _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
 
 
 @lru_cache(maxsize=4096)
 def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
-    """The instructions that `unroll` generates, or `None` if it declines these types."""
+    """The work of the instructions that `unroll` generates, or `None` if it declines these types."""
     with building(_ANY_CPU) as module:
         views = [
             memory.View(memory.Buffer(), address(f"@x{k}"), type.dtype, type.shape)
@@ -37,7 +38,9 @@ def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
         loads = len(module.function.entry.instructions)
         if primitive.unroll(*operands) is NotImplemented:
             return None
-        return sum(len(block.instructions) for block in module.function.blocks) - loads
+        texts = [value.text for block in module.function.blocks for value in block.instructions]
+        slow = sum(any(name in text for name in _SLOW_INSTRUCTIONS) for text in texts)
+        return len(texts) - loads + (_SLOW_INSTRUCTION_WORK - 1) * slow
 
 
 def _probe(equation: Equation) -> int | None:

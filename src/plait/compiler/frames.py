@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.compiler.placement import consumers
-from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Var, substitute
-from plait.kernel import memory
+from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Size, Var, substitute
+from plait.kernel import control, memory
 from plait.kernel.code import current
 from plait.kernel.memory import Buffer, Slot, View
-from plait.kernel.scalars import Scalar, lane_numbers
+from plait.kernel.scalars import Scalar, convert, lane_numbers
 from plait.primitives.shapes import Reshape, Transpose, inverse_order
 from plait.primitives.slices import Concatenate
 
@@ -164,7 +164,14 @@ class Frame:
         place = self._place(var)
         if place is not None and (accept is None or accept(place)):
             return place
-        return memory.empty(self.shape(var.type.shape), var.type.dtype)
+        return self._empty(var.type)
+
+    def _empty(self, type: ArrayType, on_heap: bool = False) -> View:
+        for dim in type.shape:
+            if isinstance(dim, Size) and dim != Size.of(dim.variables[0]):  # It may have wrapped.
+                rough = substitute(dim, lambda var: convert(self.values[var][()], np.float64))
+                control.check(abs(rough) < memory.LARGEST_ALLOCATION, memory.cannot_allocate, -1)
+        return memory.empty(self.shape(type.shape), type.dtype, on_heap)
 
     def _place(self, var: Var) -> View | None:
         # A chain of updates in place can be long, so it is followed without recursion.
@@ -186,7 +193,7 @@ class Frame:
             return destination
         if not self.knows_shape(var):
             return None
-        return memory.empty(self.shape(var.type.shape), var.type.dtype, on_heap=True)
+        return self._empty(var.type, on_heap=True)
 
     def _place_in(self, equation: Equation, k: int) -> View | None:
         operation, result = equation.operation, equation.results[0]

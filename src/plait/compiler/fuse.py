@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.compiler.cuts import Cut, Cuts
+from plait.compiler.fission import split_loop
 from plait.compiler.nests import Nest, as_nest
 from plait.compiler.schedule import Step, leaving_results, schedule
 from plait.compiler.simplify import Simplifier
@@ -238,6 +239,7 @@ def fuse(program: Program, orders: Orders | None = None) -> Program:
         _with_operation(e, as_nest(e.operation)) if isinstance(e.operation, Loop) else e
         for e in program.equations
     ]
+    equations = [part for equation in equations for part in split_loop(equation)]
     cuts = Cuts(equations, orders or {})
     groups = schedule(equations, program.outputs, cuts)
     leaving = leaving_results(groups, program.outputs) if cuts.chosen else set()

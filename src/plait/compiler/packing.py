@@ -16,8 +16,6 @@ from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.runs import packed_form, pieces
 from plait.kernel.scalars import Scalar, constant_vector, from_lanes, lane_numbers, lane_of, spread
-from plait.primitives.arithmetic import Divide
-from plait.primitives.elementary import Sqrt
 from plait.primitives.elementwise import Elementwise
 
 _FEWEST_ELEMENTS = 4
@@ -53,7 +51,7 @@ def packed(context: Context) -> Any:
     operands = range(len(context.operand_types))
     vectors = [[_at_hand(context, k, start, width) for k in operands] for start in starts]
     is_free = not any(x is None for piece in vectors for x in piece)
-    if not (is_free or is_costly or isinstance(operation, Divide | Sqrt)):
+    if not (is_free or is_costly):
         return NotImplemented
     result = np.empty(size, object)
     function.lanes = width

@@ -259,7 +259,7 @@ def in_memory(array: Any, dtype: np.dtype) -> View:
     return view
 
 
-def _cannot_allocate(size: int) -> BaseException:
+def cannot_allocate(size: int) -> BaseException:
     if size < 0:
         return MemoryError("an array's size is negative or too large to address")
     return MemoryError(f"cannot allocate {size / 2**30:,.2f} GiB for an array")
@@ -286,7 +286,7 @@ def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
 
     def enlarge() -> list[Scalar]:
         block = call("plait_reserve", POINTER, slot.address, size, keep)
-        control.check(~block.equals(address("null")), _cannot_allocate, size)
+        control.check(~block.equals(address("null")), cannot_allocate, size)
         return [block]
 
     # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
