@@ -166,7 +166,11 @@ SHAPES = [
     eager("collapse", lambda x, *_: x.reshape(2, 12, 1), edge(real(2, 3, 4, 1), 1, 3)),
     *spellings(np, [GRID, (1, 0)], "transpose expand_dims rev=flip"),
     *spellings(np, [real(1, 2, 1), (2,)], "squeeze"),
-    *spellings(np, [[GRID, GRID], 1], "concatenate"),
+    *spellings(np, [[GRID, GRID], 1], "concatenate stack"),
+    *spellings(np, [GRID, (1, 2)], "tile"),
+    eager("unstack", list, edge(GRID)),
+    eager("optimization_barrier", lambda x: x, edge([GRID, UNIT])),
+    eager("platform_dependent", lambda x, **_: -x, edge(UNIT, cpu=lax.neg, default=lax.abs)),
     eager(
         "split", lambda x, sizes, a: np.split(x, np.cumsum(sizes)[:-1], a), edge(GRID, (2, 0, 3), 1)
     ),
@@ -297,6 +301,8 @@ REDUCTIONS = [
         reference=sorted_together,
     ),
     eager("sort_key_val", lambda *xs: sorted_together(xs), edge(BITS % 2, UNIT)),
+    eager("approx_max_k", largest, edge(GRID, 2)),
+    eager("approx_min_k", lambda x, k: (np.sort(x)[:, :k], largest(-x, k)[1]), edge(GRID, 2)),
     Entry("top_k", case(GRID, 2), edge(np.array([1, 7, 3, 7]), 3), reference=largest),
 ]
 
@@ -356,8 +362,11 @@ def test_segment_reduction(entry):
 def test_every_function_has_an_entry():
     control_flow = "associative_scan cond fori_loop map scan switch while_loop"
     derivatives = "custom_linear_solve custom_root stop_gradient"
+    collectives = "axis_index axis_size pmax pmean pmin psum"
     classes = [name for name in lax.__all__ if name[0].isupper()]
-    assert_covered(lax.__all__, TABLE, [*control_flow.split(), *derivatives.split(), *classes])
+    assert_covered(
+        lax.__all__, TABLE, [*f"{control_flow} {derivatives} {collectives}".split(), *classes]
+    )
     assert_covered(plait.ops.__all__, SEGMENTS)
 
 

@@ -71,11 +71,11 @@ def test_limits_on_steps_and_a_guess_act_as_in_scipy():
     assert_allclose(gmres(a, b, restart=2, maxiter=3)[0], expected)
 
 
-def test_single_precision_stays_single():
+def test_single_precision_stays_single_and_does_not_underflow():
     a, b = system(cg, 6, np.float32)
-    for x in plait.jit(lambda b: [solver(a, b)[0] for solver in (cg, bicgstab, gmres)])(b):
+    for x in plait.jit(lambda b: [solver(a, b)[0] for solver in (cg, bicgstab, gmres)])(b * 1e-30):
         assert x.dtype == np.float32
-        assert_allclose(x, np.linalg.solve(a, b), atol=1e-4)
+        assert_allclose(x * 1e30, np.linalg.solve(a, b), atol=1e-4)
 
 
 def test_a_singular_system_gives_nan():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
@@ -12,9 +13,42 @@ from plait.core.errors import ArgumentError, AxisError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import Dim
 from plait.primitives.checks import as_size
-from plait.primitives.shapes import move_axis, repeat_over
+from plait.primitives.shapes import iota, move_axis, repeat_over
 from plait.transforms.batching import batch, varies_by_lane
+from plait.transforms.forward import Flat
 from plait.transforms.lists import present
+
+
+class _Named(threading.local):
+    """For each `vmap` with an `axis_name` that is being traced: its lane number and lane count."""
+
+    lanes: ClassVar[Mapping[Any, tuple[Array, Dim]]] = {}
+
+
+_named: Any = _Named()
+
+
+def named_lanes(axis_name: Any) -> tuple[Array, Dim]:
+    if axis_name not in _named.lanes:
+        raise ArgumentError(
+            f"no vmap in progress has the axis name {axis_name!r}.",
+            f"Call the function through vmap(..., axis_name={axis_name!r}).",
+        )
+    return _named.lanes[axis_name]
+
+
+def _naming(axis_name: Any, lanes: Dim, function: Flat) -> Flat:
+    """`function` with one more argument, the lane number, which it can find by `axis_name`."""
+
+    def named(*arguments: Array) -> Sequence[Any]:
+        outer = _named.lanes
+        _named.lanes = {**outer, axis_name: (arguments[-1], lanes)}
+        try:
+            return function(*arguments[:-1])
+        finally:
+            _named.lanes = outer
+
+    return named
 
 
 def _axes(option: str, prefix: Any, treedef: pytrees.TreeDef) -> list[int | None]:
@@ -90,6 +124,7 @@ def vmap(
 
     `in_axes` and `out_axes` give an axis, or `None` for a shared value, for everything or for each
     part of the positional arguments and the result. Keyword arguments are mapped along axis 0.
+    With an `axis_name`, `lax.psum` and its kin combine values across the lanes.
 
     Raises:
         RaggedError: If the size of a result differs from lane to lane.
@@ -104,22 +139,30 @@ def vmap(
         leaves, treedef, mapped, lanes = mapped_arguments(args, kwargs, in_axes, axis_size)
         flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
         axes: list[int | None] = []
+        may_vary: list[bool] = []
 
         def lane(*arguments: Any) -> list[Array]:
             results = flat(*arguments)
             axes.extend(_axes("out_axes", out_axes, flat.results))
-            if any(a is None and varies_by_lane(x) for x, a in zip(results, axes, strict=True)):
-                raise ArgumentError(
-                    "out_axes is None for a result that differs from lane to lane.",
-                    "Give it an axis, or compute it from shared arguments alone.",
-                )
+            may_vary.extend(
+                a is not None or varies_by_lane(x) for x, a in zip(results, axes, strict=True)
+            )
             return results
 
-        values, flags = batch(lane, lanes, leaves, mapped, checks_sizes=True)
+        function: Flat = lane
+        if axis_name is not None:
+            function = _naming(axis_name, lanes, lane)
+            leaves, mapped = [*leaves, iota([lanes])], [*mapped, True]
+        values, flags = batch(function, lanes, leaves, mapped, checks_sizes=True)
         outputs = []
-        for x, is_mapped, axis in zip(values, flags, axes, strict=True):
-            if axis is None and is_mapped:  # It was computed lane by lane, along with others.
-                x = x[0]
+        for x, is_mapped, axis, varies in zip(values, flags, axes, may_vary, strict=True):
+            if axis is None and is_mapped:
+                if varies:
+                    raise ArgumentError(
+                        "out_axes is None for a result that differs from lane to lane.",
+                        "Give it an axis, or compute it from shared arguments alone.",
+                    )
+                x = x[0]  # It was computed lane by lane, along with others.
             if axis is not None:
                 x = x if is_mapped else repeat_over(lanes, x)
                 x = move_axis(x, 0, _position(axis, x.ndim, "a result"))

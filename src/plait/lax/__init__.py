@@ -2,6 +2,7 @@
 
 from plait.core.namespaces import lazy_attributes
 from plait.lax._branches import cond, switch
+from plait.lax._collectives import axis_index, axis_size, pmax, pmean, pmin, psum
 from plait.lax._convolution import (
     ConvDimensionNumbers,
     conv,
@@ -104,6 +105,7 @@ from plait.lax._gather import (
     scatter_sub,
 )
 from plait.lax._gradients import stop_gradient
+from plait.lax._hints import optimization_barrier, platform_dependent
 from plait.lax._loops import associative_scan, fori_loop, map, scan, while_loop
 from plait.lax._products import Precision, batch_matmul, dot, dot_general
 from plait.lax._reductions import (
@@ -141,7 +143,10 @@ from plait.lax._shapes import (
     rev,
     split,
     squeeze,
+    stack,
+    tile,
     transpose,
+    unstack,
 )
 from plait.lax._slices import (
     dynamic_index_in_dim,
@@ -155,7 +160,7 @@ from plait.lax._slices import (
     slice_in_dim,
 )
 from plait.lax._solves import custom_linear_solve, custom_root
-from plait.lax._sorting import sort, sort_key_val, top_k
+from plait.lax._sorting import approx_max_k, approx_min_k, sort, sort_key_val, top_k
 from plait.lax._windows import padtype_to_pads
 
 __all__ = [
@@ -169,6 +174,8 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "approx_max_k",
+    "approx_min_k",
     "argmax",
     "argmin",
     "asin",
@@ -177,6 +184,8 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "axis_index",
+    "axis_size",
     "batch_matmul",
     "bessel_i0e",
     "bessel_i1e",
@@ -261,11 +270,17 @@ __all__ = [
     "ne",
     "neg",
     "nextafter",
+    "optimization_barrier",
     "pad",
     "padtype_to_pads",
+    "platform_dependent",
+    "pmax",
+    "pmean",
+    "pmin",
     "polygamma",
     "population_count",
     "pow",
+    "psum",
     "real",
     "reciprocal",
     "reduce",
@@ -305,13 +320,16 @@ __all__ = [
     "sqrt",
     "square",
     "squeeze",
+    "stack",
     "stop_gradient",
     "sub",
     "switch",
     "tan",
     "tanh",
+    "tile",
     "top_k",
     "transpose",
+    "unstack",
     "while_loop",
     "zeta",
 ]

@@ -122,6 +122,21 @@ def concatenate(operands: Sequence[Any], dimension: int) -> Array:
     return pnp.concatenate(operands, dimension)
 
 
+def stack(operands: Sequence[Any], axis: int = 0) -> Array:
+    """Join the `operands` along a new axis."""
+    return pnp.stack(operands, axis)
+
+
+def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
+    """The entries along `axis`."""
+    return tuple(pnp.unstack(x, axis=axis))
+
+
+def tile(operand: Any, reps: Sequence[int]) -> Array:
+    """`operand`, repeated `reps` times along each axis."""
+    return pnp.tile(operand, reps)
+
+
 def _wrong_total(total: int, extent: int) -> ShapeError:
     return ShapeError(f"cannot split an axis of size {extent} into sizes that add up to {total}.")
 

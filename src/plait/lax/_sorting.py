@@ -42,6 +42,20 @@ def sort_key_val(
     return sort((keys, values), dimension)
 
 
+def approx_max_k(
+    operand: Any, k: Any, reduction_dimension: int = -1, recall_target: float = 0.95
+) -> tuple[Array, Array]:
+    """`top_k`, which meets every `recall_target`."""
+    return top_k(operand, k, axis=reduction_dimension)
+
+
+def approx_min_k(
+    operand: Any, k: Any, reduction_dimension: int = -1, recall_target: float = 0.95
+) -> tuple[Array, Array]:
+    """As `approx_max_k`, for the smallest elements."""
+    return _extremes(operand, k, reduction_dimension, descending=False)
+
+
 def _too_many(k: int, extent: int) -> ShapeError:
     return ShapeError(f"cannot take the top {k} of {extent} elements.", "Make k smaller.")
 
@@ -53,8 +67,12 @@ def top_k(operand: Any, k: Any, *, axis: int = -1) -> tuple[Array, Array]:
         >>> [x.tolist() for x in lax.top_k(pnp.array([1, 7, 3, 7]), 3)]
         [[7, 7, 3], [1, 3, 2]]
     """
+    return _extremes(operand, k, axis, descending=True)
+
+
+def _extremes(operand: Any, k: Any, axis: int, descending: bool) -> tuple[Array, Array]:
     x, count = to_array(operand), as_size(k)
     axis = normalize_axis(axis, x.ndim)
     require_ordered(_too_many, count, x.type.shape[axis])
-    order = slice_axis(pnp.argsort(x, axis, descending=True, stable=True), axis, 0, count)
+    order = slice_axis(pnp.argsort(x, axis, descending=descending, stable=True), axis, 0, count)
     return pnp.take_along_axis(x, order, axis), converted(order, np.int32)

@@ -30,7 +30,8 @@ def filled(block, low=0, high=3):
     for _ in range(block.random.randint(low, high)):
         if block.program.budget > 0:
             block.program.budget -= 1
-            block.random.choice(simple + nesting * (block.depth <= DEEPEST))(block)
+            flat, nested = block.program.statements
+            block.random.choice(flat + nested * (block.depth <= DEEPEST))(block)
     return block
 
 
@@ -355,9 +356,14 @@ def wrapped(b):
     b.define(f"{wrapper}({name})({x})", shape)
 
 
-def write_function(random, statements):
+def write_function(random, budget):
     """The source of `f(x, w, n)`, the shapes of `x` and `w`, and the features that it has."""
-    program = Program(random, statements)
+    # A few kinds of statement meet each other more often than all of them would.
+    kinds = (
+        random.sample(simple, random.choice([3, 6, 20])),
+        random.sample(nesting, random.choice([2, 6])),
+    )
+    program = Program(random, kinds, budget)
     arguments = [Value(name, program.shape()) for name in "xw"]
     block = filled(Block(program, arguments, ["n"]), 2, 7)
     static = block.pick(lambda v: all(isinstance(n, int) for n in v.shape))

@@ -33,8 +33,8 @@ def along(axis, index):
 class Program:
     """What all blocks of one function share."""
 
-    def __init__(self, random, budget):
-        self.random, self.budget = random, budget
+    def __init__(self, random, statements, budget):
+        self.random, self.statements, self.budget = random, statements, budget
         self.extents = [random.choice(EXTENTS) for _ in range(3)]
         self.most_elements = random.choice([600] * 5 + [40_000])  # Enough for threads.
         if self.most_elements > 600:

@@ -63,15 +63,18 @@ def _solve(
 
     def solve(function: Callable[[Any], Any], right_side: Any, guess: Any = None) -> Any:
         vector, unravel = ravel_pytree(right_side)
+        # Squares of very small or large numbers would leave the range of the dtype.
+        largest = abs(vector).max(initial=0)
+        scale = pnp.where(largest > 0, largest, 1)
         system = _krylov.System(
             lambda x: ravel_pytree(function(unravel(x)))[0],
             lambda x: ravel_pytree(like_b(precondition(unravel(x)), "M(x)"))[0],
-            vector,
-            pnp.maximum(tol * _krylov.norm(vector), atol),
+            vector / scale,
+            pnp.maximum(tol * _krylov.norm(vector / scale), atol / scale),
             10 * vector.size if maxiter is None else maxiter,
         )
         start = pnp.zeros_like(vector) if guess is None else ravel_pytree(like_b(guess, "x0"))[0]
-        return unravel(method(system, pnp.where(vector.any(), start, 0)))
+        return unravel(scale * method(system, pnp.where(largest > 0, start / scale, 0)))
 
     return solve_linear_system(
         lambda x: like_b(matvec(x), "A(x)"),
@@ -96,8 +99,8 @@ def cg(
     """Solve by conjugate gradients, for a Hermitian positive definite `A`. Returns `(x, None)`.
 
     Example:
-        >>> x, _ = plait.scipy.sparse.linalg.cg(lambda v: 4 * v, {"a": pnp.array([2.0, 8.0])})
-        >>> x["a"].tolist()
+        >>> x, _ = plait.scipy.sparse.linalg.cg(lambda v: 4 * v, pnp.array([2.0, 8.0]))
+        >>> x.tolist()
         [0.5, 2.0]
     """
     method = _krylov.conjugate_gradients

@@ -1,0 +1,109 @@
+"""Reductions over the lanes of a `vmap` that has an `axis_name`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.api.vmap import named_lanes
+from plait.core import pytrees
+from plait.core.array import Array, as_array, user_size
+from plait.core.errors import UnsupportedError
+from plait.core.primitive import Primitive, not_linear
+from plait.ir import BOOL, INDEX, ArrayType, Dim
+from plait.primitives.arithmetic import add, maximum, minimum
+from plait.primitives.conversions import converted
+from plait.primitives.reductions import reduce_with
+from plait.primitives.shapes import all_mapped
+
+
+class AcrossLanes(Primitive):
+    """Combine the first operand over the lanes of the `vmap` whose lane number is the second.
+
+    That `vmap` is the only one for which the second operand is mapped, and it leaves a `Reduce`.
+    """
+
+    combine: Any
+
+    def result_type(self, x: ArrayType, lane: ArrayType) -> ArrayType:
+        self.combine.result_dtype(x.dtype, x.dtype)
+        return x
+
+    def evaluate(self, *operands: Any) -> Any:
+        raise UnsupportedError(
+            "a reduction over lanes is in code that the lanes run one by one: under a predicate or "
+            "after a size that differs between them, or in lax.map.",
+            "Return the values from the vmap, and reduce them outside it.",
+        )
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return self.evaluate()
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(tangents[0], primals[1]) if self.combine == add else NotImplemented
+
+    def transpose(self, cotangent: Array, x: Any, lane: Array) -> Sequence[Array | None]:
+        if self.combine != add:
+            raise not_linear(self)
+        return self(cotangent, lane), None
+
+    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+        if not mapped[1]:
+            return [self(*operands)], [True]
+        return [reduce_with(self.combine, all_mapped(lanes, mapped, operands)[0], [0])], [False]
+
+
+def _names(axis_name: Any) -> Sequence[Any]:
+    return axis_name if isinstance(axis_name, tuple | list) else [axis_name]
+
+
+def _across(combine: Any, tree: Any, axis_name: Any) -> Any:
+    def reduced(leaf: Any) -> Array:
+        x = as_array(leaf)
+        x = converted(x, INDEX) if x.dtype == BOOL and combine == add else x
+        for name in _names(axis_name):
+            x = AcrossLanes(combine)(x, named_lanes(name)[0]).with_weak_type(x.weak_type)
+        return x
+
+    return pytrees.map_leaves(reduced, tree)
+
+
+def axis_index(axis_name: Any) -> Array:
+    """The number of this lane of the `vmap` that has the name."""
+    return converted(named_lanes(axis_name)[0], np.int32)
+
+
+def axis_size(axis_name: Any) -> Any:
+    """The number of lanes of the `vmap` that has the name, or of several."""
+    count: Dim = 1
+    for name in _names(axis_name):
+        count = count * named_lanes(name)[1]
+    return user_size(count)
+
+
+def psum(x: Any, axis_name: Any) -> Any:
+    """The sum of the pytree `x` over the lanes of the `vmap` that has the name, or of several.
+
+    Example:
+        >>> share = plait.vmap(lambda x: x / lax.psum(x, "batch"), axis_name="batch")
+        >>> share(pnp.array([1.0, 3.0])).tolist()
+        [0.25, 0.75]
+    """
+    return _across(add, x, axis_name)
+
+
+def pmean(x: Any, axis_name: Any) -> Any:
+    """As `psum`, for the mean."""
+    return pytrees.map_leaves(lambda total: total / axis_size(axis_name), psum(x, axis_name))
+
+
+def pmax(x: Any, axis_name: Any) -> Any:
+    """As `psum`, for the maximum. It has no derivative inside the `vmap`."""
+    return _across(maximum, x, axis_name)
+
+
+def pmin(x: Any, axis_name: Any) -> Any:
+    """As `psum`, for the minimum. It has no derivative inside the `vmap`."""
+    return _across(minimum, x, axis_name)

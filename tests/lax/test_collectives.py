@@ -1,0 +1,52 @@
+"""Reductions over the lanes of a named `vmap`."""
+
+import numpy as np
+import pytest
+from composition.oracles import MODES, assert_close, differences, sample
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+
+X = sample(0, 4, 3)
+
+
+@MODES
+def test_batch_normalisation_and_its_gradient(wrap):
+    @plait.jit
+    def normalised(row):
+        centred = row - lax.pmean(row, "batch")
+        return centred * lax.rsqrt(lax.pmean(centred**2, "batch"))
+
+    def loss(row):
+        return pnp.sum(normalised(row) ** 3)
+
+    expected = differences(lambda x: np.sum(((x - x.mean(0)) / x.std(0)) ** 3), X)
+    outside = plait.grad(lambda x: plait.vmap(loss, axis_name="batch")(x).sum())
+    assert_close(wrap(outside)(X), expected, 1e-6)
+    assert_close(wrap(plait.vmap(plait.grad(loss), axis_name="batch"))(X), expected, 1e-6)
+
+
+def test_nested_names_shared_results_and_a_run_time_number_of_lanes():
+    def cell(x):
+        both = lax.fori_loop(0, 2, lambda _, total: total + lax.psum(x, ("row", "column")), 0.0)
+        place = lax.axis_index("row") * lax.axis_size("column") + lax.axis_index("column")
+        return place, lax.pmax(x, "row"), lax.pmin(x, "column"), both, lax.psum(1, "row")
+
+    inner = plait.vmap(cell, out_axes=(0, 0, None, None, None), axis_name="column")
+    outer = plait.vmap(inner, out_axes=(0, None, 0, None, None), axis_name="row")
+    found = plait.jit(outer, dynamic_axes={0: ("n", None)})(X)
+    expected = np.arange(12).reshape(4, 3), X.max(0), X.min(1), 2 * X.sum(), 4
+    for pair in zip(found, expected, strict=True):
+        assert_close(*pair)
+
+
+@MODES
+def test_lanes_that_run_alone_cannot_be_combined(wrap):
+    def sometimes(x):
+        return lax.cond(x > 0, lambda: lax.psum(x, "i"), lambda: x)
+
+    with pytest.raises(plait.UnsupportedError, match="one by one"):
+        wrap(plait.vmap(sometimes, axis_name="i"))(X[0])
+    with pytest.raises(plait.ArgumentError, match="no vmap in progress has the axis name 'i'"):
+        wrap(plait.vmap(sometimes))(X[0])
