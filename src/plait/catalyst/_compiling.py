@@ -63,16 +63,6 @@ def _is_traced_by_jax(args: Any, kwargs: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)  # type: ignore[union-attr]
 
 
-def _call_from_jax(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    traced, static = jitted._separate(args, kwargs)
-
-    def call(*values: Any) -> Any:
-        given = static | dict(zip(traced, values, strict=True))
-        return jitted(*[given.pop(k) for k in range(len(args))], **given)
-
-    return as_jax(call if static or kwargs else jitted)(*traced.values())
-
-
 def qjit(
     fn: Callable[..., Any] | None = None,
     *,
@@ -100,7 +90,7 @@ def qjit(
     @wraps(fn)
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if _is_traced_by_jax(args, kwargs):
-            return _call_from_jax(jitted, args, kwargs)
+            return as_jax(jitted)(*args, **kwargs)
         if abstracted_axes is None:
             return jitted(*args, **kwargs)
         axes = _dynamic_axes(abstracted_axes, args)

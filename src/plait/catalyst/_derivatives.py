@@ -140,7 +140,7 @@ def jvp(
 def vjp(
     f: Any, params: Any, cotangents: Any, *, method: Any = None, h: Any = None, argnums: Any = None
 ) -> Any:
-    """`f(*params)`, and a tuple of cotangents for the parameters `argnums`, by default the first."""
+    """`f(*params)`, and a tuple of cotangents for `argnums`: by default the first parameter."""
     function, primals = _restricted(_with_method(f, method, h), params, argnums or 0)
     results, pullback = plait.vjp(function, *primals)
     return results, pullback(_shaped_like(cotangents, results, "cotangents"))

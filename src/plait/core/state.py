@@ -56,8 +56,12 @@ class blaming:
 _LIBRARY_FOLDERS = (PACKAGE_FOLDER, "<frozen", *(
     os.path.join(os.path.dirname(os.__file__), name) for name in ("functools", "contextlib")
 ))  # fmt: skip
-# Eager operations run inside NumPy's `errstate` decorator.
-_LIBRARY_PARTS = (f"{os.sep}optree{os.sep}", f"{os.sep}_ufunc_config.py")
+# Eager operations run inside NumPy's `errstate` decorator, and the bridge's rules inside JAX.
+_LIBRARY_PARTS = (
+    f"{os.sep}optree{os.sep}",
+    f"{os.sep}_ufunc_config.py",
+    os.path.join(f"{os.sep}jax", "_src", ""),
+)
 _is_library: dict[str, bool] = {}
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import sys
+import threading
 import time
 import uuid
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import distributed
@@ -122,11 +122,13 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = self._submit(client, parcel, operands, axes, chunks)
         pending = dict(zip(futures, chunks, strict=True))
-        progress = _Progress(parcel.name, rows, self.progress)
+        progress, news = _Progress(parcel.name, rows, self.progress), threading.Event()
+        for future in futures:
+            future.add_done_callback(lambda _: news.set())
         try:
             while pending:
-                with suppress(TimeoutError):
-                    distributed.wait(list(pending), _REFRESH_SECONDS, "FIRST_COMPLETED")
+                news.wait(_REFRESH_SECONDS)
+                news.clear()
                 for future in [future for future in pending if future.done()]:
                     if future.status != "finished":
                         future.result()

@@ -58,12 +58,12 @@ class Job:
 
     def _parcel(self, operands: Sequence[np.ndarray]) -> Parcel:
         """The program for any number of rows, so that a worker compiles it once."""
-        key = tuple(x.shape for x in operands)
+        key = tuple(
+            tuple("rows" if axis == rows else n for axis, n in enumerate(x.shape))
+            for x, rows in zip(operands, self.inward, strict=True)
+        )
         if key not in self._parcels:
-            names = {
-                k: ["rows" if axis == rows else None for axis in range(x.ndim)]
-                for k, (x, rows) in enumerate(zip(operands, self.inward, strict=True))
-            }
+            names = {k: [n if n == "rows" else None for n in dims] for k, dims in enumerate(key)}
             examples = [Array(None, ArrayType(x.shape, x.dtype)) for x in operands]
             jitted = plait.jit(self.function.function, dynamic_axes=names)
             program = jitted.prepare(examples, {})[0].call.program

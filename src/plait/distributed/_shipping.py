@@ -25,7 +25,7 @@ _compiling = threading.Lock()
 
 
 class Parcel(NamedTuple):
-    """A pickled program. Its first input is the number of rows; its outputs end with the results."""
+    """A pickled program, which takes the number of rows first and gives the results last."""
 
     name: str
     version: str
@@ -48,7 +48,7 @@ def _literal(value: np.ndarray) -> Literal:
 
 
 def _reduced(thing: Any) -> Any:
-    """Parts of a program are built anew, without caches and hashes that hold in one process only."""
+    """A program's parts are built anew, without the caches and hashes of this process."""
     match thing:
         case Var():
             return _variable, (thing.type, thing.label, thing.equals, thing.nonnegative)
@@ -59,7 +59,10 @@ def _reduced(thing: Any) -> Any:
         case Literal():
             return _literal, (thing.value,)
         case Equation():
-            return Equation, (thing.operation, thing.operands, thing.results, thing.source)
+            # Without the lines that no error names, equal calls on two lines send equal bytes.
+            is_named = thing.operation.can_fail or thing.operation.calls_python
+            source = thing.source if is_named else None
+            return Equation, (thing.operation, thing.operands, thing.results, source)
         case Program():
             return Program, (thing.inputs, thing.equations, thing.outputs)
         case Operation():

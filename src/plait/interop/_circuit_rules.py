@@ -6,17 +6,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental import io_callback
 
 from plait.api.vmap import vmap
 from plait.core import pytrees
 from plait.core.array import Array
 from plait.interop._rules import EXPANSIONS, Rule, translates
+from plait.quantum._devices import FreshKey
 from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep, _stepwise_tangent
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
+from plait.quantum._simulator.sinusoids import Sinusoids
 
 
 def _for_each_state(function: Callable[..., Any]) -> Rule:
@@ -29,8 +33,20 @@ def _for_each_state(function: Callable[..., Any]) -> Rule:
 EXPANSIONS |= {
     Evolve: _for_each_state(stepwise.evolve),
     EvolveTangent: _for_each_state(_stepwise_tangent),
+    Sinusoids: lambda primitive, angles: [primitive.decomposed(angles)],
     Sweep: _for_each_state(stepwise.sweep),
 }
+
+
+@translates(FreshKey)
+def _fresh_key(primitive: Any) -> Any:
+    """Only the host has entropy. It sends two words, as its thread may be set to 32 bits."""
+
+    def draw() -> np.ndarray:
+        return np.array([primitive.evaluate()]).view(np.uint32)
+
+    words = io_callback(draw, jax.ShapeDtypeStruct((2,), np.uint32), ordered=True)
+    return lax.bitcast_convert_type(words, np.uint64)
 
 
 def _word_table(primitive: Any, dtype: np.dtype) -> tuple[np.ndarray, ...]:

@@ -26,6 +26,9 @@ class Derivable:
     def __repr__(self) -> str:
         return self.name
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "compiled"} | {"_derived": {}}
+
     @cached_property
     def compiled(self) -> Any:
         return self.library.jit(self.function)
@@ -83,7 +86,7 @@ class Derivable:
 
     def batched(self, axes: tuple[int | None, ...]) -> Derivable:
         """Mapped along `axes` of the operands. The results have their lanes first."""
-        return self._kept(("vmap", axes), self.library.vmap(self.compiled, axes))
+        return self._kept(("vmap", axes), lambda *xs: self.library.vmap(self.compiled, axes)(*xs))
 
 
 class _Tangent(Derivable):

@@ -16,7 +16,7 @@ from plait.core.dtypes import canonical_dtype
 from plait.core.errors import DerivativeError, UnsupportedError
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._foreign import Foreign
-from plait.interop._trees import JaxTree, Outline, Static, take_apart
+from plait.interop._trees import JaxTree, Outline, Static, arguments_only, take_apart
 from plait.ir import ArrayType, Dim, Size
 
 
@@ -105,6 +105,10 @@ class _Traces:
         self.derivable = Derivable(_Jax, self.replay, getattr(function, "__name__", "function"))
         self.traces: dict[Any, tuple[Any, Outline]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A jaxpr cannot be pickled, so a worker of a cluster traces the function again."""
+        return vars(self) | {"traces": {}}
+
     def trace(self, operands: Sequence[Any]) -> tuple[Any, Outline]:
         """The jaxpr for `operands`, which need only shapes and dtypes, and its result's outline."""
         key = tuple((x.shape, x.dtype) for x in operands)
@@ -178,7 +182,7 @@ def imported(function: Callable[..., Any], device: Any) -> Callable[..., Any]:
         arrays = list(map(as_array, leaves))
         traces = _traces_of(Static(function), arguments, tuple(x.weak_type for x in arrays))
         sizes = _Sizes(arrays)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), arguments_only():
             jaxpr, results = traces.trace(list(map(sizes.example, arrays)))
         types = tuple(map(sizes.type, jaxpr.out_avals))
         outputs = JaxCall(_InJax(traces.derivable, device), types, bool(jaxpr.effects))(*arrays)

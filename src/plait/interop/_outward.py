@@ -19,6 +19,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 import plait
+from plait.api.jit import Jitted
 from plait.api.signatures import type_of, wraps
 from plait.core.array import Array, as_array
 from plait.core.errors import DerivativeError, DTypeError, UnsupportedError
@@ -27,7 +28,7 @@ from plait.core.traces import EAGER
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._floating_point import FloatingPointMode
 from plait.interop._translation import translation
-from plait.interop._trees import Outline, Static, take_apart
+from plait.interop._trees import Outline, Static, arguments_only, take_apart
 from plait.ir import ArrayType, Program
 from plait.primitives.conversions import converted
 from plait.transforms.lists import compact, expand, present
@@ -55,8 +56,8 @@ def _struct(type: ArrayType) -> Any:
 
 def _abstract_eval(primitive: Primitive, *operands: Any, function: Derivable) -> Any:
     program, effects = _program(function, operands), frozenset[Any]()
-    if primitive is TRANSLATED:
-        translation(program)  # What has no translation is named now, and not when JAX compiles.
+    if program.has_effects and primitive is TRANSLATED:
+        effects = translation(program).jaxpr.effects
     elif program.has_effects:
         effects = jax.make_jaxpr(partial(_native_staged, function=function))(*operands).effects
     return [_struct(output.type) for output in program.outputs], effects
@@ -191,19 +192,30 @@ class _Flat:
             return [_for_jax(x, is_wide).with_weak_type(False) for x in outputs]
 
         self.derivable = Derivable(plait, flat, getattr(function.value, "__name__", "function"))
-        _program(self.derivable, avals)
+        with arguments_only():
+            _program(self.derivable, avals)
 
 
 _flat_of = lru_cache(maxsize=256)(_Flat)
 
 
+def _with_static_marked(function: Any, args: Any, kwargs: Any) -> Any:
+    static = function._separate(args, kwargs)[1] if isinstance(function, Jitted) else ()
+    return (
+        tuple(Static(x) if place in static else x for place, x in enumerate(args)),
+        {name: Static(x) if name in static else x for name, x in kwargs.items()},
+    )
+
+
 def exported(function: Callable[..., Any], primitive: Primitive) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        leaves, arguments = take_apart((args, kwargs))
+        leaves, arguments = take_apart(_with_static_marked(function, args, kwargs))
         arrays = [jnp.asarray(x.read("JAX") if isinstance(x, Array) else x) for x in leaves]
         avals = tuple(map(jax.typeof, arrays))
         flat = _flat_of(Static(function), arguments, avals, jax.config.jax_enable_x64)
+        if primitive is TRANSLATED:  # What has no translation is named now, not when JAX compiles.
+            translation(_program(flat.derivable, avals))
         return flat.results.filled(primitive.bind(*arrays, function=flat.derivable))
 
     return call

@@ -43,7 +43,7 @@ def _may_not_end(program: Program) -> bool:
 def _can_run_in_lockstep(body: Program) -> bool:
     """Under `jax.vmap` each lane takes every branch, even one in which it would loop for ever."""
     conds = (e.operation for e in body.walk() if isinstance(e.operation, Cond))
-    return not any(_may_not_end(branch) for cond in conds for branch in cond.branches)
+    return not (body.has_effects or any(_may_not_end(b) for cond in conds for b in cond.branches))
 
 
 class _Walk:
@@ -104,11 +104,7 @@ class _Walk:
             return [np.zeros(type.shape, type.dtype) for type in types]
         results = translate(primitive, *operands) if translate else NotImplemented
         if results is NotImplemented:
-            raise UnsupportedError(
-                f"to_jax cannot translate {primitive.name}.",
-                "Take random keys as arguments, and leave out callbacks. " * primitive.has_effects
-                + _KEEP_IT_NATIVE,
-            )
+            raise UnsupportedError(f"to_jax cannot translate {primitive.name}.", _KEEP_IT_NATIVE)
         results = results if primitive.multiple_results else [results]
         return [
             x if x.dtype == type.dtype else x.astype(type.dtype)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
 
 from plait.core import pytrees
 from plait.core.array import is_array_like
+from plait.core.errors import ConcretizationError, PlaitError
+
+_MIXED_ARRAYS = re.compile(r"unsupported operand.*Tracer|plait\.(core|Array)|__array__\(\) was called")
 
 
 def _is_traceable(leaf: Any) -> bool:
@@ -110,6 +115,21 @@ def _is_jax_tree(node: Any) -> bool:
     return isinstance(node, JaxTree)
 
 
+@contextmanager
+def arguments_only() -> Iterator[None]:
+    """Explains what it means when one library's array meets the other's traced value."""
+    try:
+        yield
+    except TypeError as error:
+        if isinstance(error, PlaitError) or not _MIXED_ARRAYS.search(str(error)):
+            raise
+        raise ConcretizationError(
+            f"an array of plait's or NumPy's met one of JAX's: {str(error).splitlines()[0]}",
+            "Arrays cross between plait and JAX only as arguments and results: pass what the "
+            "function closes over as an argument, and use one library inside it.",
+        ) from error
+
+
 def take_apart(tree: Any) -> tuple[list[Any], Outline]:
     """The arrays and numbers in `tree`, and what is left."""
     arrays: list[Any] = []
@@ -121,6 +141,8 @@ def take_apart(tree: Any) -> tuple[list[Any], Outline]:
         if isinstance(leaf, JaxTree):
             arrays.extend(leaf._arrays)
             return leaf._outline
+        if isinstance(leaf, Static):
+            return leaf
         if _is_key(leaf):
             arrays.append(jax.random.key_data(leaf))
             return _Key(jax.random.key_impl(leaf))

@@ -1,0 +1,14 @@
+import jax
+import pytest
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def x32():
+    with jax.enable_x64(False):
+        yield

@@ -1,0 +1,46 @@
+"""`to_jax` on the samples of every primitive, against their NumPy rules."""
+
+import jax
+import numpy as np
+import pytest
+from test_primitives import as_function, assert_same, concrete_primitives, draw, is_single
+
+import plait
+from plait.interop import to_jax
+from plait.numpy._multiplied import Product, RunningProduct
+from plait.numpy._sinc import Sinc
+
+KINDS = [*concrete_primitives(), Product, RunningProduct, Sinc]
+# The manual lists these. The samples of the last two also have forms that are translated.
+WITHOUT_TRANSLATION = {
+    *("BesselJ", "BesselK", "Callback", "ColumnPivots", "Hessenberg", "Schur"),
+    *("SquareRoot", "Sylvester", "BesselI", "Loop"),
+}
+
+
+def translatable(kind, sample, operands):
+    try:
+        jax.eval_shape(to_jax(as_function(sample)), *operands)
+    except plait.UnsupportedError:
+        assert kind.__name__ in WITHOUT_TRANSLATION
+        return False
+    return True
+
+
+@pytest.mark.parametrize("n", [4, 0])
+def test_every_primitive_translates_or_is_listed(n):
+    rng = np.random.default_rng(0)
+    with jax.enable_x64(True):
+        cases = [(k, sample, draw(sample, n, rng)) for k in KINDS for sample in k.samples()]
+        cases = [case for case in cases if translatable(*case)]
+        functions = [as_function(sample) for _, sample, _ in cases]
+        operands = [own for _, _, own in cases]
+        together = to_jax(lambda xs: [f(*x) for f, x in zip(functions, xs, strict=True)])
+        results = together(operands)
+    failed = []
+    for (kind, sample, own), function, got in zip(cases, functions, results, strict=True):
+        try:
+            assert_same(got, function(*own), is_single(sample), slack=10)
+        except AssertionError as error:
+            failed.append(f"{kind.__name__} {sample.operands}: {error}")
+    assert not failed, "\n".join(failed)
