@@ -129,9 +129,17 @@ class Writer:
         return x.holding(lax.cond(self.any().array.sum() > 0.0123, *blocks)[0])
 
     def write(self, count):
-        plain = (
-            "arithmetic arithmetic reduce transpose contract shift update update flatten".split()
-        )
+        plain = [
+            "arithmetic",
+            "arithmetic",
+            "reduce",
+            "transpose",
+            "contract",
+            "shift",
+            "update",
+            "update",
+            "flatten",
+        ]
         for _ in range(count):
             x, name = (
                 self.any(),

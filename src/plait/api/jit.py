@@ -253,7 +253,7 @@ def jit(
     *,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Sequence[str] | None = None,
-    dynamic_axes: Mapping[int | str, Any] | None = None,
+    dynamic_axes: Mapping[Any, Any] | None = None,
     donate_argnums: Any = None,
     donate_argnames: Any = None,
     keep_unused: bool = False,

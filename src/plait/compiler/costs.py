@@ -28,7 +28,7 @@ _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
 
 @lru_cache(maxsize=4096)
 def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
-    """The work of the instructions that `unroll` generates, or `None` if it declines these types."""
+    """The work that `unroll` generates, or `None` if it declines these types."""
     with building(_ANY_CPU) as module:
         views = [
             memory.View(memory.Buffer(), address(f"@x{k}"), type.dtype, type.shape)

@@ -201,8 +201,10 @@ class Frame:
             return None
         if isinstance(operation, Transpose | Reshape):
             place = self._place(result)
-            if place is None or isinstance(operation, Transpose):
-                return place and place.transpose(inverse_order(operation.order))
+            if place is None:
+                return None
+            if isinstance(operation, Transpose):
+                return place.transpose(inverse_order(operation.order))
             shape = self.shape(equation.operands[0].type.shape)
             return place.restride(shape, memory.dense_strides(shape)) if place.is_dense else None
         if result not in self.placed:

@@ -18,7 +18,7 @@ from plait.kernel.scalars import INT32, call
 def _array_at(address: int, type: ArrayType) -> np.ndarray:
     shape: Any = type.shape
     size = math.prod(shape) * type.dtype.itemsize
-    return np.ndarray(shape, type.dtype, (ctypes.c_char * size).from_address(address))
+    return np.ndarray(shape, type.dtype, memoryview((ctypes.c_char * size).from_address(address)))
 
 
 class HostCall:

@@ -33,7 +33,7 @@ class Nest(Loop):
 
 def as_nest(loop: Loop) -> Nest:
     folds = tuple(_carry_fold(loop, k) for k in range(loop.carried))
-    return Nest(*loop.parameters, folds)
+    return Nest(**dict(zip(loop.fields, loop.parameters, strict=True)), folds=folds)
 
 
 def _users(program: Program) -> dict[Atom, list[Equation | int]]:
@@ -57,7 +57,8 @@ def _carry_fold(loop: Loop, k: int) -> Any:
 
 def _follow(program: Program, var: Var) -> tuple[int | None, set[Any]]:
     """The output that `var` becomes if it is only folded into, and the folds on the way."""
-    users, folds = _users(program), set()
+    users = _users(program)
+    folds: set[Any] = set()
     while True:
         match users[var]:
             case [int(position)]:

@@ -48,8 +48,8 @@ def _updated_operand(equation: Equation, position: int) -> Atom | None:
         stays = 0 <= k < operation.carried and stays_in_place(operation, k)
         return equation.operands[operation.captured + k] if stays else None
     if isinstance(operation, Cond):
-        k = shared_origin(operation, position)
-        return None if k is None else equation.operands[1 + k]
+        origin = shared_origin(operation, position)
+        return None if origin is None else equation.operands[1 + origin]
     if isinstance(operation, UpdateSlice) and _overwrites_most(equation):
         return None
     return equation.operands[0] if operation.updates_in_place and position == 0 else None

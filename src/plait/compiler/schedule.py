@@ -100,7 +100,8 @@ def _link_updates(steps: Sequence[Step]) -> None:
 
 def _link_effects(steps: Sequence[Step]) -> None:
     """Effects keep their order with each other and with checks, and checks with what they guard."""
-    barrier, checks = None, []
+    barrier = None
+    checks: list[Step] = []
     for step in steps:
         operation = step.equation.operation
         is_barrier = operation.has_effects or operation.calls_python

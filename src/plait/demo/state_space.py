@@ -1,4 +1,4 @@
-"""Fit state-space models by maximum likelihood, through a compiled Kalman filter and its gradient."""
+"""Fit state-space models by maximum likelihood, through a compiled Kalman filter."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def fit(likelihood: Callable[..., Any], guess: list[float], ys: np.ndarray) -> F
 def load(name: str) -> np.ndarray:
     """The second column of a shipped data set; `data/SOURCES.md` has the credits."""
     with (files("plait.demo") / "data" / name).open(encoding="utf-8") as file:
-        return np.genfromtxt(file, delimiter=",", skip_header=1, usecols=1)
+        return np.genfromtxt(file, delimiter=",", skip_header=1, usecols=[1])
 
 
 def main() -> None:

@@ -37,7 +37,8 @@ def verify(program: Program) -> None:
         require(len(expected) == len(equation.results), f"{place} has the wrong number of results")
         renamed = dict(zip(expected, equation.results, strict=True))
         for fresh, actual in renamed.items():
-            wanted = fresh.type.substitute(lambda var: Size.of(renamed.get(var, var)))  # noqa: B023
+            sizes = {var: Size.of(renamed.get(var, var)) for var in fresh.type.variables}
+            wanted = fresh.type.substitute(sizes.__getitem__)
             require(wanted == actual.type, f"{place} yields {wanted}, not {actual.type}")
         bind(equation.results, place)
         for inner in equation.operation.subprograms:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from plait.ir import BOOL, INDEX
 from plait.kernel.access import load, offset_pointer
@@ -31,6 +31,14 @@ from plait.kernel.scalars import (
 )
 
 Step = Callable[..., Sequence[Any] | None]
+
+
+class ErrorMaker(Protocol):
+    """Makes a failed check's exception from integers. It must be hashable."""
+
+    def __call__(self, *values: Any, **_: Any) -> BaseException: ...
+
+
 CALL = address("%call")
 FAILURE_VALUES = 4
 _RARELY = ', !prof !{{!"branch_weights", i32 1, i32 100000}}'
@@ -199,7 +207,7 @@ def leave_if(condition: Scalar) -> None:
     function.continue_in(rest)
 
 
-def check(holds: Any, error: Callable[..., BaseException], *values: Any) -> None:
+def check(holds: Any, error: ErrorMaker, *values: Any) -> None:
     """Unless `holds`, stop the program, which then raises `error(*values)`, for integer values."""
     holds = lift(holds, BOOL)
     if holds.constant:

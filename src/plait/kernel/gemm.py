@@ -98,7 +98,7 @@ class _Task:
 
             def at_each(action: Any) -> Any:
                 def all_places(masks: bool) -> Any:
-                    values = []
+                    values: list[Any] = []
                     for k, (row, start) in enumerate(places):
                         index = start + lane_numbers(self.lanes)
                         with control.masked(index < columns if masks else None):

@@ -41,7 +41,7 @@ def pieces(count: int, lanes: int) -> tuple[int, list[int]]:
 
 def packed_form(elements: Any) -> Scalar | None:
     """The vector that `elements` were taken from, in order, if there is one in this function."""
-    vector = getattr(elements[0], "operands", None) and elements[0].operands[0]
+    vector: Any = getattr(elements[0], "operands", None) and elements[0].operands[0]
     is_extracted = isinstance(vector, Scalar) and elements[0].text.startswith("extractelement")
     if not is_extracted or vector.lanes != len(elements):
         return None
@@ -57,7 +57,8 @@ def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list
         whole = load_vector(offset_pointer(base, offset.first, dtype), dtype, count * lanes)
         return [shuffle(whole, range(k, count * lanes, count)) for k in range(count)]
     rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
-    (width, starts), elements = pieces(count, lanes), {}
+    width, starts = pieces(count, lanes)
+    elements: dict[int, Scalar] = {}
     for start in starts:
         loaded = [load_vector(offset_pointer(row, start, dtype), dtype, width) for row in rows]
         vectors = _joined(loaded, until=width)

@@ -282,7 +282,7 @@ def lane_of(value: Any, lane: Any) -> Any:
     return pure(value.dtype, text, value, lift(lane), lanes=1)
 
 
-def from_lanes(values: Sequence[Scalar]) -> Scalar:
+def from_lanes(values: Any) -> Scalar:
     vector = Scalar(values[0].dtype, len(values), "poison")
     for lane, value in enumerate(values):
         text = f"insertelement {vector.llvm_type} {{0}}, {value.llvm_type} {{1}}, i32 {lane}"
@@ -290,7 +290,7 @@ def from_lanes(values: Sequence[Scalar]) -> Scalar:
     return vector
 
 
-def constant_vector(values: Sequence[Scalar]) -> Scalar:
+def constant_vector(values: Any) -> Scalar:
     text = ", ".join(f"{value.llvm_type} {value.name}" for value in values)
     return Scalar(values[0].dtype, len(values), f"<{text}>")
 

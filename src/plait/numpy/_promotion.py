@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from plait.core.array import Array, as_array, scalar
-from plait.core.dtypes import inexact_dtype, promote
+from plait.core.dtypes import FLOAT, inexact_dtype, promote
 from plait.core.errors import AxisError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import INDEX, Dim, Shape, Size
 from plait.primitives.conversions import converted
 from plait.primitives.shapes import broadcast, reshape
 
-_WEAK_INT = (INDEX, True)
+_WEAK = {int: (INDEX, True), float: (FLOAT, True)}
 
 
 def to_array(x: Any) -> Array:
     """An argument as an array. Nested lists are accepted, as NumPy accepts them."""
+    if isinstance(x, Array):
+        return x
     if isinstance(x, list | tuple | range):
         from plait.numpy._creation import array
 
@@ -34,15 +36,13 @@ def with_dtype(x: Array, dtype: np.dtype, weak: bool = False) -> Array:
 
 def promote_dtypes(*values: Any, inexact: bool = False) -> list[Array]:
     """The values as arrays of their common dtype, which can be made `inexact`."""
-    # Python's integers stay as they are until the dtype is known, since they may not fit int64.
-    operands = [x if isinstance(x, Array) or type(x) is int else to_array(x) for x in values]
-    dtype, weak = promote(
-        *[_WEAK_INT if type(x) is int else (x.type.dtype, x.weak_type) for x in operands]
-    )
+    # Python's numbers stay as they are until the dtype is known: an integer may not fit int64.
+    operands: list[Any] = [x if type(x) in _WEAK else to_array(x) for x in values]
+    dtype, weak = promote(*[_WEAK.get(type(x)) or (x.type.dtype, x.weak_type) for x in operands])
     if inexact:
         dtype = inexact_dtype(dtype)
     return [
-        scalar(x, dtype, weak) if type(x) is int else with_dtype(x, dtype, weak) for x in operands
+        scalar(x, dtype, weak) if type(x) in _WEAK else with_dtype(x, dtype, weak) for x in operands
     ]
 
 
@@ -59,7 +59,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 raise ShapeError(
                     f"cannot broadcast the shapes {' and '.join(map(str, shapes))}: axis "
                     f"{axis - len(result)} has sizes {result[axis]} and {dim}.",
-                    "Counted from the last axis, sizes must be equal or 1. Add axes with x[:, None].",
+                    "Counted from the last axis, sizes must be equal or 1. x[:, None] adds one.",
                 )
     return tuple(result)
 
@@ -70,6 +70,8 @@ def broadcast_to(x: Array, shape: Sequence[Dim]) -> Array:
     if own == shape:
         return x
     offset = len(shape) - len(own)
+    if own == shape[offset:] and offset > 0:
+        return broadcast(x, shape, range(offset, len(shape)))
     kept = [
         axis
         for axis, dim in enumerate(own, offset)
@@ -113,7 +115,8 @@ def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """`axis`, which is one, several or `None` for all, as distinct positions."""
     if axis is None:
         return tuple(range(ndim))
-    axes = tuple(normalize_axis(a, ndim) for a in (axis if np.ndim(axis) else [axis]))
+    several = isinstance(axis, tuple | list | range) or getattr(axis, "ndim", 0) > 0
+    axes = tuple(normalize_axis(a, ndim) for a in (axis if several else [axis]))
     if len(set(axes)) < len(axes):
         raise AxisError(f"the axes {axis} name one axis twice.")
     return axes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from plait.primitives.conversions import converted
 class Require(Primitive):
     """Raise `error(*values)` unless the first operand holds. The values are integer scalars."""
 
-    error: Callable[..., BaseException]
+    error: control.ErrorMaker
     multiple_results: ClassVar[bool] = True
 
     @property
@@ -47,7 +47,7 @@ class Require(Primitive):
         return [Sample(lambda n: (cls(_negative_size)(n >= 0, n), n)[1], "i64[]", 0, 5)]
 
 
-def require(holds: Any, error: Callable[..., BaseException], *values: Any) -> None:
+def require(holds: Any, error: control.ErrorMaker, *values: Any) -> None:
     """Raise `error(*values)` unless `holds`: now if that is known, else at run time."""
     if isinstance(holds, Array) and holds.contents is None:
         Require(error)(holds, *map(as_array, values))

@@ -97,8 +97,8 @@ class Elementwise(Primitive):
         shape = max((x.type.shape for x in operands), key=len)
         sources = []
         for x in operands:
-            inner, inputs = producer(x) if x.ndim else (None, ())
-            repeated = isinstance(inner, Broadcast)
+            inner, inputs = producer(x)
+            repeated = x.ndim and isinstance(inner, Broadcast)
             sources.append((inputs[0], inner.kept) if repeated else (x, tuple(range(x.ndim))))
         varying = sorted({axis for _, kept in sources for axis in kept})
         if len(varying) == len(shape):

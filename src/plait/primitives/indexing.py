@@ -97,6 +97,12 @@ def _pick(x: np.ndarray, index: Sequence[Any]) -> np.ndarray:
     return result
 
 
+def _is_long_selection(x: np.ndarray, indices: Sequence[np.ndarray]) -> bool:
+    """Whether going through memory beats choosing among registers."""
+    is_computed = any(i.constant is None for index in indices for i in index.flat)
+    return is_computed and x.size * indices[0].size > 256
+
+
 class Gather(Primitive):
     """`x[i, j, ...]` for index arrays of one shape, which must be in range."""
 
@@ -132,7 +138,7 @@ class Gather(Primitive):
         return Axes([[*[None] * count, *window], *[range(rank)] * count], [[*range(rank), *window]])
 
     def unroll(self, x: np.ndarray, *indices: np.ndarray) -> Any:
-        if x.size * indices[0].size > 256 and any(i.constant is None for i in indices[0].flat):
+        if _is_long_selection(x, indices):
             return NotImplemented
         return self._each(lambda index: _pick(x, index), indices, x.shape[len(indices) :])
 
@@ -237,14 +243,14 @@ class Scatter(Primitive):
         rank, whole = indices[0].ndim, [None] * x.ndim
         # Where order matters, the lanes of an inner axis may not go before those of an outer one.
         lanes = [a if a == 0 or self.combine or self.unique else None for a in range(rank)]
-        labels = [whole, [*lanes, *[None] * (updates.ndim - rank)], *[lanes] * len(indices)]
+        labels: Any = [whole, [*lanes, *[None] * (updates.ndim - rank)], *[lanes] * len(indices)]
         return Axes(labels, [whole], fold=self.combine, accumulates=True)
 
     def _combined(self, old: Any, new: Any) -> Any:
         return new if self.combine is None else self.combine.emit(old, new)
 
-    def unroll(self, x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> Any:
-        if x.size * indices[0].size > 256 and any(i.constant is None for i in indices[0].flat):
+    def unroll(self, x: np.ndarray, updates: np.ndarray, *indices: Any) -> Any:
+        if _is_long_selection(x, indices):
             return NotImplemented
         result, rank = x.copy(), len(indices)
         for place in np.ndindex(*indices[0].shape):

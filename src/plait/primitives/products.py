@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,6 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
-from plait.ir.sizes import product
 from plait.ir.types import estimate
 from plait.kernel import gemm, libraries, memory
 from plait.kernel.memory import View
@@ -49,7 +49,7 @@ class Dot(Primitive):
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> Any:
         batch, rows, summed, columns = self._runs(x.shape, y.shape)
-        m, k, n = product(rows), product(summed), product(columns)
+        m, k, n = map(math.prod, (rows, summed, columns))
         result = x.reshape(*batch, m, k) @ y.reshape(*batch, k, n)
         return result.reshape((*batch, *rows, *columns))
 
@@ -126,9 +126,8 @@ class Dot(Primitive):
 
         def row_major(view: View) -> bool:
             matrices = view.merged(*[1] * b, rows, columns)
-            return (
-                bool(matrices) and libraries.leading_dimension(matrices.at(*[0] * b).T) is not None
-            )
+            first = matrices and matrices.at(*[0] * b)
+            return first is not None and libraries.leading_dimension(first.T) is not None
 
         result = context.new_result(accept=row_major)
         views = as_matrices(x, rows, summed), as_matrices(y, summed, columns)

@@ -177,7 +177,7 @@ class Reshape(Rearrangement):
         return x.with_shape(self.shape)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return x.reshape(self.shape)  # type: ignore[call-overload]
+        return x.reshape(self.shape)  # type: ignore[arg-type]
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [reshape(cotangent, x.type.shape)]
@@ -257,7 +257,7 @@ class Iota(Primitive):
         return ArrayType((self.length,), INDEX)
 
     def evaluate(self) -> np.ndarray:
-        return np.arange(self.length)  # type: ignore[call-overload]
+        return np.arange(self.length)  # type: ignore[arg-type]
 
     def axes(self) -> Axes:
         return Axes([], [[0]])

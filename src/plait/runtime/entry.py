@@ -54,7 +54,7 @@ def make_entry(
     alive: list[Any] = [code, handler]
 
     def pointer(array: Any, dtype: Any = np.int64) -> int:
-        alive.append(np.require(array, dtype, "CA"))
+        alive.append(np.require(array, dtype, ["C", "A"]))
         return alive[-1].ctypes.data
 
     def reference(thing: Any) -> int:

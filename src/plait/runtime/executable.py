@@ -108,7 +108,7 @@ class Executable:
 
     def run(self, operands: Sequence[Any]) -> list[np.ndarray]:
         """`operands` are NumPy arrays that are known to have the program's types."""
-        dense = [x if x.flags.carray else np.require(x, None, "CA") for x in operands]
+        dense = [x if x.flags.carray else np.require(x, None, ["C", "A"]) for x in operands]
         return self._trusting_entry(dense)
 
 

@@ -106,7 +106,7 @@ def _load() -> llvm.Library:
     for name in _EXPORTS:
         llvm.define_symbol(f"plait_{name}", library.address(f"plait_{name}"))
     for name, words in {"plait_objects": _objects(), "plait_thread_count": [threads]}.items():
-        (ctypes.c_size_t * len(words)).from_address(library.address(name))[:] = words
+        ctypes.memmove(library.address(name), np.array(words, np.uintp).tobytes(), 8 * len(words))
     reset = ctypes.CFUNCTYPE(None)(library.address("plait_reset"))
     reset()
     os.register_at_fork(after_in_child=reset)
