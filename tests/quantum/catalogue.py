@@ -11,7 +11,8 @@ FIXED = {
 ONE_ANGLE = {
     1: "RX RY RZ PhaseShift U1 GlobalPhase",
     2: "CRX CRY CRZ ControlledPhaseShift CPhaseShift00 CPhaseShift01 CPhaseShift10 IsingXX IsingYY "
-    "IsingZZ IsingXY SingleExcitation SingleExcitationPlus SingleExcitationMinus FermionicSWAP PSWAP",
+    "IsingZZ IsingXY SingleExcitation SingleExcitationPlus SingleExcitationMinus FermionicSWAP "
+    "PSWAP",
     3: "MultiRZ",
     4: "DoubleExcitation DoubleExcitationPlus DoubleExcitationMinus OrbitalRotation",
 }
@@ -70,6 +71,13 @@ OBSERVABLES = {
     ),
     "Hermitian": lambda q, t, w: q.Hermitian(hermitian(2), wires=w[:2]),
     "Hermitian product": lambda q, t, w: q.Hermitian(t[0] * hermitian(1), w[0]) @ q.Y(w[1]),
+    "commutator": lambda q, t, w: (
+        1j
+        * (
+            q.Hermitian(hermitian(1), w[0]) @ q.X(w[0])
+            - q.X(w[0]) @ q.Hermitian(hermitian(1), w[0])
+        )
+    ),
     "Projector": lambda q, t, w: q.Projector(np.array([1, 0, 1]), wires=w[:3]),
     "Projector on a state": lambda q, t, w: q.Projector(unitary(2)[0], wires=w[:2]),
 }

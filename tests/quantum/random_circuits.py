@@ -10,7 +10,7 @@ COMMON = ["RX", "RY", "RZ", "CNOT", "CZ", "Hadamard"]
 
 
 def random_circuit(seed, wires, names, observables=("sum",), others=(), filler=2):
-    """A quantum function of `ANGLES` angles with each of the operators `names`, among common ones."""
+    """A quantum function of `ANGLES` angles, with the operators `names` among common ones."""
     rng = np.random.default_rng(seed)
 
     def placed(make):

@@ -27,8 +27,6 @@ class Counts(dict):
     After `vmap` or broadcasting, each count is an array.
     """
 
-    __module__ = "plait.quantum"
-
     def __init__(self, outcomes: Any, tally: Any, width: int | None, all_outcomes: bool) -> None:
         self.outcomes, self.tally = outcomes, tally
         self.width, self.all_outcomes = width, all_outcomes

@@ -20,6 +20,8 @@ from plait.quantum._operator import Operator
 from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE
 from plait.quantum._wires import Wires
 
+_PLAIN_ATTRIBUTES = {"wires", "data", "id", "_hyperparameters"}
+
 
 class Action(NamedTuple):
     """Where a matrix differs from the identity, as a row of the simulator on the matrix's wires.
@@ -99,24 +101,25 @@ def _is_library(operator: Operator) -> bool:
 class Kind(NamedTuple):
     """The operator `prototype`, for parameters of `types`, after controls with these values.
 
-    A kind `is_constant` if nothing traced reaches its parameters, so that they need no shifts.
+    A kind `is_constant` if nothing traced reaches its parameters, and `is_trained` if a derivative
+    visibly does. Keeping those apart saves shifted circuits for all other gates.
     """
 
     prototype: Operator
     types: tuple[ArrayType, ...]
     is_constant: bool
+    is_trained: bool
     known_unitary: bool = False
     controls: tuple[bool, ...] = ()
     inverted: bool = False
 
     @classmethod
-    def of(cls, operator: Operator) -> tuple[Kind, list[Array]]:
+    def of(cls, operator: Operator, is_trained: bool = False) -> tuple[Kind, list[Array]]:
         """The kind of an operator that has a matrix, and its parameters."""
-        dtypes = [np.dtype(complex if x.dtype.kind == "c" else float) for x in operator.data]
-        types = tuple(x.type.with_dtype(d) for x, d in zip(operator.data, dtypes, strict=True))
-        prototype = operator.replace(wires=_first_wires(len(operator.wires)), data=(), id=None)
+        types = tuple([_widened(x.type) for x in operator.data])
+        prototype = prototype_of(operator)
         is_constant = all(x.contents is not None for x in operator.data)
-        kind = cls(prototype, types, is_constant)
+        kind = cls(prototype, types, is_constant, is_trained)
         if is_constant and not (kind.is_channel or kind.is_unitary):
             kind = kind._replace(known_unitary=_has_unitary_matrix(operator))
         return kind, list(operator.data)
@@ -177,9 +180,21 @@ class Kind(NamedTuple):
         return operator.superoperator() if self.is_channel else operator.own_matrix()
 
 
-@lru_cache(maxsize=64)
-def _first_wires(count: int) -> Wires:
-    return Wires(range(count))
+@lru_cache(maxsize=256)
+def _widened(type: ArrayType) -> ArrayType:
+    return type.with_dtype(complex if type.dtype.kind == "c" else float)
+
+
+@lru_cache(maxsize=1024)
+def _plain_prototype(kind: type[Operator], wires: int) -> Operator:
+    return kind.__new__(kind).replace(wires=Wires(range(wires)), data=(), id=None)
+
+
+def prototype_of(operator: Operator) -> Operator:
+    """`operator` without its parameters, on the first wires."""
+    if vars(operator).keys() == _PLAIN_ATTRIBUTES and not operator.hyperparameters:
+        return _plain_prototype(type(operator), len(operator.wires))
+    return operator.replace(wires=Wires(range(len(operator.wires))), data=(), id=None)
 
 
 def _has_unitary_matrix(operator: Operator) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
-from plait.lax import stop_gradient
 from plait.primitives.checks import require
 from plait.quantum import _dense
 from plait.quantum._gates import PauliX
@@ -145,9 +144,8 @@ class StatePrep(Operation):
 
     @staticmethod
     def compute_matrix(state: Array) -> Array:
-        """A Householder reflection whose first column is `state`. It is smooth in `state`."""
+        """A complex reflection whose first column is `state`. The sign keeps it well conditioned."""
         _dense.require_narrow(len(state).bit_length() - 1)
-        first = stop_gradient(state[0])
-        phase = pnp.where(first == 0, 1, first / pnp.where(first == 0, 1, abs(first)))
-        axis = state.at[0].add(phase)
-        return pnp.outer(axis, axis.conj()) / axis[0].conj() - phase * pnp.eye(len(state))
+        sign = pnp.where(state[0].real < 0, -1.0, 1.0)
+        axis = state.at[0].add(sign)
+        return pnp.outer(axis, axis.conj()) / axis[0].conj() - sign * pnp.eye(len(state))

@@ -109,7 +109,7 @@ class Operator(Node, metaclass=_AppliedWhenMade):
         return self._hyperparameters
 
     def overrides(self, method: str) -> bool:
-        return next(kind for kind in type(self).__mro__ if method in vars(kind)) is not Operator
+        return getattr(type(self), method) is not getattr(Operator, method)
 
     def _lacks(self, what: str) -> UnsupportedError:
         return UnsupportedError(

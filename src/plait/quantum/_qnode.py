@@ -68,9 +68,9 @@ def _inferred_wires(parts: Sequence[Any]) -> Wires:
     return Wires(range(len(wires))) if set(wires) == set(range(len(wires))) else wires
 
 
-def _without_dead_code(function: Callable[[], Any]) -> Any:
+def without_dead_code(function: Callable[[], Any]) -> Any:
     """`function()`, without the scalars that were computed gate by gate and then as a vector."""
-    with using(FoldingRecording(state.trace)) as recording:
+    with using(FoldingRecording(state.trace)) as recording, stop_recording():
         results, outline = pytrees.flatten(function())
         program, captured = recording.finish(list(map(as_array, results)))
     return outline.unflatten(run(prune(program)[0], captured))
@@ -200,8 +200,7 @@ class Execution:
 
     def result(self) -> Any:
         key = self.device.next_key() if self.node.shots else None
-        with stop_recording():
-            entries = _without_dead_code(partial(self._results, key))
+        entries = without_dead_code(partial(self._results, key))
         results = tuple(self.outline.unflatten(entry) for entry in entries)
         if self.node.diff_method is None:
             results = pytrees.map_leaves(_Opaque(), results)

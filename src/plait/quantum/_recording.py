@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,13 +38,15 @@ class Apply(Primitive):
         raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
 
 
-@contextmanager
-def _mode(mode: str | None) -> Iterator[None]:
-    outer, state.mode = state.mode, mode
-    try:
-        yield
-    finally:
-        state.mode = outer
+class _mode:
+    def __init__(self, mode: str | None) -> None:
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        self.outer, state.mode = state.mode, self.mode
+
+    def __exit__(self, *_: object) -> None:
+        state.mode = self.outer
 
 
 def stop_recording() -> Any:

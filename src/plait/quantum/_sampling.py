@@ -13,16 +13,18 @@ import plait.numpy as pnp
 from plait import lax, random
 from plait.core.array import Array
 from plait.core.traces import capture_key
-from plait.quantum._arithmetic import Composite, Prod, Projector
+from plait.quantum._arithmetic import Projector, times
 from plait.quantum._binomials import binomials, multinomial
 from plait.quantum._dense import PAULIS
 from plait.quantum._gates import Hadamard, Identity, Pauli
 from plait.quantum._kinds import Kind
 from plait.quantum._matrix_gates import QubitUnitary
 from plait.quantum._operator import Operator
+from plait.quantum._paulis import factors_of
 from plait.quantum._states import State, is_odd
 from plait.quantum._tape import Gate, Tape
 from plait.quantum._wires import Register
+from plait.transforms.lists import compact
 
 # One count of a multinomial costs about as much as this many single shots.
 _SHOTS_IN_A_COUNT = 8
@@ -112,45 +114,55 @@ def computational(positions: Sequence[Any]) -> list[Turn]:
     return [Turn((position,), "Z") for position in positions]
 
 
-def _common(parts: Sequence[Eigenbasis], combine: Callable[..., Any]) -> Eigenbasis | None:
-    setting = Setting()
-    for part in parts:
+def _common(parts: Sequence[Eigenbasis | None], combine: Callable[..., Any]) -> Eigenbasis | None:
+    setting, bases = Setting(), compact(parts)
+    for basis in bases:
         # An observable's own wires are checked to be distinct, so traced ones cannot clash.
-        shared = [turn for turn in part.turns if not setting.lacks(turn)]
-        if not setting.allows(shared):
+        if not setting.allows([turn for turn in basis.turns if not setting.lacks(turn)]):
             return None
-        setting.add(part.turns)
+        setting.add(basis.turns)
+    if len(bases) < len(parts):
+        return None
     turns = list({id(turn): turn for turn in setting.turns.values()}.values())
-    return Eigenbasis(turns, lambda bits: combine([part.values(bits) for part in parts]))
+    return Eigenbasis(turns, lambda bits: combine([basis.values(bits) for basis in bases]))
+
+
+def _dense_eigenbasis(observable: Operator, positions: Sequence[Any]) -> Eigenbasis:
+    matrix = lax.stop_gradient(observable.matrix())
+    eigenvalues, vectors = pnp.linalg.eigh((matrix + matrix.conj().T) / 2)
+    turn = Turn(tuple(positions), vectors.conj().T)
+    return Eigenbasis([turn], lambda bits: eigenvalues[index_of(list(map(bits, positions)))])
+
+
+def _factor_eigenbasis(factor: Operator, register: Register) -> Eigenbasis:
+    positions = register.positions(factor.wires)
+    if isinstance(factor, Identity):
+        return Eigenbasis([], lambda _: 1.0)
+    if isinstance(factor, Pauli | Hadamard):
+        turn = Turn(tuple(positions), factor.symbol)
+        return Eigenbasis([turn], lambda bits: 1.0 - 2.0 * bits(positions[0]))
+    if not (isinstance(factor, Projector) and factor.is_basis_state):
+        return _dense_eigenbasis(factor, positions)
+
+    def values(bits: Bits) -> Array:
+        return 1.0 * (index_of(list(map(bits, positions))) == index_of(list(factor.data[0])))
+
+    return Eigenbasis(computational(positions), values)
 
 
 def eigenbasis(observable: Operator, register: Register) -> Eigenbasis:
+    """Wire by wire if the observable's factors and terms allow it, and else from its matrix."""
     positions = register.positions(observable.wires)
-    if isinstance(observable, Identity):
-        return Eigenbasis([], lambda _: 1.0)
-    if isinstance(observable, Pauli | Hadamard):
-        turn = Turn(tuple(positions), observable.symbol)
-        return Eigenbasis([turn], lambda bits: 1.0 - 2.0 * bits(positions[0]))
-    if isinstance(observable, Projector) and observable.is_basis_state:
-        wanted = index_of(list(observable.data[0]))
-        return Eigenbasis(
-            computational(positions),
-            lambda bits: 1.0 * (index_of(list(map(bits, positions))) == wanted),
-        )
-    found = None
-    if isinstance(observable, Prod):
-        found = _common([eigenbasis(x, register) for x in observable.operands], math.prod)
-    elif isinstance(observable, Composite):
-        scales, terms = observable.terms()
-        found = _common(
-            [eigenbasis(term, register) for term in terms],
-            lambda values: pnp.real(sum(c * x for c, x in zip(scales, values, strict=True))),
-        )
-    if found is not None:
-        return found
-    eigenvalues, vectors = pnp.linalg.eigh(lax.stop_gradient(observable.matrix()))
-    turn = Turn(tuple(positions), vectors.conj().T)
-    return Eigenbasis([turn], lambda bits: eigenvalues[index_of(list(map(bits, positions)))])
+    scales, terms = observable.terms()
+    products = [
+        _common([_factor_eigenbasis(factor, register) for factor in factors_of(term)], math.prod)
+        for term in terms
+    ]
+
+    def total(values: Sequence[Any]) -> Any:
+        return pnp.real(sum(times(scale, x) for scale, x in zip(scales, values, strict=True)))
+
+    return _common(products, total) or _dense_eigenbasis(observable, positions)
 
 
 class Budget(NamedTuple):

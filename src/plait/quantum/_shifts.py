@@ -20,7 +20,6 @@ from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.indexing import gather
 from plait.quantum._devices import Device, Experiment
 from plait.quantum._kinds import Kind
-from plait.quantum._states import Preparation
 from plait.quantum._statistics import LINEAR, Moments
 from plait.transforms.custom import call_with_rule
 from plait.transforms.forward import jvp
@@ -92,7 +91,7 @@ class _Estimator:
         parameters, amplitudes, leaves = cut(arrays, len(self.rules), len(given.preparations))
         pairs = zip(given.preparations, amplitudes, strict=True)
         experiment = given._replace(
-            preparations=[Preparation(part.positions, values) for part, values in pairs],
+            preparations=[part._replace(amplitudes=values) for part, values in pairs],
             tape=given.tape.with_parameters(iter(parameters)),
             measurements=self.outline.unflatten(leaves),
         )

@@ -24,6 +24,7 @@ class Preparation(NamedTuple):
 
     positions: Sequence[int]
     amplitudes: Array
+    is_trained: bool
 
 
 def _is_known(positions: Sequence[Any]) -> bool:

@@ -17,7 +17,7 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.quantum import _dense
-from plait.quantum._arithmetic import Hermitian, Projector, times
+from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._counts import Counts
 from plait.quantum._measurements import (
     CountsMP,
@@ -68,8 +68,10 @@ class Terms:
         for scale, term in zip(*observable.terms(), strict=True):
             if (found := pauli_word(term)) is None:
                 _require_hermitian(term)
-                self.others.append(term)
-                scales[1].append(scale)
+                # The commutator of two matrices is Hermitian only with its factor of i.
+                is_real = not pnp.iscomplexobj(scale)
+                self.others.append(term if is_real else SProd(scale, term))
+                scales[1].append(scale if is_real else 1.0)
             else:
                 self.words.append(self._masks(found[1]))
                 scales[0].append(times(found[0], scale))
@@ -150,6 +152,7 @@ class Statistic:
     def _basis(self) -> Eigenbasis:
         if self.observable is None:
             return Eigenbasis(computational(self.positions), lambda _: self.outcomes + 0)
+        Terms(self.observable, self.register)  # It refuses what is not Hermitian.
         turns, values = eigenbasis(self.observable, self.register)
         setting = Setting(turns)
         idle = [turn for turn in computational(self.positions) if setting.lacks(turn)]

@@ -81,11 +81,10 @@ class Tape(NamedTuple):
     @classmethod
     def of_gates(cls, gates: Sequence[Gate]) -> Tape:
         members: dict[Kind, list[Gate]] = {}
-        numbers: dict[Kind, int] = {}
-        codes = []
         for gate in gates:
             members.setdefault(gate.kind, []).append(gate)
-            codes.append(numbers.setdefault(gate.kind, len(numbers)))
+        numbers = {kind: number for number, kind in enumerate(members)}
+        codes = [numbers[gate.kind] for gate in gates]
         width = max([kind.wire_count for kind in members], default=0)
         padded = [p for g in gates for p in (*g.positions, *[0] * (width - len(g.positions)))]
         parameters = tuple(
@@ -99,8 +98,9 @@ class Tape(NamedTuple):
     def of(cls, items: Sequence[Gate | Tape]) -> Tape:
         """The gates and tapes `items`, one after another."""
         tapes: list[Any] = []
-        for are_gates, run in groupby(items, lambda item: isinstance(item, Gate)):
-            tapes += [cls.of_gates(list(run))] if are_gates else run  # type: ignore[arg-type]
+        for are_gates, group in groupby(items, lambda item: isinstance(item, Gate)):
+            run: list[Any] = list(group)
+            tapes += [cls.of_gates(run)] if are_gates else run
         if len(tapes) < 2:
             return tapes[0] if tapes else cls.of_gates([])
         kinds = kinds_of(tapes)

@@ -11,17 +11,19 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array, as_array, scalar
+from plait.core.derivatives import Dual
 from plait.core.errors import ArgumentError, UnsupportedError
 from plait.core.interpreter import Environment
 from plait.core.state import blaming
-from plait.ir import BOOL, Equation, Program
+from plait.core.traces import Recorded, definition
+from plait.ir import BOOL, Equation, Program, Var
 from plait.primitives.checks import require
 from plait.quantum._arithmetic import Composite, Hermitian, Projector
 from plait.quantum._channels import Channel
 from plait.quantum._dense import is_unitary
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import PauliX
-from plait.quantum._kinds import Kind
+from plait.quantum._kinds import Kind, prototype_of
 from plait.quantum._matrix_gates import FlipIf, QubitUnitary, StatePrep
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End
 from plait.quantum._nodes import constant_value
@@ -29,11 +31,13 @@ from plait.quantum._operator import Operation, Operator
 from plait.quantum._recording import (
     Apply,
     Circuit,
+    FoldingRecording,
     holds_gates,
     outline_of,
     stop_recording,
     trace_circuit,
 )
+from plait.quantum._rotations import GlobalPhase
 from plait.quantum._states import Preparation
 from plait.quantum._tape import Gate, Tape, is_traced, kinds_of
 from plait.quantum._wires import Register, WireError
@@ -69,7 +73,7 @@ def branches_on_outcomes(equation: Equation) -> bool:
 def _prefers_decomposition(operator: Operator) -> bool:
     if not operator.has_decomposition:
         return False
-    is_small = 0 < len(operator.wires) <= 2 and type(operator).__name__ != "GlobalPhase"
+    is_small = len(operator.wires) <= 2 and not isinstance(operator, GlobalPhase)
     is_shiftable = not operator.data or operator.spectra() is not None
     return not (operator.has_matrix and is_small and is_shiftable)
 
@@ -90,6 +94,7 @@ class Walker:
         self.items: list[Gate | Tape] = []
         self.scopes: list[tuple[Begin, int]] = []
         self.preparations: list[Preparation] = []
+        self.trained: dict[Var, bool] = {}
         self.fresh = set(range(len(register)))  # Positions that certainly still hold `|0>`.
 
     def _nested(self, path: Any = None) -> Walker:
@@ -180,7 +185,7 @@ class Walker:
                     "Pass it to a measurement, or make it outside the circuit.",
                 )
             return QubitUnitary(matrix, operator.wires)
-        if not operator.replace(data=(), wires=()).is_static:
+        if not prototype_of(operator).is_static:
             return QubitUnitary(operator.matrix(), operator.wires)
         return operator
 
@@ -190,15 +195,37 @@ class Walker:
             for control in self.register.positions(begin.wires):
                 for position in positions:
                     require(control != position, _control_is_target)
+        is_trained = any(self._is_trained(x) for x in operator.data)
         if not operator.wires.is_static:
             self.fresh.clear()
         elif isinstance(operator, StatePrep) and not self.scopes and self.fresh >= set(positions):
             self.fresh -= set(positions)
-            return self.preparations.append(Preparation(positions, operator.data[0]))
+            return self.preparations.append(Preparation(positions, operator.data[0], is_trained))
         else:
             self.fresh -= set(positions)
-        kind, parameters = Kind.of(operator)
+        kind, parameters = Kind.of(operator, is_trained)
         self.items.append(Gate(kind, positions, parameters))
+
+    def _is_trained(self, value: Array) -> bool:
+        """Whether it may depend on a value that is being differentiated around the circuit."""
+
+        def verdict(x: Array) -> bool | None:
+            if not (isinstance(x, Recorded) and x.type.is_inexact):
+                return isinstance(x, Dual)
+            if not any(isinstance(trace, FoldingRecording) for trace in x.variable.scope.chain()):
+                return False
+            return True if definition(x)[0] is None else self.trained.get(x.variable)
+
+        pending: list[Any] = [value]
+        while pending:
+            if verdict(pending[-1]) is None:
+                operands = definition(pending[-1])[1]
+                if unknown := [x for x in operands if verdict(x) is None]:
+                    pending += unknown
+                    continue
+                self.trained[pending[-1].variable] = any(map(verdict, operands))
+            pending.pop()
+        return bool(verdict(value))
 
     def _close_scope(self) -> None:
         begin, start = self.scopes.pop()
