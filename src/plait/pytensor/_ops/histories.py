@@ -18,12 +18,12 @@ from plait.ir.sizes import is_nonnegative
 from plait.numpy._promotion import broadcast_to
 from plait.numpy._selections import at_most
 from plait.primitives.checks import Require, at_least_zero
-from plait.primitives.shapes import reshape, zeros
+from plait.primitives.shapes import repeat_over, reshape, zeros
 from plait.primitives.slices import Concatenate, UpdateSlice, slice_axis
 from plait.pytensor._values import cast
 from plait.transforms.loop_staging import outer_shape
 
-# When only this many of the last rows are wanted, they are carries, and memory stays constant.
+# When only this many of the last rows are wanted, they are carries.
 _LONGEST_WINDOW = 16
 
 
@@ -70,18 +70,37 @@ def _unstacked(x: Array, count: int) -> list[Array]:
 
 
 def _as_blocks(rows: Sequence[Array]) -> list[Array]:
-    return [reshape(x, (1, *x.type.shape)) for x in rows]
+    return [repeat_over(1, x) for x in rows]
 
 
 def _like(new: Array, old: Array) -> Array:
     return broadcast_to(cast(new, old.dtype), old.type.shape)
 
 
-def _is_window(length: Dim, total: Dim) -> bool:
-    """Whether to carry the last `length` of `total` rows, instead of stacking them all."""
-    return (
-        isinstance(length, int) and length <= _LONGEST_WINDOW and not is_nonnegative(length - total)
-    )
+def _has_fixed_shape(x: Array) -> bool:
+    """Whether the shape of a value in the body is provably the same at every step."""
+    try:
+        outer_shape(state.trace, x.type.shape)
+    except RaggedError:
+        return False
+    return True
+
+
+class _History(Part):
+    """An output of which only the last `length` rows are wanted."""
+
+    def __init__(self, length: Any, steps: Dim, may_stop: bool) -> None:
+        self.length, self.steps, self.may_stop = length, steps, may_stop
+        self.is_whole = is_nonnegative(length - steps)
+        is_short = isinstance(length, int) and length <= _LONGEST_WINDOW
+        self.is_window = is_short and not self.is_whole
+
+    def _stored(self, index: Array, row: Array) -> tuple[list[Array], list[Array]]:
+        """What to stack and what to join. A step that is too early to matter joins no row."""
+        if self.is_whole or self.may_stop or not _has_fixed_shape(row):
+            return [row], []
+        count = mark_nonnegative(cast(index >= size_array(self.steps - self.length), INDEX))
+        return [], [slice_axis(repeat_over(1, row), 0, 0, count)]
 
 
 def _buffer(history: Array, total: Dim, length: Dim, skipped: Dim) -> Array:
@@ -106,15 +125,16 @@ def _initial_rows(variable: Any, buffer: Array) -> Array:
     return buffer
 
 
-class Recurrence(Part):
+class Recurrence(_History):
     """A state that each step computes from its earlier values: "sit-sot" and "mit-sot"."""
 
-    def __init__(self, variable: Any, buffer: Array, taps: Sequence[int], steps: Dim) -> None:
-        self.taps, self.depth, self.steps = taps, -min(taps), steps
-        self.length: Any = buffer.type.shape[0]
+    def __init__(
+        self, variable: Any, buffer: Array, taps: Sequence[int], steps: Dim, may_stop: bool
+    ) -> None:
+        super().__init__(buffer.type.shape[0], steps, may_stop)
+        self.taps, self.depth = taps, -min(taps)
         self.initial = first_rows(_initial_rows(variable, buffer), self.depth, "an initial state")
-        self.stacks = not _is_window(self.length, self.depth + steps - 1)
-        unused = 0 if self.stacks else self.length - self.depth
+        unused = self.length - self.depth if self.is_window else 0
         self.carries = [zeros(buffer.type.row())] * unused + _unstacked(self.initial, self.depth)
 
     def read(self, carries: list[Array], rows: list[Array]) -> list[Any]:
@@ -122,15 +142,15 @@ class Recurrence(Part):
 
     def write(self, index: Array, seen: list[Array], results: Iterator[Array]) -> Any:
         new = _like(next(results), seen[0])
-        return [*seen[1:], new], [new] * self.stacks, []
+        return [*seen[1:], new], *(([], []) if self.is_window else self._stored(index, new))
 
     def finish(
         self, count: Dim, carries: list[Array], stacked: list[Array], joined: list[Array]
     ) -> Array:
-        if self.stacks and self.length == count:
+        if stacked and self.length == count:
             return stacked[0]
-        history = Concatenate(0)(*([self.initial, *stacked] if stacked else _as_blocks(carries)))
-        return _buffer(history, self.depth + count, self.length, self.steps - count)
+        blocks = _as_blocks(carries) if self.is_window else [self.initial, *stacked, *joined]
+        return _buffer(Concatenate(0)(*blocks), self.depth + count, self.length, self.steps - count)
 
 
 class Gradient(Part):
@@ -161,37 +181,20 @@ class Gradient(Part):
         return Concatenate(0)(*stacked, *_as_blocks(carries), untouched)
 
 
-def _has_fixed_shape(x: Array) -> bool:
-    """Whether the shape of a value in the body is provably the same at every step."""
-    try:
-        outer_shape(state.trace, x.type.shape)
-    except RaggedError:
-        return False
-    return True
+class Output(_History):
+    """A result that no step reads, whose shape only the body may know: "nit-sot"."""
 
-
-class Output(Part):
-    """A result that no step reads, whose shape only the body knows: "nit-sot".
-
-    When only its last few rows are wanted, they are carries if PyTensor knows their shape.
-    Otherwise each step appends one row or none.
-    """
-
-    def __init__(self, variable: Any, length: Any, steps: Dim, may_stop: bool) -> None:
-        self.length, self.steps, self.dtype = length, steps, np.dtype(variable.type.dtype)
-        is_window, shape = _is_window(length, steps), variable.type.shape[1:]
-        if is_window and None not in shape:
-            self.carries = [zeros(ArrayType(shape, self.dtype))] * length
-        self.skips_rows = is_window and not may_stop
+    def __init__(self, variable: Any, length: Dim, steps: Dim, may_stop: bool) -> None:
+        super().__init__(length, steps, may_stop)
+        self.dtype, shape = np.dtype(variable.type.dtype), variable.type.shape[1:]
+        if self.is_window and None not in shape:
+            self.carries = [zeros(ArrayType(shape, self.dtype))] * self.length
 
     def write(self, index: Array, seen: list[Array], results: Iterator[Array]) -> Any:
         new = cast(next(results), self.dtype)
         if seen:
             return [*seen[1:], _like(new, seen[0])], [], []
-        if not (self.skips_rows and _has_fixed_shape(new)):
-            return [], [new], []
-        is_wanted = cast(index >= size_array(self.steps - self.length), INDEX)
-        return [], [], [slice_axis(*_as_blocks([new]), 0, 0, mark_nonnegative(is_wanted))]
+        return [], *self._stored(index, new)
 
     def finish(
         self, count: Dim, carries: list[Array], stacked: list[Array], joined: list[Array]

@@ -78,7 +78,7 @@ def _parts(site: Site, steps: Dim, operands: Sequence[Any]) -> tuple[list[Part],
     for reads, writes in zip(*tap_pairs, strict=True):
         parts.append(Gradient(next(given)[1], reads, writes, steps))
     for taps in (*info.mit_sot_in_slices, *info.sit_sot_in_slices):
-        parts.append(Recurrence(*next(given), taps, steps))
+        parts.append(Recurrence(*next(given), taps, steps, info.as_while))
     states = [
         _Generator(x, site) if isinstance(variable.type, RandomType) else _State(x)
         for variable, x in islice(given, info.n_untraced_sit_sot)
