@@ -54,15 +54,15 @@ def packed(context: Context) -> Any:
     if not (is_free or is_costly):
         return NotImplemented
     result = np.empty(size, object)
-    function.lanes = width
     for start, piece in zip(starts, vectors, strict=True):
         gathered = [
             from_lanes(context.registers(k).flat[start : start + width]) if x is None else x
             for k, x in enumerate(piece)
         ]
+        function.lanes = width  # Only now, since operands may have had to be loaded.
         value = operation.emit(*gathered)
+        function.lanes = 1
         if not isinstance(value, Scalar):
             break
         result[start : start + width] = [lane_of(spread(value, width), k) for k in range(width)]
-    function.lanes = 1
     return result.reshape(type.shape) if isinstance(value, Scalar) else NotImplemented

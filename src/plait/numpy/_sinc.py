@@ -37,7 +37,6 @@ class Sinc(Elementwise):
     """The derivative of `sin(t) / t` of some order, as accurate at and near 0 as elsewhere."""
 
     order: int
-    is_lengthy = True
 
     def _formula(self, t: Any, one: Any, library: Any, choose: Any, is_zero: Any) -> Any:
         sine = library.sin(t)

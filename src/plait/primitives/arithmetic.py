@@ -198,7 +198,6 @@ def negative_power_error(*_: int) -> ArgumentError:
 
 class Power(Elementwise):
     ufunc, arity, kinds, domain = np.power, 2, "fc", (0.5, 3.0)
-    is_lengthy = True
 
     def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
         if position:

@@ -19,7 +19,7 @@ from plait.primitives.elementwise import Elementwise
 
 class _Bessel(Elementwise):
     order: int
-    kinds, is_lengthy = "f", True
+    kinds = "f"
 
     def _from_scipy(self, letter: str, suffix: str, x: np.ndarray) -> Any:
         import scipy.special

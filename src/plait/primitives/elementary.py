@@ -17,7 +17,6 @@ class MathsFunction(Elementwise):
     """An elementwise primitive whose code is the function `kernel` of the kernel language."""
 
     kernel: ClassVar[Any]
-    is_lengthy: ClassVar[bool] = True
 
     def emit(self, *operands: Any) -> Any:
         return type(self).kernel(*operands)
@@ -25,7 +24,6 @@ class MathsFunction(Elementwise):
 
 class Sqrt(MathsFunction):
     ufunc, kernel, domain = np.sqrt, maths.sqrt, (0.1, 4.0)
-    is_lengthy = False
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return 0.5 / result

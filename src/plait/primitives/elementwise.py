@@ -13,7 +13,6 @@ from plait.core.errors import DTypeError, ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.ir import BOOL, ArrayType, Dim
 from plait.kernel import memory
-from plait.kernel.maths.packing import side_by_side
 from plait.primitives.shapes import Broadcast, broadcast, repeat_over
 
 _SAMPLE_DTYPES = {"b": "bool", "i": "i64 i8", "u": "u32", "f": "f64 f32", "c": "c128"}
@@ -30,7 +29,6 @@ class Elementwise(Primitive):
     arity: ClassVar[int] = 1
     kinds: ClassVar[str] = "fc"
     domain: ClassVar[tuple[float, float]] = (-2.0, 2.0)  # Where samples are drawn.
-    is_lengthy: ClassVar[bool] = False  # Its code is worth packing a small array into a vector.
 
     def __call__(self, *operands: Any) -> Array:
         """Python numbers among the operands take the dtype of the last array."""
@@ -121,8 +119,6 @@ class Elementwise(Primitive):
     def unroll(self, *operands: np.ndarray) -> Any:
         if type(self).emit is Elementwise.emit:
             return NotImplemented
-        if self.is_lengthy:
-            return side_by_side(self.emit, operands)
         shape = max((x.shape for x in operands), key=len)
         return memory.tabulate(
             shape, lambda i: self.emit(*[x[i if x.ndim else ()] for x in operands])
