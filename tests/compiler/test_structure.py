@@ -125,6 +125,29 @@ def test_costly_work_off_the_carry_is_vectorised_outside_the_loop(transform, rev
     assert {e.operation.name for e in forward.body.equations} == {"multiply", "add"}
 
 
+def test_a_weights_gradient_is_one_product_after_the_loop():
+    def total(w, xs):
+        return lax.scan(lambda h, x: (pnp.tanh(w @ h + x), h[0]), pnp.zeros(40), xs)[1].sum()
+
+    report = explained(plait.grad(total), rng.normal(size=(40, 40)) / 7, rng.normal(size=(90, 40)))
+    assert report.products == ["float64[40,90,40]"]
+
+
+@pytest.mark.parametrize("dynamic", [None, {0: ("n", "m")}])
+def test_a_periodic_stencil_needs_no_whole_temporary(dynamic):
+    def laplacian(u):
+        return sum(pnp.roll(u, shift, axis) for shift in (1, -2) for axis in (0, 1)) - 4 * u
+
+    report = explained(laplacian, rng.normal(size=(50, 60)), dynamic_axes=dynamic)
+    assert dynamic or report.buffers == []
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, complex])
+def test_transposes_are_copied_exactly(dtype):
+    x = rng.integers(0, 100, (9, 3, 21)).astype(dtype)
+    assert np.array_equal(plait.jit(lambda x: x.T)(x), x.T)
+
+
 def test_a_loop_without_rows_is_not_given_any():
     def total(x, n):
         return lax.fori_loop(
@@ -179,17 +202,18 @@ def test_parts_are_computed_straight_into_a_concatenation():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("m", "k", "n"), [(13, 300, 17), (301, 7, 130), (64, 513, 32), (9, 0, 9)])
-def test_products_read_transposes_where_they_lie(dtype, m, k, n):
+@pytest.mark.parametrize(("m", "k", "n"), [(13, 300, 17), (301, 7, 130), (64, 513, 3), (9, 0, 9)])
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_products_in_any_layout(dtype, m, k, n, is_dynamic):
     x, y = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(k, n)).astype(dtype)
     operands = x, y, x.T.copy(), y.T.copy()
     products = plait.jit(
         lambda x, y, xt, yt: [x @ y, xt.T @ y, x @ yt.T, xt.T @ yt.T],
-        dynamic_axes=dict(enumerate(map(tuple, ["mk", "kn", "km", "nk"]))),
+        dynamic_axes=dict(enumerate(map(tuple, ["mk", "kn", "km", "nk"]))) if is_dynamic else None,
     )
     for product in products(*operands):
         assert_allclose(product, x.astype(float) @ y, atol=2000 * np.finfo(dtype).eps)
-    assert plait.explain(products)(*operands).copies == []
+    assert not is_dynamic or plait.explain(products)(*operands).copies == []
 
 
 def test_long_single_precision_sums_stay_accurate():
@@ -208,3 +232,9 @@ def test_large_constants_are_not_part_of_the_code():
     tables = rng.normal(size=(2, 1000))
     functions = [lambda x, table=table: pnp.sum(x * table) for table in tables]
     assert len({explained(f, np.ones(1000)).llvm for f in functions}) == 1
+
+
+def test_costly_functions_of_a_matrix_vector_product_are_vectorised():
+    a, x = rng.normal(size=(500, 25)), rng.normal(size=25)
+    report = explained(lambda a, x: pnp.log1p(pnp.exp(a @ x)).sum(), a, x)
+    assert any("500 lanes" in kernel and "at a time" in kernel for kernel in report.kernels)

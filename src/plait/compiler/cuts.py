@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from plait.compiler.nests import Nest
 from plait.core.primitive import Axes
 from plait.ir import Atom, Dim, Equation, Var
+from plait.ir.types import is_small
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.shapes import Broadcast, Iota, Transpose
-from plait.primitives.slices import Slice
+from plait.primitives.slices import Concatenate, Slice
 
 # An axis this short is left to be unrolled inside the loop over a longer one.
 _SHORT_AXIS = 4
@@ -59,6 +60,14 @@ def _cut_of_nest(equation: Equation) -> Cut:
     )
 
 
+def _joins_large_rows(equation: Equation) -> bool:
+    """Such a join floats too: needed whole, it has its parts computed straight into it."""
+    operation = equation.operation
+    if not isinstance(operation, Concatenate):
+        return False
+    return not is_small(equation.results[0].type.shape[operation.axis :])
+
+
 class Cuts:
     """The cuts of one program's equations, which follow the order of memory.
 
@@ -98,7 +107,7 @@ class Cuts:
         if axes is None or not (ranking := self._rank_labels(equation, axes)):
             return
         self._try_floating(equation, axes)
-        if operation.is_view:
+        if operation.is_view or _joins_large_rows(equation):
             return
         cuts = [_cut_along(equation, axes, label) for label in ranking]
         longer = [cut for cut in cuts if cut.extent != 1] or cuts
@@ -127,7 +136,8 @@ class Cuts:
         generated = all(x in self._generated or x.type.is_small for x in operands)
         cheap = isinstance(operation, Iota | Elementwise) and not operation.can_fail
         depth = 1 + sum(self._depths.get(x, 0) for x in operands)
-        if (operation.is_view or (cheap and generated)) and depth <= _DEEPEST_RECOMPUTATION:
+        is_moved = operation.is_view or _joins_large_rows(equation)
+        if (is_moved or (cheap and generated)) and depth <= _DEEPEST_RECOMPUTATION:
             (result,) = equation.results
             self.floating[result], self._depths[result] = (equation, axes), depth
             if generated:

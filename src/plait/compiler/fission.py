@@ -16,6 +16,9 @@ from plait.compiler.nests import Nest
 from plait.ir import Atom, Equation, Program, Var
 from plait.ir.prune import needed_equations
 from plait.ir.types import estimate
+from plait.primitives.arithmetic import add
+from plait.primitives.products import Dot
+from plait.primitives.shapes import Transpose
 from plait.transforms.lists import cut, separate
 
 _FEWEST_STEPS = 64
@@ -60,15 +63,15 @@ class _Parts:
             for var, start, end, fold in zip(carries, initial, ends, nest.folds, strict=False)
         ]
         self.stacked = ends[nest.carried :]
+        self.elements_per_step = _elements(inner for inner, _ in (*self.rows, *self.stacked))
 
-    def passing(self, variables: Sequence[Var]) -> list[tuple[Var, Var]]:
+    def passing(self, variables: Sequence[Any]) -> list[tuple[Var, Var]]:
         return [(var, Var(var.type.stacked(self.nest.length))) for var in variables]
 
     def is_worth(self, moved: Iterable[Equation], passed: Sequence[Var]) -> bool:
         """Memory grows with the steps only in a loop where it did so anyway."""
-        existing = _elements(inner for inner, _ in (*self.rows, *self.stacked))
         gain, cost = sum(map(equation_work, moved)), _elements(passed)
-        is_light = all(var.type.is_small for var in passed) and cost <= 4 * existing
+        is_light = all(var.type.is_small for var in passed) and cost <= 4 * self.elements_per_step
         return is_light and gain >= _WORK_PER_PASSED_ELEMENT * (cost + 1)
 
     def loop(self, carries: Any, rows: Any, stacked: Any, keep_checks: bool = False) -> Equation:
@@ -138,12 +141,48 @@ def _split_after(parts: _Parts) -> list[Equation] | None:
     ]
 
 
+def _gather_products(parts: _Parts) -> list[Equation]:
+    """A sum of thin products over the steps, such as a weight's gradient, as one product after."""
+    makers: dict[Any, Equation] = {var: e for e in parts.nest.body.equations for var in e.results}
+    carries, stacked, after = [], list(parts.stacked), []
+
+    def emit(operation: Any, *operands: Any) -> Var:
+        after.append(Equation(operation, operands, operation.result_vars(operands), parts.source))
+        return after[-1].results[0]
+
+    for carry in parts.carries:
+        total = makers.get(carry.output) if carry.fold == add else None
+        terms = [x for x in total.operands if x is not carry.input] if total else []
+        product = makers.get(terms[0]) if len(terms) == 1 and total.operation == add else None  # type: ignore[union-attr]
+        if product is None or not _is_thin_product(product, parts):
+            carries.append(carry)
+            continue
+        stacked += (factors := parts.passing(product.operands))
+        (_, left), (_, right) = factors
+        summed = product.operation.summed_rank
+        free = left.type.ndim - summed
+        left = emit(Transpose((*range(1, free), 0, *range(free, left.type.ndim))), left)
+        operands = carry.initial, emit(Dot(0, summed + 1), left, right)
+        after.append(Equation(add, operands, [carry.result], parts.source))
+    return [parts.loop(carries, parts.rows, stacked, keep_checks=True), *after] if after else []
+
+
+def _is_thin_product(equation: Equation, parts: _Parts) -> bool:
+    if not isinstance(equation.operation, Dot) or equation.operation.batch_rank:
+        return False
+    passed, (result,) = _elements(equation.operands), equation.results
+    is_static = not any(x.type.variables for x in equation.operands)
+    is_thin = not result.type.is_small and 4 * passed <= result.type.estimated_size
+    return is_static and is_thin and passed <= 8 * parts.elements_per_step
+
+
 def split_loop(equation: Equation) -> list[Equation]:
-    """The equation, or up to three loops that do the same."""
+    """The equation, or several that do the same."""
     nest = equation.operation
     if not isinstance(nest, Nest) or nest.is_independent or nest.size_count:
         return [equation]
     if nest.has_effects or nest.calls_python or estimate([nest.length]) < _FEWEST_STEPS:  # type: ignore[list-item]
         return [equation]
-    *before, rest = _split_before(_Parts(equation)) or [equation]
-    return [*before, *(_split_after(_Parts(rest)) or [rest])]
+    rest, *products = _gather_products(_Parts(equation)) or [equation]
+    *before, rest = _split_before(_Parts(rest)) or [rest]
+    return [*before, *(_split_after(_Parts(rest)) or [rest]), *products]

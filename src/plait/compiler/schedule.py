@@ -11,12 +11,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from plait.compiler.costs import equation_work
 from plait.compiler.cuts import Cut, Cuts
 from plait.compiler.nests import Nest
 from plait.compiler.simplify import trusts_checks
 from plait.ir import Atom, Equation, Var
 from plait.ir.program import variables_of
+from plait.ir.types import is_small
+from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import Gather
+from plait.primitives.shapes import without
+
+# Operations a lane that repay a loop of their own, in SIMD lanes, for the memory that it takes.
+_WORTH_A_LOOP = 30
 
 
 class Step:
@@ -144,6 +151,29 @@ def _sink(members: Sequence[Step]) -> None:
             step.time = latest  # type: ignore[assignment]
 
 
+def _has_inner_loop(step: Any) -> bool:
+    atoms = (*step.equation.operands, *step.equation.results)
+    pairs = zip(atoms, (*step.cut.operand_axes, *step.cut.result_axes), strict=True)
+    return any(axis is not None and not is_small(without(x.type.shape, axis)) for x, axis in pairs)
+
+
+def _with_costly_end_apart(group: list[Step]) -> list[list[Step]]:
+    """A loop around inner loops is not vectorised, so the `exp` of `exp(a @ x)` gets its own."""
+    nested = set(filter(_has_inner_loop, group)) if group[0].cut else set()
+    if not nested:
+        return [group]
+    for step in reversed(group):
+        if step in nested:
+            nested.update(step.needs)
+    end = [step for step in group if step not in nested]
+    work = sum(
+        equation_work(step.equation) // max(step.equation.results[0].type.estimated_size, 1)
+        for step in end
+        if isinstance(step.equation.operation, Elementwise)
+    )
+    return [[step for step in group if step in nested], end] if work >= _WORTH_A_LOOP else [group]
+
+
 def schedule(
     equations: Sequence[Equation], outputs: Sequence[Atom], cuts: Cuts
 ) -> list[list[Step]]:
@@ -163,7 +193,7 @@ def schedule(
     groups: dict[Any, list[Step]] = defaultdict(list)
     for step in sorted(steps, key=lambda step: step.time):
         groups[(step.time, step.cut.extent) if step.cut else step].append(step)
-    return list(groups.values())
+    return [part for group in groups.values() for part in _with_costly_end_apart(group)]
 
 
 def leaving_results(groups: Sequence[Sequence[Step]], outputs: Sequence[Atom]) -> set[Var]:

@@ -2,7 +2,7 @@
 
 The blocking is that of Goto and van de Geijn (2008). A block of the right matrix is packed into
 panels two vectors wide, and a strip of the left one meets each panel in a tile of registers.
-Sizes and strides are arguments of the generated function, so all products of a dtype share it.
+Sizes and strides are arguments of the generated function, so large products of a dtype share it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from plait.kernel import control, memory
 from plait.kernel.access import load, store
 from plait.kernel.code import current
 from plait.kernel.memory import Buffer, View
+from plait.kernel.runs import load_runs, pieces
 from plait.kernel.scalars import (
     Scalar,
     constant,
@@ -27,11 +28,31 @@ _DEPTH = 256  # A strip this deep stays in the first-level cache, and a block in
 _TASK_ROWS = 288
 _TASK_COLUMNS = 128
 _VECTORS = 2
+_TRANSPOSED = 8  # Rows that are packed at once from a transposed matrix.
+_WORTH_PACKING = 1 << 17
 _WORTH_THREADS = 1 << 20
 
 
 def _blocks(extent: Any, size: int) -> Any:
     return quotient(extent + (size - 1), size)
+
+
+def _accumulate(
+    rows: list[Any], step: Any, right: View, depth: Any, starts: Any, lanes: int, sums: list[Any]
+) -> list[Any]:
+    """Add to a tile the product of `rows`, given as addresses, and `lanes` columns at `starts`."""
+
+    def add_products(k: Any, *totals: Any) -> list[Any]:
+        vectors = [right[k, start + lane_numbers(lanes)] for start in starts]
+        left = [load(row, k * step, right.dtype) for row in rows]
+        products = [a * b for a in left for b in vectors]
+        return [total + product for total, product in zip(totals, products, strict=True)]
+
+    return control.loop(depth, add_products, sums)
+
+
+def _tile_height() -> int:
+    return 8 if current.module.target.vector_bytes == 64 else 6
 
 
 class _Task:
@@ -42,7 +63,7 @@ class _Task:
         self.dtype = x.dtype
         self.lanes = memory.lanes_for(x.dtype)
         self.width = _VECTORS * self.lanes
-        self.height = 8 if current.module.target.vector_bytes == 64 else 6
+        self.height = _tile_height()
         self.panels = memory.empty([_TASK_COLUMNS // self.width, _DEPTH, self.width], x.dtype)
         self.strip = memory.empty([_DEPTH, self.height], x.dtype)
 
@@ -57,24 +78,26 @@ class _Task:
             for part in parts:
                 target[k, part] = load(source.pointer, k * down + first + part, self.dtype)
 
-        def scattered(column: Any) -> None:
-            values = source.T.at(lesser(first + column, columns - 1))
-            control.loop(depth, lambda k: target.__setitem__((k, column), values[k]))
+        def scattered(k: Any) -> None:
+            for part in parts:
+                target[k, part] = source[k, lesser(first + part, columns - 1)]
 
-        control.branch(
-            across.equals(1) & (first + width <= columns),
-            lambda: control.loop(depth, contiguous),
-            lambda: control.loop(width, scattered),
-        )
+        def transposed(block: Any) -> None:
+            top = lesser(block * _TRANSPOSED, depth - _TRANSPOSED)
+            for part in parts:
+                offset = lesser(first + part, columns - 1) * across + top
+                for k, row in enumerate(load_runs(source.pointer, offset, _TRANSPOSED, self.dtype)):
+                    target[top + k, part] = row
 
-    def _tile(self, rows: list[Any], step: Any, depth: Any, panel: View, sums: list[Any]) -> Any:
-        def multiply(k: Any, *totals: Any) -> list[Any]:
-            right = [panel[k, v * self.lanes + lane_numbers(self.lanes)] for v in range(_VECTORS)]
-            left = [load(row, k * step, self.dtype) for row in rows]
-            products = [a * b for a in left for b in right]
-            return [total + product for total, product in zip(totals, products, strict=True)]
+        def irregular() -> None:
+            control.branch(
+                down.equals(1) & (depth >= _TRANSPOSED) & (lanes == self.lanes),
+                lambda: control.loop(_blocks(depth, _TRANSPOSED), transposed),
+                lambda: control.loop(depth, scattered),
+            )
 
-        return control.loop(depth, multiply, sums)
+        is_whole = across.equals(1) & (first + width <= columns)
+        control.branch(is_whole, lambda: control.loop(depth, contiguous), irregular)
 
     def _update_strip(self, x: View, top: Any, is_first: Any) -> None:
         (count, depth), columns = x.shape, self.result.shape[1]
@@ -113,7 +136,9 @@ class _Task:
                 lambda: [zero] * len(places),
                 lambda: at_each(lambda k, row, index: [load(row, index, self.dtype)]),
             )
-            sums = self._tile(rows, step, depth, self.panels.at(panel), sums)
+            starts = range(0, self.width, self.lanes)
+            right = self.panels.at(panel)
+            sums = _accumulate(rows, step, right, depth, starts, self.lanes, sums)
             at_each(lambda k, row, index: store(row, index, sums[k]))
 
         control.loop(_blocks(columns, self.width), tile)
@@ -138,10 +163,55 @@ class _Task:
         control.loop(layers, layer, work=_DEPTH * _TASK_ROWS * _TASK_COLUMNS // self.lanes)
 
 
+def _multiply_in_place(x: View, y: View, result: View) -> None:
+    """For static shapes that are too small or too thin for packing to pay. Edge tiles overlap."""
+    (rows, depth), columns = x.shape, y.shape[1]
+    if not memory.same(y.strides[1], 1):
+        y = memory.duplicate(y)
+    lanes, starts = pieces(columns, memory.lanes_for(x.dtype))
+    width = columns if len(starts) <= _VECTORS else _VECTORS * lanes
+    starts = pieces(width, lanes)[1]
+    strips, panels = _blocks(rows, _tile_height()), _blocks(columns, width)
+    height = _blocks(rows, strips)
+
+    def tile(number: Any) -> None:
+        strip = quotient(number, panels)
+        top = lesser(strip * height, rows - height)
+        span = lesser((number - strip * panels) * width, columns - width), width
+        left = [x.at(top + r).pointer for r in range(height)]
+        zeros = [spread(constant(0, x.dtype), lanes)] * (height * len(starts))
+        sums = iter(_accumulate(left, x.strides[1], y.along(1, *span), depth, starts, lanes, zeros))
+        for r in range(height):
+            for start in starts:
+                result[top + r, span[0] + start + lane_numbers(lanes)] = next(sums)
+
+    tiles = strips * panels
+    each = _blocks(_WORTH_THREADS // 4, depth * height * width)
+    if control.in_task() or tiles < 2 * each:
+        control.loop(tiles, tile)
+    else:
+        control.tasks(
+            _blocks(tiles, each),
+            lambda k: control.loop(lesser(each, tiles - k * each), lambda i: tile(k * each + i)),
+        )
+
+
+def _suits_packing(x: View, y: View) -> bool:
+    (rows, depth), columns = x.shape, y.shape[1]
+    if not all(isinstance(extent, int) for extent in (rows, depth, columns)):
+        return True
+    is_thin = columns <= _VECTORS * memory.lanes_for(x.dtype) or rows <= _tile_height()
+    # Unpacked, each step down a column of `x` would take a cache line of its own.
+    is_orderly = memory.same(x.strides[1], 1) or rows <= _TASK_COLUMNS // 4
+    return not (is_thin and is_orderly) and rows * depth * columns > _WORTH_PACKING
+
+
 def multiply(x: View, y: View, result: View) -> None:
     """`result = x @ y`, where the rows of `result` are contiguous."""
     (rows, depth), columns = x.shape, y.shape[1]
     current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
+    if not _suits_packing(x, y):
+        return _multiply_in_place(x, y, result)
     down, across = _blocks(rows, _TASK_ROWS), _blocks(columns, _TASK_COLUMNS)
     height = quotient(rows + down - 1, down)  # Even blocks keep the threads evenly loaded.
     views = [part for v in (x, y, result) for part in (v.pointer, *v.shape, *v.strides)]

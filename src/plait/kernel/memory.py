@@ -30,6 +30,7 @@ from plait.kernel.scalars import (
     constant,
     convert,
     lane_numbers,
+    lesser,
     lift,
     quotient,
     select,
@@ -39,6 +40,7 @@ LARGEST_ALLOCATION = 1 << 46
 _LARGEST_STACK_BUFFER = 2048
 _STACK_BUDGET = 64 * 1024
 _UNROLLED_COPY = 8
+_TILE = 8
 
 
 class Slot:
@@ -371,10 +373,43 @@ def _store_packed(target: View, source: np.ndarray) -> bool:
     return True
 
 
+def _crossed_axes(target: View, source: View) -> list[int] | None:
+    """If the views are contiguous along two long axes: all axes, with theirs last."""
+    inner = [
+        [a for a, n in enumerate(view.shape) if same(view.strides[a], 1) and not same(n, 1)][:1]
+        for view in (source, target)
+    ]
+    axes = inner[0] + inner[1]
+    is_long = all(isinstance(target.shape[a], int) and target.shape[a] >= _TILE for a in axes)
+    if len(set(axes)) < 2 or not is_long or current.module.function.lanes > 1:
+        return None
+    return [*(a for a in range(target.ndim) if a not in axes), *axes]
+
+
+def _copy_in_tiles(target: View, source: View) -> None:
+    """A tile uses whole cache lines of both. Tiles at the edges overlap."""
+
+    def matrix(to: View, values: View) -> None:
+        down, across = (-(-extent // _TILE) for extent in to.shape)
+
+        def tile(row: Any, column: Any) -> None:
+            top = lesser(row * _TILE, to.shape[0] - _TILE)
+            columns = lesser(column * _TILE, to.shape[1] - _TILE) + lane_numbers(_TILE)
+            rows = in_registers(values.T.at(columns).along(0, top, _TILE))
+            for k, vector in enumerate(rows):
+                to[top + k, columns] = vector
+
+        control.loop(down, lambda row: control.loop(across, lambda column: tile(row, column)))
+
+    for_each_core(target.ndim - 2, [target, source], matrix)
+
+
 def copy(target: View, source: Any) -> None:
     """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
     if isinstance(source, View):
-        if not target.coincides_with(source):
+        if axes := _crossed_axes(target, source):
+            _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
+        elif not target.coincides_with(source):
             for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
     elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
         store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])

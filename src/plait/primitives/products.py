@@ -12,7 +12,7 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
-from plait.ir.types import estimate
+from plait.ir.types import estimate, is_small
 from plait.kernel import gemm, libraries, memory
 from plait.kernel.memory import View
 from plait.kernel.scalars import constant
@@ -21,10 +21,10 @@ from plait.primitives.shapes import move_axis, permute
 
 # Below these sizes a fused loop beats a blocked product.
 _THINNEST_BLOCKED = 5
-_LEAST_BLOCKED_WORK = 1000
+_LEAST_BLAS_WORK = 1000
 # From here on the tuning of BLAS outweighs the cost of its separate threads.
 _SMALLEST_FOR_BLAS = 1024
-_COSTLY_WORK = 1 << 14
+_COSTLY_WORK = 1 << 10
 
 
 class Dot(Primitive):
@@ -90,12 +90,16 @@ class Dot(Primitive):
 
     def _suits_blocking(self, x: ArrayType, y: ArrayType) -> bool:
         m, k, n = map(estimate, self._runs(x.shape, y.shape)[1:])
-        thick = min(m, k, n) >= _THINNEST_BLOCKED
-        return x.is_inexact and thick and m * k * n >= _LEAST_BLOCKED_WORK
+        if x.dtype.kind != "f":
+            thick = min(m, k, n) >= _THINNEST_BLOCKED
+            return x.is_inexact and thick and m * k * n >= _LEAST_BLAS_WORK
+        # With two small sides, the third does better in SIMD lanes.
+        has_lanes = any(map(is_small, [(m, k), (k, n), (m, n)]))
+        return k >= _THINNEST_BLOCKED and min(m, n) > 1 and not has_lanes
 
     def is_costly(self, x: ArrayType, y: ArrayType) -> bool:
         _, rows, summed, columns = map(estimate, self._runs(x.shape, y.shape))
-        return summed >= 32 and rows * summed * columns >= _COSTLY_WORK
+        return summed >= 16 and rows * summed * columns >= _COSTLY_WORK
 
     def simplify(self, producer: Any, x: Array, y: Array) -> Any:
         return multiply(x, y) if x.ndim == y.ndim == self.batch_rank else None

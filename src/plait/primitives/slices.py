@@ -12,14 +12,19 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
+from plait.core.sizes import size_array
+from plait.core.traces import capture_key
 from plait.ir import ArrayType, Dim, Shape
 from plait.ir.types import is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
 from plait.primitives.indexing import Scatter, gather
+from plait.primitives.indexing import gather
+from plait.primitives.logic import less, where
 from plait.primitives.shapes import (
     Broadcast,
+    Iota,
     all_mapped,
     broadcast,
     iota,
@@ -27,6 +32,8 @@ from plait.primitives.shapes import (
     without,
     zeros,
 )
+
+_SHORTEST_GATHERED_ROW = 32
 
 
 class _Windowed(Primitive):
@@ -131,12 +138,6 @@ def axis_window(shape: Shape, axis: int, start: Dim, count: Dim, step: int = 1) 
     return tuple(zip(*parts, strict=True))
 
 
-def _by_small_rows(result: ArrayType, rank: int, arity: int) -> Axes | None:
-    """Lanes along the first `rank` axes, if the rest is small. Large parts are written in place."""
-    labels = [*range(rank), *[None] * (result.ndim - rank)]
-    return Axes([labels] * arity, [labels]) if is_small(result.shape[rank:]) else None
-
-
 class UpdateSlice(_Windowed):
     """The first operand, with the second in the window."""
 
@@ -170,7 +171,10 @@ class UpdateSlice(_Windowed):
         return update if None not in self.whole_axes(x.type) else None
 
     def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
-        return _by_small_rows(x, [*self.whole_axes(x), None].index(None), 2)
+        """Only small rows are lanes, since large parts are better written in place."""
+        rank = [*self.whole_axes(x), None].index(None)
+        labels = [*range(rank), *[None] * (x.ndim - rank)]
+        return Axes([labels] * 2, [labels]) if is_small(x.shape[rank:]) else None
 
     def lower(self, context: Any, x: View, update: View) -> View:
         result = context.placed_result()
@@ -236,10 +240,32 @@ class Concatenate(Primitive):
         filled = [x for x in operands if x.type.shape[self.axis] != 0] or operands[:1]
         if len(filled) == 1:
             return filled[0]
-        return self(*filled) if len(filled) < len(operands) else None
+        if len(filled) < len(operands):
+            return self(*filled)
+        return self._as_gather(list(map(producer, operands))) if len(operands) <= 3 else None
+
+    def _as_gather(self, parts: Sequence[Any]) -> Array | None:
+        """Long rows of one array in another order, as from `roll`: a consumer reads them in place."""
+        if self.axis or not all(isinstance(part, Slice) for part, _ in parts):
+            return None
+        source = parts[0][1][0]
+        for part, (x,) in parts:
+            takes_rows = None not in part.whole_axes(x.type)[1:] and part.steps[0] == 1
+            if not takes_rows or capture_key(x) != capture_key(source):
+                return None
+        if source.type.row().estimated_size < _SHORTEST_GATHERED_ROW:
+            return None
+        spans = self.spans([part.shape for part, _ in parts])
+        position, shift = Iota(sum(spans[-1]))(), size_array(parts[0][0].starts[0])
+        for (part, _), (start, _) in list(zip(parts, spans, strict=True))[1:]:
+            shift = where(
+                less(position, size_array(start)), shift, size_array(part.starts[0] - start)
+            )
+        return gather(source, add(position, shift))
 
     def axes(self, *operands: ArrayType) -> Axes | None:
-        return _by_small_rows(self.result_type(*operands), self.axis, len(operands))
+        labels = [*range(self.axis), *[None] * (operands[0].ndim - self.axis)]
+        return Axes([labels] * len(operands), [labels])
 
     def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
         return Concatenate(self.axis - (label < self.axis))(*operands)
