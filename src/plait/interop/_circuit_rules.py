@@ -18,7 +18,7 @@ from plait.core.array import Array
 from plait.interop._rules import EXPANSIONS, Rule, translates
 from plait.quantum._devices import FreshKey
 from plait.quantum._simulator import stepwise
-from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep, _stepwise_tangent
+from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
 from plait.quantum._simulator.sinusoids import Sinusoids
 
@@ -32,7 +32,7 @@ def _for_each_state(function: Callable[..., Any]) -> Rule:
 
 EXPANSIONS |= {
     Evolve: _for_each_state(stepwise.evolve),
-    EvolveTangent: _for_each_state(_stepwise_tangent),
+    EvolveTangent: _for_each_state(stepwise.tangent),
     Sinusoids: lambda primitive, angles: [primitive.decomposed(angles)],
     Sweep: _for_each_state(stepwise.sweep),
 }

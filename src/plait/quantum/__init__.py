@@ -88,6 +88,15 @@ from plait.quantum._modifiers import (
     pow,
 )
 from plait.quantum._operator import Operation, Operator, apply
+from plait.quantum._optimizers import (
+    AdagradOptimizer,
+    AdamOptimizer,
+    GradientDescentOptimizer,
+    MomentumOptimizer,
+    NesterovMomentumOptimizer,
+    QNGOptimizer,
+    RMSPropOptimizer,
+)
 from plait.quantum._qasm.errors import QasmError
 from plait.quantum._qasm.reading import from_qasm, from_qasm3
 from plait.quantum._qasm.writing import to_openqasm
@@ -180,6 +189,8 @@ __all__ = [
     "U2",
     "U3",
     "UCCSD",
+    "AdagradOptimizer",
+    "AdamOptimizer",
     "Adjoint",
     "AllSinglesDoubles",
     "AmplitudeDamping",
@@ -215,6 +226,7 @@ __all__ = [
     "FlipSign",
     "GeneralizedAmplitudeDamping",
     "GlobalPhase",
+    "GradientDescentOptimizer",
     "GroverOperator",
     "H",
     "Hadamard",
@@ -229,9 +241,11 @@ __all__ = [
     "IsingZZ",
     "MeasurementProcess",
     "MidMeasure",
+    "MomentumOptimizer",
     "MottonenStatePreparation",
     "MultiControlledX",
     "MultiRZ",
+    "NesterovMomentumOptimizer",
     "Operation",
     "Operator",
     "OrbitalRotation",
@@ -248,11 +262,13 @@ __all__ = [
     "Prod",
     "Projector",
     "QAOAEmbedding",
+    "QNGOptimizer",
     "QNode",
     "QasmError",
     "QuantumPhaseEstimation",
     "QubitChannel",
     "QubitUnitary",
+    "RMSPropOptimizer",
     "ResetError",
     "Rot",
     "S",

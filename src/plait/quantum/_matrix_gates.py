@@ -144,7 +144,7 @@ class StatePrep(Operation):
 
     @staticmethod
     def compute_matrix(state: Array) -> Array:
-        """A complex reflection whose first column is `state`. The sign keeps it well conditioned."""
+        """A complex reflection whose first column is `state`. The sign avoids cancellation."""
         _dense.require_narrow(len(state).bit_length() - 1)
         sign = pnp.where(state[0].real < 0, -1.0, 1.0)
         axis = state.at[0].add(sign)

@@ -18,7 +18,7 @@ from plait.quantum._gates import PauliX
 from plait.quantum._matrix_gates import QubitUnitary
 from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, Operator, apply, as_parameter
-from plait.quantum._paulis import pauli_word
+from plait.quantum._paulis import all_commute, pauli_word
 from plait.quantum._recording import is_recording, stop_recording
 from plait.quantum._rotations import OneAngle, PauliRot
 from plait.quantum._wires import WireError, Wires
@@ -270,12 +270,12 @@ class Evolution(Exp):
 
     def expand(self) -> None:
         scales, operators = self.base.terms()
-        found = pauli_word(operators[0]) if len(operators) == 1 else None
-        if found is None:
+        words = [found for found in map(pauli_word, operators) if found is not None]
+        if len(words) < len(operators) or not all_commute([letters for _, letters in words]):
             return super().expand()
-        phase, letters = found
-        angle = times(2 * phase, scales[0]) * self.data[0]
-        PauliRot(pnp.real(angle), "".join(letters.values()), list(letters))
+        for scale, (phase, letters) in zip(scales, words, strict=True):
+            angle = times(2 * phase, scale) * self.data[0]
+            PauliRot(pnp.real(angle), "".join(letters.values()), list(letters))
 
 
 class Begin(Operation):
@@ -340,5 +340,5 @@ def exp(op: Operator, coeff: Any = 1) -> Operator:
 
 
 def evolve(op: Operator, coeff: Any = 1) -> Operator:
-    """`exp(-i * coeff * op)`: a `PauliRot` for one Pauli word, and otherwise a dense matrix."""
+    """`exp(-i * coeff * op)`: `PauliRot`s for Pauli words that commute, or else a dense matrix."""
     return Evolution(op, coeff)

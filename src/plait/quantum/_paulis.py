@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 from plait.quantum._arithmetic import Prod
@@ -32,3 +34,11 @@ def pauli_word(operator: Operator) -> tuple[complex, Word] | None:
             (letters[wire],) = set("XYZ") - {left, right}
             phase *= 1j if left + right in "XYZX" else -1j
     return phase, letters
+
+
+def all_commute(words: Sequence[Word]) -> bool:
+    """Two words commute if their letters differ on an even number of shared wires."""
+    return not any(
+        sum(letter != b.get(wire, letter) for wire, letter in a.items()) % 2
+        for a, b in combinations(words, 2)
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -232,7 +233,7 @@ class QNode:
 
     Args:
         func: Applies gates, and returns measurements in any pytree.
-        device: What `device` has made.
+        device: What `device` has made, or any PennyLane device.
         diff_method: `"adjoint"` and `"backprop"` give exact derivatives, by a sweep through the
             circuit. `"parameter-shift"` and `"finite-diff"` run shifted circuits, each with shots
             of its own. `"best"` is the sweep without shots, and parameter-shift with them.
@@ -267,8 +268,7 @@ class QNode:
         **options: Any,
     ) -> None:
         wraps(func)(self)
-        if not isinstance(device, Device):
-            raise ArgumentError(f"a QNode needs a device, not {device!r}.", "Make one with device.")
+        device = _as_device(device)
         self.func, self.device, self.diff_method = func, device, diff_method
         self.shots = device.shots if shots is _UNSET else Shots(shots)
         self.postselect_mode, self.gradient_kwargs = postselect_mode, dict(gradient_kwargs or {})
@@ -302,6 +302,14 @@ class QNode:
 
     def __repr__(self) -> str:
         return f"<QNode: {self.device!r}, diff_method={self.diff_method!r}>"
+
+
+def _as_device(device: Any) -> Device:
+    if isinstance(device, Device):
+        return device
+    if any(kind.__module__.startswith("pennylane.devices.") for kind in type(device).__mro__):
+        return importlib.import_module("plait.pennylane_plugin").PennyLaneDevice(device)
+    raise ArgumentError(f"a QNode needs a device, not {device!r}.", "Make one with device.")
 
 
 def _require_choice(option: str, value: Any, choices: Sequence[Any]) -> None:

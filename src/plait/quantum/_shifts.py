@@ -18,6 +18,7 @@ from plait.core.derivatives import NoDerivative
 from plait.core.sizes import conform
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.indexing import gather
+from plait.quantum._arithmetic import Composite
 from plait.quantum._devices import Device, Experiment
 from plait.quantum._kinds import Kind
 from plait.quantum._statistics import LINEAR, Moments
@@ -172,10 +173,23 @@ class _Estimator:
 _SHIFTED = 2**31
 
 
+def _with_fixed_coefficients(operator: Any) -> Any:
+    if not isinstance(operator, Composite):
+        return operator
+    operands = tuple(map(_with_fixed_coefficients, operator.operands))
+    return operator.replace(data=tuple(map(lax.stop_gradient, operator.data)), operands=operands)
+
+
 def estimate(
     device: Device, experiment: Experiment, shots: int | None, key: Array | None, rules: Rules
 ) -> list[Moments]:
     """`device.run`, differentiated by `rules`."""
+    if not device.is_differentiable:  # It is not asked about the coefficients of an expectation.
+        measurements = [
+            m.replace(obs=_with_fixed_coefficients(m.obs)) if m.name == "expval" else m
+            for m in experiment.measurements
+        ]
+        experiment = experiment._replace(measurements=measurements)
     estimator = _Estimator(device, experiment, shots, rules)
     outputs = estimator(random.key(0) if key is None else key, *map(as_array, estimator.arrays))
     return estimator.results.unflatten(outputs)

@@ -4,7 +4,8 @@
 |-------------|--------------------------------------------------------------------|
 | `rows`      | the table of gates that the simulator reads, run on NumPy          |
 | `evolve`    | the primitives that apply such a table, and their derivatives      |
-| `stepwise`  | the same as plain plait code, for derivatives of higher order      |
+| `stepwise`  | the same as plain plait code, for other back ends                  |
+| `doubling`  | a table that also carries tangents, for higher derivatives         |
 | `schedule`  | generated code that fuses gates and sorts them into stages         |
 | `engine`    | generated code that takes blocks of the state through those stages |
 | `kernels`   | generated code for one gate on one block                           |

@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.api import derivatives
-from plait.api.vmap import vmap
 from plait.core.array import Array
 from plait.core.primitive import Linear, Primitive, apply, not_linear
-from plait.core.state import state
+from plait.core.state import state, using
+from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate
 from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.memory import View
+from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.shapes import all_mapped, or_zeros, reshape
 from plait.quantum._simulator import rows as on_numpy
-from plait.quantum._simulator import stepwise
+from plait.quantum._simulator.doubling import Doubling
 from plait.quantum._simulator.engine import Engine, Settings, configure
 from plait.quantum._simulator.routines import Routine
 from plait.quantum._simulator.rows import Layout
 from plait.transforms.call import call_of
 from plait.transforms.forward import jvp
+from plait.transforms.lists import compact
 
 # Updating this many amplitudes on NumPy takes about as long as compiling the simulator.
 _WORTH_COMPILING = 1 << 21
@@ -66,6 +66,15 @@ def _dense_result(context: Any) -> View:
     return context.new_result(0, accept=lambda view: view.is_dense)
 
 
+def _or_zeros(slopes: Sequence[Any], like: Sequence[Any]) -> list[Array]:
+    return [or_zeros(slope, x.type) for slope, x in zip(slopes, like, strict=True)]
+
+
+def _require_known(primitive: Primitive, operands: Sequence[Any]) -> None:
+    if any(isinstance(x, Linear) for x in operands):
+        raise not_linear(primitive)
+
+
 class _OnTable(OnStates):
     """The operands start with the rows, their entries, and the first amplitudes of the state."""
 
@@ -96,12 +105,6 @@ class _OnTable(OnStates):
         sizes = [rows.shape[0], *entries.shape, initial.shape[1]]
         routine([rows, entries, initial, *further], [*sizes, *settings])
 
-    def _jvp_of(
-        self, function: Callable[..., Any], primals: Sequence[Array], tangents: Sequence[Any]
-    ) -> Any:
-        each = vmap(partial(function, self.layout, primals[0]))
-        return jvp(each, primals[1:], tangents[1:])
-
 
 class Evolve(_OnTable):
     """The state after the rows, in order. Amplitudes that the initial state lacks are zero."""
@@ -110,7 +113,7 @@ class Evolve(_OnTable):
         return on_numpy.evolve(self.layout, *operands)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        slopes = [or_zeros(t, x.type) for t, x in zip(tangents[1:], primals[1:], strict=True)]
+        slopes = _or_zeros(tangents[1:], primals[1:])
         return EvolveTangent(self.layout)(*primals, result, *slopes)
 
     def _method(self) -> tuple[tuple[Any, ...], int]:
@@ -121,11 +124,6 @@ class Evolve(_OnTable):
         return result
 
 
-def _stepwise_tangent(layout: Layout, rows: Array, *operands: Array) -> list[Array]:
-    entries, initial, _, *slopes = operands
-    return [derivatives.jvp(partial(stepwise.evolve, layout, rows), [entries, initial], slopes)[1]]
-
-
 class EvolveTangent(_OnTable):
     """The tangent of `Evolve`. Further operands: its result, and the two operands' tangents."""
 
@@ -133,11 +131,15 @@ class EvolveTangent(_OnTable):
         return on_numpy.tangent(self.layout, *operands)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        return self._jvp_of(_stepwise_tangent, primals, tangents)
+        def doubled(rows: Array, entries: Array, initial: Array, _: Array, *slopes: Array) -> Any:
+            table = Doubling(self.layout, rows, entries.shape[1])
+            operands = table.entries(entries, slopes[0]), table.states(initial, slopes[1])
+            return [Evolve(table.layout)(table.rows, *operands)[:, table.size :]]
+
+        return apply(self, primals), jvp(doubled, primals, tangents)[1]
 
     def transpose(self, cotangent: Array, *operands: Any) -> Sequence[Array | None]:
-        if any(isinstance(x, Linear) for x in operands[:4]):
-            raise not_linear(self)
+        _require_known(self, operands[:4])
         return [None] * 4 + list(Sweep(self.layout)(*operands[:4], cotangent))
 
     def _method(self) -> tuple[tuple[Any, ...], int]:
@@ -163,13 +165,18 @@ class Sweep(_OnTable):
     def evaluate(self, *operands: np.ndarray) -> Any:
         return on_numpy.sweep(self.layout, *operands)
 
-    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        return self._jvp_of(stepwise.sweep, primals, tangents)
+    def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        """The final state only repeats what the entries and the initial state say."""
+        direct = [None, None] if tangents[4] is None else self(*primals[:4], tangents[4])
+        if not compact(tangents[1:3]):
+            return direct
+        slopes = _or_zeros(tangents[1:3], primals[1:3])
+        curved = Curvature(self.layout)(*primals[:3], primals[4], *slopes)
+        return list(map(add_cotangents, direct, curved))
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Array | None]:
-        if any(isinstance(x, Linear) for x in operands[:4]):
-            raise not_linear(self)
-        slopes = [or_zeros(c, x.type) for c, x in zip(cotangents, operands[1:3], strict=True)]
+        _require_known(self, operands[:4])
+        slopes = _or_zeros(cotangents, operands[1:3])
         return [None] * 4 + [EvolveTangent(self.layout)(*operands[:4], *slopes)]
 
     def _method(self) -> tuple[tuple[Any, ...], int]:
@@ -182,6 +189,50 @@ class Sweep(_OnTable):
         if given < cotangents.shape[1]:
             cotangents = memory.duplicate(cotangents.along(1, 0, given))
         return [result, cotangents]
+
+
+class Curvature(OnStates):
+    """The tangent of `Sweep` for a fixed cotangent. Being a Hessian, it is its own transpose.
+
+    The operands are the rows, entries, initial states and cotangents, and then the tangents of the
+    entries and the initial states.
+    """
+
+    layout: Layout
+    shared: ClassVar[int] = 1
+    multiple_results: ClassVar[bool] = True
+
+    def result_type(self, rows: ArrayType, entries: ArrayType, initial: ArrayType, *_: Any) -> Any:
+        return entries, initial
+
+    def decomposed(self, rows: Array, entries: Array, initial: Array, *rest: Array) -> list[Array]:
+        table, (cotangent, entry_slopes, initial_slopes) = (
+            Doubling(self.layout, rows, entries.shape[1]),
+            rest,
+        )
+        start, weights = (
+            table.states(initial, initial_slopes),
+            table.states(cotangent[:, :0], cotangent),
+        )
+        sweep = Sweep(table.layout)
+        totals, first = sweep(
+            table.rows, table.entries(entries, entry_slopes), start, start, weights
+        )
+        return [table.entry_cotangents(totals), first[:, : initial.shape[1]]]
+
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        with using(EAGER):
+            return [x.contents for x in self.decomposed(*map(Array, operands))]
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return self.decomposed(*operands)
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return jvp(self.decomposed, primals, tangents)
+
+    def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Array | None]:
+        _require_known(self, operands[:4])
+        return [None] * 4 + list(self(*operands[:4], *_or_zeros(cotangents, operands[1:3])))
 
 
 def evolve(layout: Layout, rows: Array, entries: Array, initial: Array) -> Array:

@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     qubits: int
     forms: tuple[tuple[int, int], ...]  # Each form and arity that may occur.
     widest_span: int  # The most bits that a row that is not diagonal flips.
+    widest_diagonal_span: int
     is_unitary: bool
 
     @property

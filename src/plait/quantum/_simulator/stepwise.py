@@ -1,4 +1,4 @@
-"""A table of gates as a plain loop, a row at a time. plait can differentiate this to any order."""
+"""A table of gates as a plain loop, a row at a time. That is how other back ends run it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax
-from plait.api.derivatives import vjp
+from plait.api.derivatives import jvp, vjp
 from plait.core.array import Array
 from plait.primitives.indexing import gather
 from plait.quantum._simulator.rows import (
@@ -61,6 +61,11 @@ def _step(layout: Layout, row: Array, entries: Array, state: Array, undo: bool =
 def evolve(layout: Layout, rows: Array, entries: Array, initial: Array) -> Array:
     start = pnp.pad(initial, (0, 2**layout.qubits - len(initial)))
     return lax.scan(lambda state, row: (_step(layout, row, entries, state), None), start, rows)[0]
+
+
+def tangent(layout: Layout, rows: Array, *operands: Array) -> list[Array]:
+    entries, initial, _, *slopes = operands
+    return [jvp(partial(evolve, layout, rows), [entries, initial], slopes)[1]]
 
 
 def sweep(layout: Layout, rows: Array, *operands: Array) -> Sequence[Array]:
