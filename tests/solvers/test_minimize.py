@@ -74,3 +74,12 @@ def test_unknown_methods_and_options_are_errors():
         minimize(rosenbrock, np.zeros(2), method="Powell")
     with pytest.raises(plait.ArgumentError, match="no option 'xtol'"):
         minimize(rosenbrock, np.zeros(2), options={"xtol": 1})
+
+
+@METHODS
+def test_trials_stay_near_when_gradients_are_large(method):
+    def steep(x):
+        plait.debug.check(abs(x) < 10, "a trial went as far as {}", x)
+        return pnp.array([1e4, 3e3, 1e3]) @ (x - 1) ** 2
+
+    assert_allclose(minimize(steep, pnp.zeros(3), method=method).x, 1, atol=1e-6)

@@ -58,6 +58,7 @@ class _State(NamedTuple):
     status: Array
     steps: Any = 0
     evaluations: Any = 1
+    gain: Any = 0.0  # By how much the last step lowered the value.
 
 
 def _options(given: Mapping[str, Any] | None, tol: Any, size: Any) -> _Options:
@@ -71,6 +72,20 @@ def _options(given: Mapping[str, Any] | None, tol: Any, size: Any) -> _Options:
     if options.maxcor < 1:
         raise ArgumentError(f"maxcor must be positive, not {options.maxcor}.")
     return options
+
+
+def _first_length(state: _State, direction: Array) -> Array:
+    """The share of `direction` to try first. Far away the objective may be very costly.
+
+    Until something is known of the curvature, a step is at most 1 long. BFGS's matrix starts
+    unscaled, so its steps expect the last one's gain (Nocedal and Wright, 2006, equation 3.60).
+    """
+    later: Any = 1
+    if isinstance(state.curvature, Dense):
+        later = pnp.where(
+            state.gain > 0, -2.02 * state.gain / (state.point.gradient @ direction), 1
+        )
+    return pnp.minimum(1, pnp.where(state.steps == 0, lax.rsqrt(direction @ direction), later))
 
 
 def _descend(
@@ -93,8 +108,7 @@ def _descend(
     def step(state: _State) -> _State:
         old = state.point
         direction = -state.curvature.times(old.gradient)
-        # Until something is known of the curvature, a step is at most 1 long.
-        length = pnp.where(state.steps == 0, pnp.minimum(1, lax.rsqrt(direction @ direction)), 1)
+        length = _first_length(state, direction)
         new, found, count = line_search(evaluate, old, direction, length, options.maxls)
         moved, change = new.x - old.x, new.gradient - old.gradient
         curvature = lax.cond(
@@ -103,11 +117,10 @@ def _descend(
             lambda: state.curvature,
         )
         scale = pnp.maximum(pnp.maximum(abs(old.value), abs(new.value)), 1)
-        stalled = options.ftol is not None and found & (
-            old.value - new.value <= options.ftol * scale
-        )
+        gain = old.value - new.value
+        stalled = options.ftol is not None and found & (gain <= options.ftol * scale)
         counts = state.steps + 1, state.evaluations + count
-        return _State(new, curvature, status(new, *counts, stalled, ~found), *counts)
+        return _State(new, curvature, status(new, *counts, stalled, ~found), *counts, gain)
 
     first = evaluate(x)
     initial = _State(first, curvature, status(first, 0, 1, False, False))
