@@ -4,5 +4,17 @@ from plait.core.namespaces import lazy_attributes
 
 __all__: list[str] = []
 __getattr__ = lazy_attributes(
-    __name__, {"integrate", "linalg", "optimize", "signal", "sparse", "special", "stats"}
+    __name__,
+    {
+        "fft",
+        "integrate",
+        "interpolate",
+        "linalg",
+        "ndimage",
+        "optimize",
+        "signal",
+        "sparse",
+        "special",
+        "stats",
+    },
 )
