@@ -95,3 +95,23 @@ def test_compile_time_values_outlive_the_trace():
 def test_array_like_works_with_isinstance():
     assert all(isinstance(x, plait.typing.ArrayLike) for x in (1, np.ones(1), pnp.ones(1)))
     assert not isinstance([1], plait.typing.ArrayLike)
+
+
+def test_compiling_ahead_of_the_first_call(monkeypatch):
+    @plait.jit(static_argnums=0, static_argnames="sign")
+    def power(n, x, shift, sign):
+        return sign * x["base"] ** n + shift
+
+    lowered = power.lower(3, {"base": plait.ShapeDtypeStruct((2,), "float32")}, 1.0, sign=-1)
+    assert "f32[2]" in lowered.as_text()
+    compiled = lowered.compile()
+    monkeypatch.setattr("plait.runtime.executable.Executable.__init__", None)
+    assert compiled({"base": np.float32([2, 3])}, 1.0).tolist() == [-7, -26]
+
+
+@pytest.mark.parametrize("option", ["debug_nans", "log_compiles"])
+def test_a_context_restores_its_option(option):
+    with pytest.raises(KeyError), getattr(plait, option)():
+        assert getattr(plait.config, option)
+        raise KeyError
+    assert not getattr(plait.config, option)

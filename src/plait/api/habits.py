@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -124,16 +124,31 @@ def enable_x64(new_val: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def disable_jit(disable: bool = True) -> Iterator[None]:
+def _setting(option: str, value: bool) -> Iterator[None]:
+    before = getattr(config, option)
+    setattr(config, option, value)
+    try:
+        yield
+    finally:
+        setattr(config, option, before)
+
+
+def debug_nans(new_val: bool = True) -> AbstractContextManager[None]:
+    """A context in which, in every thread, an operation that makes a NaN raises `NanError`."""
+    return _setting("debug_nans", new_val)
+
+
+def log_compiles(new_val: bool = True) -> AbstractContextManager[None]:
+    """A context in which, in every thread, `jit` logs why it compiles a function."""
+    return _setting("log_compiles", new_val)
+
+
+def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
     """A context in which, in every thread, nothing is compiled and `jit` does not trace.
 
     The bodies of loops and branches are still traced; `debug.print` shows their values.
     """
-    before, config.disable_jit = config.disable_jit, disable
-    try:
-        yield
-    finally:
-        config.disable_jit = before
+    return _setting("disable_jit", disable)
 
 
 class _EagerWherePossible(Trace):

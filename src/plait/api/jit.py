@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from plait.api.lowering import Lowered, call_with_places, with_stand_ins
 from plait.api.recompiles import Signature, log_trace
 from plait.api.shortcuts import static_key, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
@@ -83,6 +84,13 @@ class Jitted:
 
     def clear_cache(self) -> None:
         self.traces.clear()
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace for these arguments, in which a `ShapeDtypeStruct` may stand for an array."""
+        arguments, static = self._separate(args, kwargs)
+        given = static | {place: with_stand_ins(x) for place, x in arguments.items()}
+        traced, _ = call_with_places(lambda *args, **kwargs: self.prepare(args, kwargs), given)
+        return Lowered(self, traced.call.program, static)
 
     @cached_property
     def _parameter_names(self) -> list[str]:
@@ -160,8 +168,7 @@ class Jitted:
 
             def call(*values: Any) -> Any:
                 given = static | dict(zip(arguments, values, strict=True))
-                positional = [given.pop(k) for k in range(len(args))]
-                return self.function(*positional, **given)
+                return call_with_places(self.function, given)
 
             traced = _trace(Flattened(call, treedef), signature, list(sizes))
             if not traced.captured:
