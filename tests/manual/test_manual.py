@@ -1,0 +1,43 @@
+"""The code of the README, of the manual and of the examples runs, and asserts what it shows."""
+
+import re
+import runpy
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OPTIONAL_PACKAGES = "blackjax diffrax distributed equinox flax jax optax pennylane pymc pytensor"
+
+
+def code_of(page):
+    """The page's Python, at the line numbers that it has there."""
+    text, code = page.read_text(encoding="utf-8"), ""
+    for block in PYTHON_BLOCK.finditer(text):
+        code += "\n" * (text.count("\n", 0, block.start(1)) - code.count("\n")) + block[1]
+    return code
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    code = code_of(page)
+    imported = re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
+    for package in set(imported).intersection(OPTIONAL_PACKAGES.split()):
+        pytest.importorskip(package)
+    monkeypatch.chdir(tmp_path)
+    script = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    exec(compile(code, page, "exec"), vars(script))
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(example, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(example)])
+    runpy.run_path(str(example), run_name="__main__")
+    assert (tmp_path / f"{example.stem}.png").stat().st_size > 10_000
