@@ -127,3 +127,20 @@ def test_profile_counts_runs_and_divides_the_time_by_line():
     assert {k.runs for k in report.kernels if k.name.startswith("dot")} == {7}
     assert sum(report.lines.values()) == pytest.approx(sum(k.seconds for k in report.kernels))
     assert "hidden = pnp.tanh(x @ w)" in repr(report)
+
+
+def test_without_jit_the_bodies_of_loops_and_branches_see_values():
+    seen = []
+
+    def step(total, x):
+        seen.append(float(x))
+        total = lax.cond(x > 1, lambda: total * x, lambda: seen.append("small") or total)
+        return lax.while_loop(lambda t: bool(t < 5), lambda t: 2 * t, total), total
+
+    def function(xs):
+        total, history = lax.scan(step, 1.0, xs, reverse=True)
+        return total + history[0]
+
+    with plait.disable_jit():
+        value, slope = plait.jit(plait.value_and_grad(function))(np.array([3.0, 0.5]))
+    assert (value, slope.tolist(), seen) == (48, [16, 0], [0.5, "small", 3.0])

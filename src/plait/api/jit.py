@@ -12,7 +12,7 @@ from typing import Any
 
 from plait.api.lowering import Lowered, call_with_places, with_stand_ins
 from plait.api.recompiles import Signature, log_trace
-from plait.api.shortcuts import static_key, unpacker
+from plait.api.shortcuts import rebuilder, static_key, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
@@ -31,7 +31,7 @@ from plait.transforms.region import last
 # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
 _TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _TRACES_KEPT = 1024
-# Beside its traces a function has, under its static arguments' names, the latest shortcuts.
+# Beside its traces a function has, under the options of a wrapper, the latest shortcuts.
 _SHORTCUTS_TRIED = 16
 
 
@@ -65,6 +65,7 @@ class Jitted:
     ) -> None:
         wraps(function)(self)
         self.function, self.static, self.dynamic_axes = function, static, dict(dynamic_axes or {})
+        self._options = repr((self.static, self.dynamic_axes))
         try:
             self.traces = _TRACES.setdefault(function, {})
         except TypeError:  # It cannot be hashed or weakly referenced.
@@ -189,14 +190,9 @@ class Jitted:
         try:
             if config.disable_jit:
                 return self.function(*args, **kwargs)
-            if (
-                state.trace is not EAGER
-                or state.mode is not None
-                or self.dynamic_axes
-                or config.debug_nans
-            ):
+            if state.trace is not EAGER or state.mode is not None or config.debug_nans:
                 return Traced.__call__(*self.prepare(args, kwargs))
-            for unpack, entry, rebuild in self.traces.get(self.static, ()):
+            for unpack, entry, rebuild in self.traces.get(self._options, ()):
                 leaves = unpack(args, kwargs)
                 if leaves is not None and (outputs := entry(leaves)) is not None:
                     return rebuild(outputs)
@@ -209,17 +205,19 @@ class Jitted:
         traced, operands = self.prepare(args, kwargs)
         results = traced(operands)
         executable = traced.call.program.derived.get(Executable)
-        if executable and executable.is_static and not traced.captured:
+        if executable and not traced.captured:
             if traced.shortcut is None:
                 arguments, static = self._separate(args, kwargs)
                 treedef = pytrees.flatten(tuple(arguments.values()))[1]
+                program = executable.program
+                weak = [*[False] * (len(program.outputs) - len(traced.weak)), *traced.weak]
                 traced.shortcut = (
-                    unpacker(len(args), treedef, list(arguments), static),
-                    executable.checked_entry([x.weak_type for x in operands], traced.weak),
-                    traced.results.unflatten,
+                    unpacker(len(args), treedef, list(arguments), static, program.inputs),
+                    executable.checked_entry([x.weak_type for x in operands], weak),
+                    rebuilder(traced.results, traced.weak, program.outputs),
                 )
-            others = [s for s in self.traces.get(self.static, ()) if s is not traced.shortcut]
-            self._remember(self.static, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
+            others = [s for s in self.traces.get(self._options, ()) if s is not traced.shortcut]
+            self._remember(self._options, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
         return results
 
 

@@ -11,7 +11,9 @@ from typing import Any
 
 from optree import PyTreeKind
 
+from plait.core.array import Array
 from plait.core.pytrees import TreeDef, flatten
+from plait.ir import Atom, Size, Var
 
 Unpacker = Callable[[tuple[Any, ...], dict[str, Any]], list[Any] | None]
 _IN_LINE = (PyTreeKind.TUPLE, PyTreeKind.LIST, PyTreeKind.DICT, PyTreeKind.NAMEDTUPLE)
@@ -19,7 +21,7 @@ _TEMPLATE = """
 def unpack(args, kwargs):
     try:
         {}
-    except (KeyError, TypeError):
+    except (AttributeError, LookupError, TypeError):
         return None
 """
 
@@ -65,9 +67,13 @@ class _Writer:
 
 
 def unpacker(
-    positional: int, treedef: TreeDef, places: Sequence[int | str], static: dict[Any, Any]
+    positional: int,
+    treedef: TreeDef,
+    places: Sequence[int | str],
+    static: dict[Any, Any],
+    inputs: Sequence[Var],
 ) -> Unpacker:
-    """A function of `args` and `kwargs` that gives their leaves, or `None` for another signature.
+    """A function of `args` and `kwargs` that gives the `inputs`, or `None` for another signature.
 
     `treedef` is that of the traced arguments, which are at `places`. What the function takes for a
     leaf may be anything: the native entry checks those.
@@ -85,6 +91,33 @@ def unpacker(
         writer.require(f"hash(key := {key}) == {hash(known)} and key == {writer.name(known)}")
     for place, child in zip(places, treedef.children(), strict=True):
         writer.unpack(argument(place), child)
-    body = "\n        ".join([*writer.lines, f"return [{', '.join(writer.leaves)}]"])
+    writer.lines.append(f"leaves = [{', '.join(writer.leaves)}]")
+    count = len(inputs) - treedef.num_leaves  # Run-time sizes come first.
+    extents = {
+        dim: f"leaves[{k}].shape[{axis}]"
+        for k, var in enumerate(inputs[count:])
+        for axis, dim in enumerate(var.type.shape)
+    }
+    sizes = "".join(f"{extents[Size.of(var)]}, " for var in inputs[:count])
+    body = "\n        ".join(
+        [*writer.lines, f"return [{sizes}*leaves]" if sizes else "return leaves"]
+    )
     exec(_TEMPLATE.format(body), writer.names)
     return writer.names["unpack"]
+
+
+def rebuilder(
+    treedef: TreeDef, weak: Sequence[bool], outputs: Sequence[Atom]
+) -> Callable[..., Any]:
+    """A function from the native entry's results to the tree that the user's function returned."""
+    skipped = len(outputs) - len(weak)  # Sizes that the program adds.
+    bare = [k for k, output in enumerate(outputs) if output.type.variables]
+    if not (skipped or bare):
+        return treedef.unflatten
+
+    def rebuild(results: list[Any]) -> Any:
+        for k in bare:
+            results[k] = Array(results[k], None, weak[k - skipped])
+        return treedef.unflatten(results[skipped:])
+
+    return rebuild

@@ -14,6 +14,7 @@ from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import may_agree
 from plait.core.tracebacks import boundary
 from plait.ir import BOOL, INDEX
+from plait.lax._stepwise import is_stepwise
 from plait.primitives.arithmetic import maximum, minimum
 from plait.primitives.conversions import converted
 from plait.transforms.cond import Branches
@@ -25,6 +26,8 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
     if not all(callable(function) for function in functions):
         raise ArgumentError("branches must be functions.", "To choose between values, use where.")
     operands = pytrees.map_leaves(lambda x: as_array(x) if is_array_like(x) else x, operands)
+    if is_stepwise():
+        return pytrees.map_leaves(as_array, functions[int(index)](*operands))
     flats = [Flattened(partial(f, *operands), pytrees.flatten(())[1]) for f in functions]
     branches, first = Branches(flats), flats[0]
     for flat, name in zip(flats, names, strict=True):

@@ -16,6 +16,7 @@ from plait.core.tracebacks import boundary
 from plait.ir import BOOL, Dim
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
+from plait.lax._stepwise import is_stepwise, stepwise_scan
 from plait.numpy._promotion import normalize_axis
 from plait.primitives.checks import as_dim, as_size, at_least_zero
 from plait.primitives.conversions import converted
@@ -108,6 +109,9 @@ def _scan(
     rows, row_tree = arrays_of(xs, "xs")
     steps = _length(rows, length, name)
     rows = [conform(x, (steps, *x.type.shape[1:]), f"{name}'s lengths differ") for x in rows]
+    if is_stepwise() and isinstance(steps, int) and steps:
+        start = carry.treedef.unflatten(carry.values)
+        return stepwise_scan(f, start, row_tree.unflatten(rows), steps, reverse)
     stacked_tree: Any = None
     weak: list[bool] = []
 
@@ -216,6 +220,10 @@ def while_loop(
         32.0
     """
     carry = _Carry(init_val, "while_loop")
+    if is_stepwise():
+        while cond_fun(value := pytrees.map_leaves(as_array, init_val)):
+            init_val = body_fun(value)
+        return value
 
     def goes_on(values: Sequence[Array]) -> Array:
         with blaming(None):

@@ -12,7 +12,6 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
-from plait.core.sizes import size_array
 from plait.core.traces import capture_key
 from plait.ir import ArrayType, Dim, Shape
 from plait.ir.types import is_small
@@ -20,7 +19,6 @@ from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
 from plait.primitives.indexing import Scatter, gather
-from plait.primitives.indexing import gather
 from plait.primitives.logic import less, where
 from plait.primitives.shapes import (
     Broadcast,
@@ -245,7 +243,7 @@ class Concatenate(Primitive):
         return self._as_gather(list(map(producer, operands))) if len(operands) <= 3 else None
 
     def _as_gather(self, parts: Sequence[Any]) -> Array | None:
-        """Long rows of one array in another order, as from `roll`: a consumer reads them in place."""
+        """Long rows of one array in another order, as from `roll`, can be read in place."""
         if self.axis or not all(isinstance(part, Slice) for part, _ in parts):
             return None
         source = parts[0][1][0]

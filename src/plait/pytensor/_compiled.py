@@ -95,7 +95,9 @@ class CompiledGraph:
             self.last_shapes, self.entry = shapes, _declines
         elif self.entry is _declines and all(self.is_array):
             # Shapes that come twice in a row are likely to stay.
-            self.entry = self.executable.array_entry(list(map(int, self.sizes)))
+            self.entry = self.executable.checked_entry(
+                [False] * len(self.executable.program.inputs)
+            )
         return self.executable.run([*self.sizes, *arrays])
 
     def _sizes_in(self, shapes: Sequence[tuple[int, ...]]) -> dict[Var, int]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from plait.compiler.generate import is_preallocated, layout
-from plait.ir import Program, Var
+from plait.ir import Program
 from plait.runtime import support
 
 Entry = Callable[[list[Any]], Any]
@@ -42,14 +42,12 @@ def make_entry(
     handler: Callable[[int, int, int], None],
     weak_inputs: Sequence[bool] | None,
     weak_outputs: Sequence[bool] | None,
-    sizes: Mapping[Var, int] | None = None,
 ) -> Entry:
     """A builtin from a list of arguments to a list of results.
 
     With `weak_inputs` it checks its arguments, which may be `Array`s, ndarrays and Python numbers,
     and returns `None` unless they are the program's. Without, it trusts them to be dense ndarrays.
-    With `weak_outputs` the results are `Array`s, and without, ndarrays. The checks take the
-    inputs' run-time sizes to be `sizes`.
+    With `weak_outputs` results of static shape are `Array`s; all others are ndarrays.
     """
     alive: list[Any] = [code, handler]
 
@@ -68,13 +66,15 @@ def make_entry(
         if weak_inputs is None:
             inputs.append((-1, 0, 0, 0))
         else:
-            shape = var.type.substitute((sizes or {}).__getitem__).shape
+            shape = var.type.substitute(lambda size: ~program.inputs.index(size)).shape
             form = var.type.ndim, pointer(shape), reference(var.type.dtype)
             inputs.append((*form, id(bool(weak_inputs[k]))))
     for k, (output, cell) in enumerate(zip(program.outputs, places.output_cells, strict=True)):
         type = output.type
         cells += [0, *(dim if isinstance(dim, int) else 0 for dim in type.shape)]
-        wrapping = (0, 0) if weak_outputs is None else (reference(type), id(bool(weak_outputs[k])))
+        wrapping = 0, 0
+        if weak_outputs is not None and not type.variables:
+            wrapping = reference(type), id(bool(weak_outputs[k]))
         outputs.append((cell, type.ndim, reference(type.dtype), is_preallocated(type), *wrapping))
     counts = len(inputs), len(outputs), len(cells)
     tables = map(pointer, (cells, inputs, outputs))

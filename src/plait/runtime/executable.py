@@ -79,7 +79,6 @@ class Executable:
         else:
             object_file = llvm.machine_code(self.sites.generate(clocks), llvm.host())
         self.code = _Code(object_file, self.program)
-        self.is_static = not any(x.type.variables for x in (*program.inputs, *program.outputs))
 
     def _object_file(self) -> bytes:
         description = describe(self.program)
@@ -92,15 +91,9 @@ class Executable:
             disk_cache.write(key, code := llvm.machine_code(self.sites.generate(), llvm.host()))
         return code
 
-    def checked_entry(self, weak_inputs: Sequence[bool], weak_outputs: Sequence[bool]) -> Entry:
-        """For a program without run-time sizes: see `make_entry`."""
+    def checked_entry(self, weak_inputs: Sequence[bool], weak_outputs: Any = None) -> Entry:
+        """See `make_entry`."""
         return make_entry(self.program, self.code, self.sites, weak_inputs, weak_outputs)
-
-    def array_entry(self, sizes: Sequence[int]) -> Entry:
-        """From ndarrays to ndarrays, or `None`, for calls whose first inputs are `sizes`."""
-        inputs = self.program.inputs
-        known = dict(zip(inputs, sizes, strict=False))
-        return make_entry(self.program, self.code, self.sites, [False] * len(inputs), None, known)
 
     @cached_property
     def _trusting_entry(self) -> Entry:

@@ -3,7 +3,7 @@
 
 ; code, site handler, inputs, outputs, cells, first contents of the cells, the two tables, is brief
 %Entry = type { ptr, ptr, i64, i64, i64, ptr, ptr, ptr, i64 }
-; rank (-1: trust the ndarray), extents, dtype, weak_type
+; rank (-1: trust the ndarray), extents (~k: the value of input k), dtype, weak_type
 %Input = type { i64, ptr, ptr, ptr }
 ; first cell, rank, dtype, is preallocated, ArrayType (null: leave it an ndarray), weak_type
 %Output = type { i64, i64, ptr, i64, ptr, ptr }
@@ -28,7 +28,6 @@ declare ptr @PyCapsule_GetPointer(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
-declare i32 @memcmp(ptr, ptr, i64)
 
 define internal ptr @object(i64 %k) alwaysinline {
   %place = getelementptr ptr, ptr @plait_objects, i64 %k
@@ -54,8 +53,37 @@ define internal ptr @data(ptr %array) alwaysinline {
   ret ptr %data
 }
 
+define internal i1 @extents_agree(ptr %found, ptr %expected, i64 %rank, ptr %cells) {
+start:
+  br label %next
+next:
+  %axis = phi i64 [0, %start], [%following, %compare]
+  %finished = icmp eq i64 %axis, %rank
+  br i1 %finished, label %done, label %look
+look:
+  %entry = getelementptr i64, ptr %expected, i64 %axis
+  %code = load i64, ptr %entry
+  %is_input = icmp slt i64 %code, 0
+  br i1 %is_input, label %look_up, label %compare
+look_up:
+  %input = xor i64 %code, -1
+  %cell = getelementptr ptr, ptr %cells, i64 %input
+  %size = load ptr, ptr %cell
+  br label %compare
+compare:
+  %source = phi ptr [%entry, %look], [%size, %look_up]
+  %wanted = load i64, ptr %source
+  %place = getelementptr i64, ptr %found, i64 %axis
+  %extent = load i64, ptr %place
+  %following = add i64 %axis, 1
+  %same = icmp eq i64 %extent, %wanted
+  br i1 %same, label %next, label %done
+done:
+  ret i1 %finished
+}
+
 ; The address of an argument's elements, or null if it is not what the code was compiled for.
-define internal ptr @elements(ptr %leaf, ptr %row, ptr %scratch) {
+define internal ptr @elements(ptr %leaf, ptr %row, ptr %cells, ptr %scratch) {
 start:
   %overflow = alloca i32
   %input = load %Input, ptr %row
@@ -101,9 +129,7 @@ compare:
 compare_extents:
   %extents_field = getelementptr %NdArray, ptr %array, i32 0, i32 3
   %found_extents = load ptr, ptr %extents_field
-  %length = mul i64 %rank, 8
-  %difference = call i32 @memcmp(ptr %found_extents, ptr %extents, i64 %length)
-  %same_extents = icmp eq i32 %difference, 0
+  %same_extents = call i1 @extents_agree(ptr %found_extents, ptr %extents, i64 %rank, ptr %cells)
   br i1 %same_extents, label %accept, label %refuse
 accept:
   %accepted = phi ptr [%leaf, %start], [%array, %compare_extents]
@@ -288,7 +314,7 @@ read:
   %leaf = call ptr @PyList_GetItem(ptr %leaves, i64 %k)
   %row = getelementptr %Input, ptr %inputs, i64 %k
   %scratch = getelementptr i64, ptr %numbers, i64 %k
-  %elements = call ptr @elements(ptr %leaf, ptr %row, ptr %scratch)
+  %elements = call ptr @elements(ptr %leaf, ptr %row, ptr %cells, ptr %scratch)
   %cell = getelementptr i64, ptr %cells, i64 %k
   store ptr %elements, ptr %cell
   %following = add i64 %k, 1
