@@ -27,7 +27,9 @@ def general_calls(monkeypatch):
 
 
 def test_similar_trees_are_told_apart(general_calls):
-    describe = plait.jit(lambda tree: (tree, len(str(plait.tree.structure(tree)))))
+    describe = plait.jit(
+        lambda tree: (plait.tree.map(abs, tree), len(str(plait.tree.structure(tree))))
+    )
     one = np.ones(2)
     trees = [(one, 2), [one, 2], Point(one, 2), (one, 2.0), (one, None), (one, (2,)), (one,), one]
     trees += [{"a": one}, {"b": one}, {"a'\n": one}, Scaled(one, 2), Scaled(one, 30), np.ones(3)]

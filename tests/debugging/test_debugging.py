@@ -133,7 +133,7 @@ def test_without_jit_the_bodies_of_loops_and_branches_see_values():
     seen = []
 
     def step(total, x):
-        seen.append(float(x))
+        seen.append(float(lax.stop_gradient(x)))
         total = lax.cond(x > 1, lambda: total * x, lambda: seen.append("small") or total)
         return lax.while_loop(lambda t: bool(t < 5), lambda t: 2 * t, total), total
 
