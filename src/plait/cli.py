@@ -15,9 +15,11 @@ _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
 
 
 def _demo() -> None:
-    from plait.demo import state_space
+    from plait.demo import sampled_circuit, state_space
 
     state_space.main()
+    print()
+    sampled_circuit.main()
 
 
 def _info() -> None:

@@ -1,0 +1,145 @@
+"""The device `plait.qubit`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pennylane
+from pennylane.devices import Device, ExecutionConfig, modifiers, preprocess
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import ClassicalShadowMP, SampleMeasurement, ShadowExpvalMP
+
+import plait
+from plait.pennylane_plugin._recipes import DIFFERENTIABLE, Describer, is_supported
+from plait.pennylane_plugin._simulation import Simulation
+
+_ADJOINT = ("adjoint", "best", "device")
+
+
+def _trains_array(op: Any) -> bool:
+    math = pennylane.math
+    return any(
+        math.ndim(x) > (op.batch_size is not None) and math.requires_grad(x) for x in op.data
+    )
+
+
+def _needs_no_decomposition(op: Any, is_adjoint: bool) -> bool:
+    return is_supported(op) and not (is_adjoint and _trains_array(op))
+
+
+def _decomposition(op: Any) -> list[Any]:
+    """As a last resort the matrix, through which no derivative can pass."""
+    is_trained = any(map(pennylane.math.requires_grad, op.data))
+    if op.has_decomposition or is_trained or not op.has_matrix:
+        return op.decomposition()
+    return [pennylane.QubitUnitary(op.matrix(), op.wires)]
+
+
+def _has_derivatives(measurement: Any) -> bool:
+    if type(measurement) not in DIFFERENTIABLE:
+        return False
+    if measurement.mv is not None:
+        return True
+    is_of_angles = measurement.obs is None or not _trains_array(measurement.obs)
+    return is_of_angles and Describer().measurement(measurement) is not None
+
+
+@modifiers.simulator_tracking
+@modifiers.single_tape_support
+class PlaitQubit(Device):
+    """A PennyLane device that runs on plait's state-vector simulator.
+
+    A circuit is compiled when its gates, wires, measurements or shots are new, but not for new
+    parameters. Without shots, `diff_method="best"` is the adjoint method.
+
+    Args:
+        wires: A number, or labels. Without them, a circuit has the wires that it mentions.
+        shots: The default for circuits that set none.
+        seed: For NumPy's `default_rng`. `"global"` draws one from NumPy's global generator.
+        c_dtype: `complex128` or `complex64`.
+    """
+
+    __module__ = "plait.pennylane_plugin"
+    pennylane_requires = ">=0.45"
+    version = plait.__version__
+
+    def __init__(
+        self,
+        wires: Any = None,
+        shots: Any = None,
+        seed: Any = "global",
+        c_dtype: Any = np.complex128,
+    ) -> None:
+        super().__init__(wires=wires, shots=shots)
+        self.c_dtype = plait.quantum.device("default.qubit", c_dtype=c_dtype).c_dtype
+        is_global = isinstance(seed, str) and seed == "global"
+        self._rng = np.random.default_rng(np.random.randint(2**31) if is_global else seed)
+
+    @property
+    def name(self) -> str:
+        return "plait.qubit"
+
+    def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
+        if execution_config is None:
+            return True
+        if (
+            execution_config.gradient_method not in _ADJOINT
+            or execution_config.derivative_order > 1
+        ):
+            return False
+        if circuit is None:
+            return True
+        return not circuit.shots and all(map(_has_derivatives, circuit.measurements))
+
+    supports_vjp = supports_derivatives
+
+    def setup_execution_config(self, config: Any = None, circuit: Any = None) -> Any:
+        config = config or ExecutionConfig()
+        if config.device_options:
+            raise DeviceError(f"plait.qubit has no option {', '.join(config.device_options)}.")
+        is_adjoint = self.supports_derivatives(config, circuit)
+        # Mid-circuit measurements always run natively, which gives what every method would.
+        return replace(
+            config,
+            gradient_method="adjoint" if is_adjoint else config.gradient_method,
+            use_device_gradient=is_adjoint,
+            grad_on_execution=bool(config.grad_on_execution),
+            use_device_jacobian_product=bool(config.use_device_jacobian_product),
+            mcm_config=replace(config.mcm_config, mcm_method="tree-traversal"),
+        )
+
+    def preprocess_transforms(self, execution_config: Any = None) -> Any:
+        is_adjoint = execution_config is not None and execution_config.gradient_method == "adjoint"
+        pipeline = pennylane.CompilePipeline()
+        pipeline.add_transform(
+            preprocess.decompose,
+            stopping_condition=partial(_needs_no_decomposition, is_adjoint=is_adjoint),
+            skip_initial_state_prep=False,
+            decomposer=_decomposition,
+            name=self.name,
+        )
+        pipeline.add_transform(preprocess.device_resolve_dynamic_wires, wires=self.wires)
+        pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=self.name)
+        sampled = SampleMeasurement, ClassicalShadowMP, ShadowExpvalMP
+        pipeline.add_transform(
+            preprocess.validate_measurements,
+            sample_measurements=lambda measurement: isinstance(measurement, sampled),
+            name=self.name,
+        )
+        pipeline.add_transform(pennylane.transforms.broadcast_expand)
+        return pipeline
+
+    def execute(self, circuits: Any, execution_config: Any = None) -> Any:
+        mode = execution_config and execution_config.mcm_config.postselect_mode
+        mode = getattr(mode, "value", mode)
+        return tuple(Simulation(tape, self.c_dtype, mode).results(self._rng) for tape in circuits)
+
+    def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
+        return tuple(Simulation(tape, self.c_dtype).jacobian() for tape in circuits)
+
+    def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
+        pairs = zip(circuits, cotangents, strict=True)
+        return tuple(Simulation(tape, self.c_dtype).vjp(cotangent) for tape, cotangent in pairs)

@@ -1,0 +1,161 @@
+"""Runs and differentiates PennyLane's tapes. Tapes that differ only in parameters share code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pennylane.devices import qubit
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import SampleMP, StateMP
+
+import plait
+from plait import quantum, random
+from plait.pennylane_plugin._recipes import Cook, Describer, Recipe
+
+_CIRCUITS_KEPT = 512
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All of a tape but the values of its parameters, of which the real scalars are angles."""
+
+    wires: int
+    operations: tuple[Recipe, ...]
+    measurements: tuple[Recipe, ...]
+    state_orders: tuple[tuple[int, ...] | None, ...]
+    is_angle: tuple[bool, ...]
+    shots: tuple[int, ...]
+    postselect_mode: str | None
+    c_dtype: np.dtype
+
+
+class _Circuit:
+    """The compiled functions of a plan. They take the angles as one vector."""
+
+    def __init__(self, plan: _Plan) -> None:
+        self.plan, flags = plan, np.array(plan.is_angle, bool)
+        self.places = (np.where(flags, flags.cumsum(), (~flags).cumsum()) - 1).tolist()
+        self.results = plait.jit(self._results)
+        self.jacobians = plait.jit(self._jacobians)
+        self.pulled_back = plait.jit(self._pulled_back)
+
+    def _results(self, angles: Any, arrays: Sequence[Any], seed: Any = 0) -> Any:
+        plan = self.plan
+
+        def circuit() -> tuple[Any, ...]:
+            cook = Cook(lambda k: (angles if plan.is_angle[k] else arrays)[self.places[k]])
+            for recipe in plan.operations:
+                cook.apply(recipe)
+            return tuple(map(cook.value, plan.measurements))
+
+        settings = {"shots": plan.shots or None, "seed": random.key(seed), "c_dtype": plan.c_dtype}
+        device = quantum.device("default.qubit", plan.wires, **settings)
+        results = quantum.QNode(circuit, device, postselect_mode=plan.postselect_mode)()
+        if plan.shots:
+            return results
+        return tuple(
+            x if order is None else x.reshape([2] * plan.wires).transpose(order).ravel()
+            for x, order in zip(results, plan.state_orders, strict=True)
+        )
+
+    def _jacobians(self, trained: Any, angles: Any, arrays: Sequence[Any]) -> Any:
+        def results(values: Any) -> Any:
+            return self._results(angles.at[trained].set(values), arrays)
+
+        types = plait.eval_shape(results, angles[trained])
+        is_real = all(x.dtype.kind == "f" for x in types)
+        is_wide = is_real and sum(x.size for x in types) <= len(trained)
+        return (plait.jacrev if is_wide else plait.jacfwd)(results)(angles[trained])
+
+    def _pulled_back(self, trained: Any, angles: Any, arrays: Any, cotangents: Any) -> Any:
+        results, back = plait.vjp(lambda values: self._results(values, arrays), angles)
+        pairs = zip(cotangents, results, strict=True)
+        return back(tuple(c.reshape(x.shape).astype(x.dtype) for c, x in pairs))[0][trained]
+
+
+_circuit = lru_cache(_CIRCUITS_KEPT)(_Circuit)
+
+
+def _is_angle(value: np.ndarray) -> bool:
+    return value.ndim == 0 and value.dtype.kind != "c"
+
+
+def _unwrapped(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def _for_pennylane(result: Any, measurement: Any) -> Any:
+    if isinstance(result, dict):
+        return dict(result.items())
+    return np.array(result, measurement._dtype if isinstance(measurement, SampleMP) else None)[()]
+
+
+class Simulation:
+    """One tape. If plait lacks one of its measurements, PennyLane takes them from plait's state."""
+
+    def __init__(self, tape: Any, c_dtype: np.dtype, postselect_mode: str | None = None) -> None:
+        self.tape = tape = tape.map_to_standard_wires()
+        describer = Describer()
+        operations: Any = tuple(map(describer.operation, tape.operations))
+        if None in operations:
+            raise DeviceError(f"plait.qubit does not support {tape[operations.index(None)]}.")
+        measurements: Any = tuple(map(describer.measurement, tape.measurements))
+        orders = tuple(
+            m.wires.labels or None if type(m) is StateMP else None for m in tape.measurements
+        )
+        values, shots = tape.get_parameters(trainable_only=False), tuple(tape.shots)
+        self.is_native = None not in measurements
+        if not self.is_native:
+            measurements, orders, shots = (Recipe(quantum.state),), (None,), ()
+            values = [x for op in tape.operations for x in op.data]
+        values = list(map(np.asarray, values))
+        flags = tuple(map(_is_angle, values))
+        parts = len(tape.wires), operations, measurements, orders, flags, shots
+        self.circuit = _circuit(_Plan(*parts, postselect_mode, c_dtype))
+        self.angles = np.array([x for x in values if _is_angle(x)], float)
+        self.arrays = [x for x in values if not _is_angle(x)]
+
+    def results(self, rng: np.random.Generator) -> Any:
+        tape = self.tape
+        if not tape.measurements:
+            return ()
+        results = self.circuit.results(self.angles, self.arrays, rng.integers(2**63))
+        is_vector = tape.shots.has_partitioned_shots
+        if self.is_native:
+            entries = [
+                list(map(_for_pennylane, entry, tape.measurements))
+                for entry in (results if is_vector else [results])
+            ]
+        else:
+            state = np.array(results[0]).reshape([2] * len(tape.wires))
+            if tape.shots:
+                drawn = qubit.measure_with_samples(tape.measurements, state, tape.shots, rng=rng)
+                entries = list(drawn) if is_vector else [drawn]
+            else:
+                entries = [[qubit.measure(m, state) for m in tape.measurements]]
+        return _unwrapped(list(map(_unwrapped, entries)))
+
+    def _trained(self) -> np.ndarray:
+        """Where the trainable parameters are among the angles."""
+        numbers, flags = self.tape.trainable_params, self.circuit.plan.is_angle
+        if not self.is_native or self.tape.shots or not all(flags[k] for k in numbers):
+            raise DeviceError(
+                "plait.qubit has adjoint derivatives only without shots, by real scalars, and of "
+                'the measurements that plait has. Use diff_method="parameter-shift".'
+            )
+        return np.array([self.circuit.places[k] for k in numbers], int)
+
+    def jacobian(self) -> Any:
+        jacobians = self.circuit.jacobians(self._trained(), self.angles, self.arrays)
+        columns = (np.moveaxis(np.array(jacobian), -1, 0) for jacobian in jacobians)
+        return _unwrapped([_unwrapped(list(map(np.asarray, own))) for own in columns])
+
+    def vjp(self, cotangent: Any) -> tuple[Any, ...]:
+        several = len(self.tape.measurements) > 1
+        cotangents = list(map(np.asarray, cotangent if several else [cotangent]))
+        slopes = self.circuit.pulled_back(self._trained(), self.angles, self.arrays, cotangents)
+        return tuple(np.array(slopes))

@@ -1,0 +1,53 @@
+"""plait's gates and observables, with known parameters, as PennyLane's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pennylane
+
+from plait import quantum
+from plait.core.array import as_array
+from plait.pennylane_plugin._names import IN_PENNYLANE
+from plait.quantum._arithmetic import Composite
+from plait.quantum._kinds import Kind
+from plait.quantum._matrix_gates import FlipIf
+from plait.quantum._tape import Tape
+
+
+def _bare_gates(kind: Kind, values: list[Any], wires: Sequence[Any]) -> list[Any]:
+    prototype = kind.prototype
+    if make := IN_PENNYLANE.get(type(prototype)):
+        return [make(*values, wires=wires)]
+    if isinstance(prototype, FlipIf):
+        return [pennylane.X(wires)] if values[0] else []
+    if isinstance(prototype, quantum.PauliRot):
+        return [pennylane.PauliRot(*values, prototype.word, wires)]
+    operator: Any = prototype.replace(data=tuple(map(as_array, values)))
+    if kind.is_channel:
+        return [pennylane.QubitChannel(list(map(np.asarray, operator.kraus_matrices())), wires)]
+    return [pennylane.QubitUnitary(np.asarray(operator.matrix()), wires)]
+
+
+def gates_of(tape: Tape, labels: Sequence[Any]) -> Iterator[Any]:
+    rows = [zip(*own, strict=True) for own in tape.parameters]
+    for code, positions in zip(tape.codes.tolist(), tape.positions.tolist(), strict=True):
+        kind = tape.kinds[code]
+        wires, count = [labels[p] for p in positions[: kind.wire_count]], len(kind.controls)
+        for gate in _bare_gates(kind, list(next(rows[code], ())), wires[count:]):
+            gate = pennylane.adjoint(gate, lazy=False) if kind.inverted else gate
+            yield pennylane.ctrl(gate, wires[:count], kind.controls) if count else gate
+
+
+def observable_of(operator: Any) -> Any:
+    if isinstance(operator, quantum.Prod):
+        return pennylane.prod(*map(observable_of, operator.operands))
+    if isinstance(operator, Composite):
+        scales, terms = operator.terms()
+        return pennylane.dot(np.real(scales), list(map(observable_of, terms)))
+    make, wires = IN_PENNYLANE.get(type(operator)), list(operator.wires)
+    if make is None:
+        return pennylane.Hermitian(np.asarray(operator.matrix()), wires)
+    return make(*map(np.asarray, operator.data), wires=wires)

@@ -1,0 +1,1 @@
+"""Circuit diagrams: `layout` places the gates, and `text` and `figure` draw them."""

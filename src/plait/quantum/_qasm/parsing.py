@@ -1,0 +1,103 @@
+"""Text to the syntax tree of the package `openqasm3`.
+
+`openqasm3.parse` refuses version 2, prints its errors and names no line, so this drives the
+package's lexer and parser itself.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import antlr4
+from antlr4.error.Errors import ParseCancellationException
+from antlr4.ListTokenSource import ListTokenSource
+from openqasm3 import ast
+from openqasm3.parser import QASM3ParsingError, QASMNodeVisitor, parse_version
+from openqasm3.parser import qasm3Lexer as Lexer
+from openqasm3.parser import qasm3Parser as Parser
+
+from plait.quantum._qasm.errors import DEEPEST, Listing
+
+# Version 2 allows the other keywords of version 3 as names.
+_ONLY_IN_3 = re.compile(
+    r"\b(defcalgrammar|def|cal|defcal|extern|box|let|break|continue|else|end|return|for|while|in"
+    r"|switch|case|default|nop|pragma|input|output|const|readonly|mutable|qubit|bool|bit|int|uint"
+    r"|float|angle|complex|array|void|duration|stretch|gphase|inv|pow|ctrl|negctrl|durationof"
+    r"|delay|true|false|im)\b"
+)
+_MOST_DIGITS = 4000  # Python converts no more.
+_OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
+
+
+class _LexerErrors(antlr4.error.ErrorListener.ErrorListener):
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+
+    def syntaxError(self, lexer: Any, symbol: Any, line: int, column: int, *_: Any) -> None:
+        found = self.listing.lines[line - 1][column : column + 1]
+        raise self.listing.error(line, f"the character {found!r} is out of place")
+
+
+def _in_version_3(text: str) -> str:
+    """The same lines of version 2, with its power operator and names as version 3 needs them."""
+    text = _ONLY_IN_3.sub(lambda word: f"{word[0]}_", text).replace("^", "**")
+    # The declaration of an opaque gate is dropped, so the gate is refused only where it is used.
+    return re.sub(
+        r"(^|;)([ \t]*)opaque\b[^;/]*;",
+        lambda found: found[1] + "\n" * found[0].count("\n"),
+        text,
+        flags=re.MULTILINE,
+    )
+
+
+def _tokens(text: str, listing: Listing) -> list[Any]:
+    lexer = Lexer(antlr4.InputStream(text))
+    lexer.removeErrorListeners()
+    lexer.addErrorListener(_LexerErrors(listing))
+    tokens, depth = [t for t in lexer.getAllTokens() if t.channel == t.DEFAULT_CHANNEL], 0
+    for token in tokens:
+        depth += (token.text in _OPENING) - (token.text in _CLOSING)
+        if token.type == Lexer.DecimalIntegerLiteral and len(token.text) > _MOST_DIGITS:
+            raise listing.error(token.line, "a number is too long")
+        if depth > DEEPEST:
+            raise listing.error(token.line, f"brackets are nested more than {DEEPEST} deep")
+    return tokens
+
+
+def _tree(tokens: list[Any], listing: Listing) -> Any:
+    parser = Parser(antlr4.CommonTokenStream(ListTokenSource(tokens)))
+    parser.removeErrorListeners()
+    parser._errHandler = antlr4.BailErrorStrategy()
+    # The default mode looks at the context of every gate, which makes it ten times slower.
+    parser._interp.predictionMode = antlr4.PredictionMode.SLL
+    try:
+        return parser.program()
+    except RecursionError:
+        raise listing.error(parser.getCurrentToken().line, "it is nested too deeply") from None
+    except ParseCancellationException as failure:
+        token = failure.args[0].offendingToken
+        previous = tokens[min(token.tokenIndex, len(tokens)) - 1] if token.tokenIndex else token
+        if token.type == token.EOF:
+            raise listing.error(previous.line, "the program ends in mid-statement") from None
+        if previous.line < token.line and previous.text not in (";", "{", "}"):
+            cause = f"the statement lacks a semicolon, or {token.text!r} after it is out of place"
+            raise listing.error(previous.line, cause) from None
+        raise listing.error(token.line, f"{token.text!r} is out of place") from None
+
+
+def parse(text: str, listing: Listing) -> tuple[list[ast.Statement], int]:
+    """The statements of a program, and its major version."""
+    version = (parse_version(text) or (3,))[0]
+    tokens = _tokens(_in_version_3(text) if version == 2 else text, listing)
+    if not tokens:
+        raise listing.error(1, "the program is empty")
+    if version not in (2, 3):
+        raise listing.error(tokens[0].line, f"only versions 2 and 3 are supported, not {version}")
+    try:
+        return QASMNodeVisitor().visitProgram(_tree(tokens, listing)).statements, version
+    except QASM3ParsingError as error:
+        raise listing.error(error.line or 1, str(error).partition(": ")[2]) from None
+    except RecursionError:
+        longest = max(listing.lines, key=len)
+        raise listing.error(listing.lines.index(longest) + 1, "it is nested too deeply") from None

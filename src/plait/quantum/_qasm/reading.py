@@ -1,0 +1,94 @@
+"""OpenQASM programs as quantum functions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from plait.core.errors import ArgumentError
+from plait.core.extras import require_extra
+from plait.quantum._qasm.errors import QasmError
+from plait.quantum._wires import WireError, Wires
+
+
+def _text_of(source: Any) -> str:
+    if isinstance(source, os.PathLike):
+        source = Path(source).read_bytes()
+    if isinstance(source, bytes):
+        try:
+            source = source.decode()
+        except UnicodeDecodeError as error:
+            raise QasmError(f"the program is not UTF-8: {error}.", "Save it as UTF-8.") from None
+    if not isinstance(source, str) or (source.endswith(".qasm") and "\n" not in source):
+        raise ArgumentError(
+            f"expected the text of an OpenQASM program, not {source!r}.",
+            "Pass a file as a pathlib.Path.",
+        )
+    return source.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _program(source: Any, label: Callable[[str, int], Any]) -> Any:
+    for package in ("openqasm3", "antlr4"):
+        require_extra(package, "qasm", "Reading OpenQASM")
+    from plait.quantum._qasm.program import Program
+
+    return Program(_text_of(source), label)
+
+
+def _returned(measurements: Any) -> Any:
+    if not isinstance(measurements, list | tuple):
+        return measurements
+    return measurements[0] if len(measurements) == 1 else tuple(measurements)
+
+
+def from_qasm(quantum_circuit: Any, measurements: Any = None) -> Callable[..., Any]:
+    """The quantum function of an OpenQASM 2 or 3 program, given as text or as a `Path`.
+
+    Its qubits are the wires 0, 1, ... in the order of their declaration, or the function's
+    argument `wires`. The function returns the outcomes of the program's measurements. Given
+    `measurements`, even `[]`, it returns those instead and leaves out the program's final ones.
+
+    Raises:
+        QasmError: With the line of a statement that is malformed or not supported.
+
+    Example:
+        >>> import plait.quantum as qml
+        >>> text = "OPENQASM 2.0; qreg q[2]; h q[0]; cx q[0], q[1];"
+        >>> bell = qml.QNode(qml.from_qasm(text, qml.probs()), qml.device("default.qubit"))
+        >>> bell().round(6).tolist()
+        [0.5, 0.0, 0.0, 0.5]
+    """
+    program = _program(quantum_circuit, lambda _, place: place)
+
+    def circuit(wires: Any = None, **inputs: Any) -> Any:
+        run = program.run(inputs, measurements is None, None if wires is None else Wires(wires))
+        return tuple(run.outcomes) if measurements is None else _returned(measurements)
+
+    return circuit
+
+
+def from_qasm3(
+    quantum_circuit: Any, wire_map: Mapping[str, Any] | None = None, *, measurements: Any = None
+) -> Callable[..., Any]:
+    """Like `from_qasm`, with wires that are named as in the program: `"a"` or `"q[0]"`.
+
+    `wire_map` maps all of those names to other wires. The function takes the program's `input`
+    variables by keyword, which may be traced, and returns a dictionary of its `output` variables.
+    """
+    if wire_map is not None:
+        Wires(list(wire_map.values()))  # They must be distinct.
+
+    def label(name: str, _: int) -> Any:
+        if wire_map is not None and name not in wire_map:
+            raise WireError(f"wire_map lacks the qubit {name!r}.", "Give each qubit a wire.")
+        return name if wire_map is None else wire_map[name]
+
+    program = _program(quantum_circuit, label)
+
+    def circuit(**inputs: Any) -> Any:
+        run = program.run(inputs, measurements is None)
+        return program.results(run) if measurements is None else _returned(measurements)
+
+    return circuit
