@@ -20,3 +20,10 @@ def test_a_small_array_is_updated_at_a_position_that_differs_between_lanes():
 def test_elementwise_work_on_short_rows_of_a_reshaped_slice():
     x = sample(1, 2, 30, 3)
     assert_close(plait.jit(lambda x: pnp.reshape(x[:1], (30, 3)) + 1)(x), x[0] + 1)
+
+
+def test_a_run_time_length_that_folds_to_less_than_a_vector():
+    def totals(x):
+        return lax.scan(lambda c, _: (c, x.sum()), 0.0, length=2, checkpoint=True)[1]
+
+    assert_close(plait.jit(totals)(np.ones(3)), [3, 3])

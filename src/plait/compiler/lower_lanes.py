@@ -62,7 +62,7 @@ def _across_lanes(fold: Any, x: Any, lanes: int) -> Any:
     return x
 
 
-def _lane_count(nest: Any) -> int:
+def _lane_count(nest: Any, length: Any) -> int:
     if current.module.function.lanes > 1 or not suits_lanes(nest.body):
         return 1
     dtypes = {real_dtype(type.dtype) for type in element_types(nest.body)}
@@ -72,9 +72,9 @@ def _lane_count(nest: Any) -> int:
     loops = any(equation.operation.subprograms for equation in nest.body.equations)
     each = work(nest.body)
     registers = 2 if loops else next((n for limit, n in _REGISTERS_BY_WORK if each < limit), 1)
-    is_even = isinstance(nest.length, int) and nest.length % (lanes * registers) == 0
+    is_even = isinstance(length, int) and length % (lanes * registers) == 0
     lanes = lanes * registers if is_even else min(lanes * registers, _MOST_UNEVEN_LANES)
-    while isinstance(nest.length, int) and lanes > max(1, nest.length):
+    while isinstance(length, int) and lanes > max(1, length):
         lanes //= 2
     return lanes
 
@@ -84,7 +84,7 @@ class _Lanes:
         self.steps, self.nest = steps, steps.nest
         self.length = steps.context.size(self.nest.length)
         self.each = work(self.nest.body)
-        self.lanes = _lane_count(self.nest)
+        self.lanes = _lane_count(self.nest, self.length)
         self.folds = [
             self.nest.folds[k] for k in steps.small for _ in range(steps.types[k].estimated_size)
         ]
