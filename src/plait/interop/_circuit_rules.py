@@ -20,7 +20,7 @@ from plait.quantum._devices import FreshKey
 from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
-from plait.quantum._simulator.sinusoids import Sinusoids
+from plait.quantum._simulator.sinusoids import SinusoidDots, Sinusoids
 
 
 def _for_each_state(function: Callable[..., Any]) -> Rule:
@@ -33,7 +33,8 @@ def _for_each_state(function: Callable[..., Any]) -> Rule:
 EXPANSIONS |= {
     Evolve: _for_each_state(stepwise.evolve),
     EvolveTangent: _for_each_state(stepwise.tangent),
-    Sinusoids: lambda primitive, angles: [primitive.decomposed(angles)],
+    SinusoidDots: lambda primitive, *operands: [primitive.decomposed(*operands)],
+    Sinusoids: lambda primitive, *operands: [primitive.decomposed(*operands)],
     Sweep: _for_each_state(stepwise.sweep),
 }
 

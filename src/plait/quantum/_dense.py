@@ -93,7 +93,8 @@ def evolution(generator: np.ndarray, angle: Any, part: Any = ...) -> Array:
         raise DTypeError("an angle must be real.", "Take its real part.")
     harmonics = _harmonics(generator.astype(complex).tobytes(), len(generator))
     tables = tuple(tuple(x[part].ravel().tolist()) for _, *pair in harmonics for x in pair)
-    entries = Sinusoids(tuple(speed for speed, *_ in harmonics), tables)(angle.astype(float))
+    waves = Sinusoids(tuple(speed for speed, *_ in harmonics), tables)
+    entries = waves(angle.astype(float), pnp.ones(angle.shape))
     return entries.reshape(*angle.shape, *generator[part].shape)
 
 

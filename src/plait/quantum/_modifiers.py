@@ -265,8 +265,11 @@ class Evolution(Exp):
     """`exp(-i * time * base)`, exactly."""
 
     def own_matrix(self) -> Array:
-        with stop_recording():
+        generator = constant_value(self.base.matrix())
+        if generator is None or not np.allclose(generator, generator.conj().T):
             return Exp(self.base, -1j * self.data[0]).own_matrix()
+        energies, vectors = np.linalg.eigh(generator)
+        return vectors * pnp.exp(-1j * self.data[0] * energies) @ vectors.conj().T
 
     def expand(self) -> None:
         scales, operators = self.base.terms()

@@ -1,28 +1,34 @@
-"""The entries of gates as functions of their angles."""
+"""The entries of gates as functions of their angles.
+
+As plain plait code, these would be compiled anew for each gate of a small circuit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.dtypes import COMPLEX, FLOAT
-from plait.core.primitive import Primitive
+from plait.core.primitive import Linear, Primitive, not_linear
 from plait.ir import ArrayType, Dim
 from plait.kernel import control, maths, memory
 from plait.kernel.access import load, store
 from plait.kernel.memory import View
-from plait.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient
+from plait.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient, select
+from plait.primitives.arithmetic import add_cotangents
+from plait.primitives.shapes import all_mapped
 from plait.quantum._simulator.planes import Planes
 from plait.quantum._simulator.routines import Routine
 
 
 def _generate(_: None, pointers: Sequence[Scalar], integers: Sequence[Scalar]) -> None:
-    (angles, speeds, *arrays), (count, harmonics, size) = pointers, integers
-    tables, result = (Planes(pointer, FLOAT, 1) for pointer in arrays)
+    """Compute `entries` from `weights` or, if `is_dot`, `weights` from `entries`."""
+    (angles, speeds, weights, *arrays), (count, harmonics, size, is_dot) = pointers, integers
+    tables, entries = (Planes(pointer, FLOAT, 1) for pointer in arrays)
     lanes = memory.lanes_for(FLOAT)
     waves = memory.empty([2 * lanes], FLOAT).pointer
 
@@ -35,14 +41,20 @@ def _generate(_: None, pointers: Sequence[Scalar], integers: Sequence[Scalar]) -
 
         def add_lane(lane: Scalar) -> None:
             cosine, sine = load(waves, lane, FLOAT), load(waves, lanes + lane, FLOAT)
-            row = result.after((first + lane) * size)
+            row, weight = entries.after((first + lane) * size), load(weights, first + lane, FLOAT)
 
-            def entry(k: Scalar) -> Any:
-                nothing = [constant(0, COMPLEX)]
-                (so_far,) = control.branch(harmonic > 0, lambda: [row.get(k)], lambda: nothing)
-                return so_far + even.get(k) * cosine + odd.get(k) * sine
+            def wave(k: Scalar) -> Any:
+                return even.get(k) * cosine + odd.get(k) * sine
 
-            row.fill(size, entry)
+            def scale() -> None:
+                row.fill(size, lambda k: select(harmonic > 0, row.get(k), 0) + wave(k) * weight)
+
+            def dot() -> None:
+                start = [select(harmonic > 0, weight, constant(0, FLOAT))]
+                (total,) = control.loop(size, lambda k, x: [x + (wave(k) * row.get(k)).real], start)
+                store(weights, first + lane, total)
+
+            control.branch(is_dot > 0, dot, scale)
 
         control.loop(lesser(lanes, count - first), add_lane)
 
@@ -52,49 +64,78 @@ def _generate(_: None, pointers: Sequence[Scalar], integers: Sequence[Scalar]) -
     control.loop(quotient(count + (lanes - 1), lanes), step, work=100 * lanes)
 
 
-_ROUTINE = Routine(_generate, None, 4, 3)
+_ROUTINE = Routine(_generate, None, 5, 4)
 
 
-class Sinusoids(Primitive):
-    """For each float64 `x`, the sum over `k` of `A[k] cos(speeds[k] x) + B[k] sin(speeds[k] x)`.
-
-    `tables` holds the complex vectors `A[k]` and `B[k]` in turn. They give the result a last axis.
-    As plain plait code this would compile a sine and a cosine for each gate of a small circuit.
-    """
+class _Waves(Primitive):
+    """For each float64 `x`, the sum over `k` of `A[k] cos(speeds[k] x) + B[k] sin(speeds[k] x)`,
+    combined with a second operand. `tables` holds the complex vectors `A[k]` and `B[k]` in turn."""
 
     speeds: tuple[float, ...]
     tables: tuple[tuple[complex, ...], ...]
+    is_dot: ClassVar[bool]
 
-    def result_type(self, angles: ArrayType) -> ArrayType:
-        return ArrayType((*angles.shape, len(self.tables[0])), COMPLEX)
-
-    def _computed(self, library: Any, angles: Any) -> Any:
+    def _computed(self, library: Any, angles: Any, other: Any) -> Any:
         phases, tables = angles[..., None] * np.array(self.speeds), np.array(self.tables, COMPLEX)
-        return library.cos(phases) @ tables[::2] + library.sin(phases) @ tables[1::2]
+        waves = library.cos(phases) @ tables[::2] + library.sin(phases) @ tables[1::2]
+        return (waves * other).real.sum(-1) if self.is_dot else waves * other[..., None]
 
-    def evaluate(self, angles: np.ndarray) -> np.ndarray:
-        return self._computed(np, angles)
+    def evaluate(self, angles: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return self._computed(np, angles, other)
 
-    def decomposed(self, angles: Array) -> Array:
-        return self._computed(pnp, angles)
+    def decomposed(self, angles: Array, other: Array) -> Array:
+        return self._computed(pnp, angles, other)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Array:
+        (angles, other), (turns, change) = primals, tangents
+        direct = None if change is None else self(angles, change)
+        if turns is None:
+            return direct  # type: ignore[return-value]
         tables = []
         for speed, even, odd in zip(self.speeds, self.tables[::2], self.tables[1::2], strict=True):
             tables += [tuple(speed * x for x in odd), tuple(-speed * x for x in even)]
-        return self.replace(tables=tuple(tables))(*primals) * tangents[0][..., None]
+        slopes = self.replace(tables=tuple(tables))
+        return add_cotangents(
+            direct, slopes(angles, other) * turns if self.is_dot else slopes(angles, other * turns)
+        )
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], angles: Array) -> Array:
-        return self(angles)
+    def transpose(self, cotangent: Array, angles: Any, other: Any) -> Sequence[Array | None]:
+        if isinstance(angles, Linear):
+            raise not_linear(self)
+        return [
+            None,
+            (Sinusoids if self.is_dot else SinusoidDots)(*self.parameters)(angles, cotangent),
+        ]
 
-    def simplify(self, producer: Any, angles: Array) -> None:
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return self(*all_mapped(lanes, mapped, operands))
+
+    def simplify(self, producer: Any, *operands: Array) -> None:
         _ROUTINE.link()
 
-    def lower(self, context: Any, angles: View) -> View:
-        angles, result = memory.dense(angles), context.new_result(accept=lambda x: x.is_dense)
-        tables = (
-            memory.table(np.array(self.speeds, FLOAT)),
-            memory.table(np.array(self.tables, COMPLEX)),
-        )
-        _ROUTINE([angles, *tables, result], [angles.size, len(self.speeds), len(self.tables[0])])
+    def lower(self, context: Any, *operands: View) -> View:
+        angles, other = map(memory.dense, operands)
+        result = context.new_result(accept=lambda view: view.is_dense)
+        weights, entries = (result, other) if self.is_dot else (other, result)
+        speeds, tables = np.array(self.speeds, FLOAT), np.array(self.tables, COMPLEX)
+        arrays = [angles, memory.table(speeds), weights, memory.table(tables), entries]
+        _ROUTINE(arrays, [angles.size, len(speeds), tables.shape[1], int(self.is_dot)])
         return result
+
+
+class Sinusoids(_Waves):
+    """The waves of the first operand, along a new last axis, times the real second operand."""
+
+    is_dot: ClassVar[bool] = False
+
+    def result_type(self, angles: ArrayType, weights: ArrayType) -> ArrayType:
+        return ArrayType((*angles.shape, len(self.tables[0])), COMPLEX)
+
+
+class SinusoidDots(_Waves):
+    """The transpose of `Sinusoids`: the real part of the waves' products with the given rows."""
+
+    is_dot: ClassVar[bool] = True
+
+    def result_type(self, angles: ArrayType, rows: ArrayType) -> ArrayType:
+        return angles
