@@ -170,3 +170,5 @@ def test_abstracted_axes_trace_once(axes):
 def test_jax_can_transform_a_compiled_function(x64):
     power = qjit(lambda x, n: np.ones(n).sum() * x**n, static_argnums=1)
     assert_allclose(jax.jit(jax.vmap(jax.grad(lambda x: power(x, 3))))(X), 9 * X**2)
+    for sine in (accelerate(jnp.sin), with_jax_pullback(jnp.sin, float)):
+        assert_allclose(jax.grad(sine)(1.0), np.cos(1.0))

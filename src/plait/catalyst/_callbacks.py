@@ -14,9 +14,10 @@ import numpy as np
 
 import plait
 from plait.api.signatures import wraps
+from plait.catalyst._compiling import is_traced_by_jax
 from plait.core import pytrees
 from plait.core.errors import ArgumentError, DerivativeError
-from plait.interop import from_jax
+from plait.interop import as_jax, from_jax
 
 
 def accelerate(func: Callable[..., Any] | None = None, *, dev: Any = None) -> Any:
@@ -93,6 +94,8 @@ class PureCallback:
         return self._rules[name]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if is_traced_by_jax(args, kwargs):
+            return as_jax(self)(*args, **kwargs)
         call = partial(plait.pure_callback, self._on_host, self._results, **kwargs)
         if not self._rules:
             return call(*args)

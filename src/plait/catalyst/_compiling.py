@@ -57,7 +57,7 @@ def _dynamic_axes(abstracted_axes: Any, args: Sequence[Any]) -> dict[int | str, 
     return {k: axes for k, axes in enumerate(named) if axes is not None}
 
 
-def _is_traced_by_jax(args: Any, kwargs: Any) -> bool:
+def is_traced_by_jax(args: Any, kwargs: Any) -> bool:
     jax = sys.modules.get("jax")
     leaves = jax.tree.leaves((args, kwargs)) if jax else ()
     return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)  # type: ignore[union-attr]
@@ -89,7 +89,7 @@ def qjit(
 
     @wraps(fn)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        if _is_traced_by_jax(args, kwargs):
+        if is_traced_by_jax(args, kwargs):
             return as_jax(jitted)(*args, **kwargs)
         if abstracted_axes is None:
             return jitted(*args, **kwargs)

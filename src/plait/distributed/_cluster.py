@@ -115,7 +115,7 @@ class Cluster:
     ) -> list[list[np.ndarray]]:
         """The results for each chunk of the rows that `operands` have along `axes`."""
         local = local_cluster() if self.client is None else None
-        client = self.client if local is None else local.client
+        client: Any = self.client if local is None else local.client
         rows = next(x.shape[k] for x, k in zip(operands, axes, strict=True) if k is not None)
         chunks = self._chunks(client, rows)
         with warnings.catch_warnings():

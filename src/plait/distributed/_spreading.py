@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 import plait
 import plait.numpy as pnp
 from plait.api.signatures import Flattened, wraps
 from plait.api.vmap import mapped_arguments
-from plait.core.array import Array
+from plait.core.array import Array, Constant, as_array
 from plait.core.derivatives import LinearRecording
 from plait.core.errors import ArgumentError, RaggedError
 from plait.core.extras import require_extra
@@ -27,7 +29,7 @@ from plait.transforms.lists import compact, cut, merge, present, separate
 class OnCluster(Foreign):
     """A job for the workers."""
 
-    work: Job
+    function: Job
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """In reverse mode, a real sum and its gradient take one trip to the workers."""
@@ -37,11 +39,19 @@ class OnCluster(Foreign):
             return super().jvp(primals, tangents)
         active = tuple(present(tangents))
         types = (first, *(x.type for x in compress(primals, active)))
-        both = self.replace(work=self.work.with_gradient(active), types=types)
+        both = self.replace(function=self.function.with_gradient(active), types=types)
         value, *gradients = both(*primals)
         pairs = zip(gradients, compact(tangents), strict=True)
         terms = [real_part(pnp.sum(g * t)).astype(first.dtype) for g, t in pairs]
         return [value], [sum(terms[1:], terms[0])]
+
+
+def _as_operand(leaf: Any) -> Any:
+    """A float that is written into the program would have the workers compile for each value."""
+    if not isinstance(leaf, float | complex | np.ndarray | Constant):
+        return leaf
+    x = as_array(leaf)
+    return Array(x.contents, x.type, x.weak_type)
 
 
 def _chunk_function(program: Program, captured: int, summed: bool) -> Callable[..., Any]:
@@ -75,6 +85,7 @@ def spread(
     def on_cluster(*args: Any, **kwargs: Any) -> Any:
         leaves, treedef, mapped, lanes = mapped_arguments(args, kwargs, in_axes, None)
         shared, rows = separate(mapped, leaves)
+        shared = list(map(_as_operand, shared))
         flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
         with using(state.trace.nested_recording()) as recording:
             row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]

@@ -19,7 +19,7 @@ from plait.primitives.slices import Concatenate, Slice, UpdateSlice
 from plait.primitives.sorting import SearchSorted, Sort
 from plait.transforms.windows import Windows
 
-_REDUCTIONS = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}
+_REDUCTIONS: Any = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}
 _RUNNING = {add: lax.cumsum, multiply: lax.cumprod, maximum: lax.cummax, minimum: lax.cummin}
 _UPDATES = {None: "set", add: "add", multiply: "multiply", maximum: "max", minimum: "min"}
 
@@ -28,7 +28,7 @@ TRANSLATIONS |= {
     Concatenate: lambda p, *parts: lax.concatenate(parts, p.axis),
     Iota: lambda p: jnp.arange(p.length),
     Reshape: lambda p, x: lax.reshape(x, p.shape),
-    SearchSorted: lambda p, *xs: jnp.searchsorted(*xs, "right" if p.right else "left"),
+    SearchSorted: lambda p, a, x: jnp.searchsorted(a, x, "right" if p.right else "left"),
     Sort: lambda p, *xs: lax.sort(xs, is_stable=True, num_keys=p.key_count),
     Transpose: lambda p, x: lax.transpose(x, p.order),
 }

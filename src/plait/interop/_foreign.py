@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from plait.core.array import Array
-from plait.core.primitive import Primitive
 from plait.core.state import blaming, using
 from plait.core.traces import EAGER
 from plait.interop._derivable import Flags
-from plait.ir import ArrayType, Dim
+from plait.ir import Dim
 from plait.primitives.shapes import zeros
+from plait.transforms.callbacks import PythonCall
 from plait.transforms.lists import compact, expand, present
 from plait.transforms.reverse import is_linear
 
@@ -28,43 +28,29 @@ class Work(Protocol):
     def batched(self, mapped: Flags) -> Self: ...
 
 
-class Foreign(Primitive):
-    """Hand the operands to `work`, for results of `types`. A derivative repeats the work."""
+class Foreign(PythonCall):
+    """A call of a function that brings its own transformations. A derivative repeats it."""
 
-    work: Work
-    types: tuple[ArrayType, ...]
-    is_effect: bool = False
-    multiple_results: ClassVar[bool] = True
-
-    @property
-    def has_effects(self) -> bool:
-        return self.is_effect
-
-    @property
-    def calls_python(self) -> bool:
-        return True
-
-    def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
-        return self.types
+    function: Work
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         with using(EAGER), blaming(None):
             # Compiled code reuses the memory of its operands, which the other side might keep.
-            results = self.work(*[np.array(x, order="C") for x in operands])
+            results = self.function(*[np.array(x, order="C") for x in operands])
         return [np.array(x, order="C") for x in results]
 
     def _derived(self, work: Work, types: Any, *operands: Array) -> Sequence[Array]:
-        return self.replace(work=work, types=tuple(types), is_effect=False)(*operands)
+        return self.replace(function=work, types=tuple(types), is_effect=False)(*operands)
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         wanted = tuple(type.is_inexact for type in self.types)
-        work = self.work.tangent(tuple(present(tangents)), wanted)
+        work = self.function.tangent(tuple(present(tangents)), wanted)
         types = compress(self.types, wanted)
         return expand(wanted, self._derived(work, types, *primals, *compact(tangents)))
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Any]:
         linear = is_linear(operands)
-        work, taken = self.work.transposed(tuple(linear), tuple(present(cotangents)))
+        work, taken = self.function.transposed(tuple(linear), tuple(present(cotangents)))
         pairs = compress(zip(operands, linear, strict=True), taken)
         known = [zeros(x.type) if flag else x for x, flag in pairs]
         types = [x.type for x in compress(operands, linear)]
@@ -74,4 +60,4 @@ class Foreign(Primitive):
         if self.is_effect:
             return NotImplemented
         types = [type.stacked(lanes) for type in self.types]
-        return self._derived(self.work.batched(tuple(mapped)), types, *operands)
+        return self._derived(self.function.batched(tuple(mapped)), types, *operands)

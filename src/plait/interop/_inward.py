@@ -77,8 +77,9 @@ class _InJax(NamedTuple):
     device: Any
 
     def __call__(self, *operands: np.ndarray) -> Sequence[Any]:
+        device = self.device or jax.default_device.value
         # These settings hold for this thread only, and until the call returns.
-        with jax.enable_x64(True), jax.default_device(self.device), jax.core.eval_context():
+        with jax.enable_x64(True), jax.default_device(device), jax.core.eval_context():
             return jax.device_get(self.function.compiled(*operands))
 
     def tangent(self, active: Flags, wanted: Flags) -> _InJax:
@@ -179,6 +180,8 @@ def imported(function: Callable[..., Any], device: Any) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         leaves, arguments = take_apart((args, kwargs))
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return function(*args, **kwargs)
         arrays = list(map(as_array, leaves))
         traces = _traces_of(Static(function), arguments, tuple(x.weak_type for x in arrays))
         sizes = _Sizes(arrays)

@@ -163,7 +163,7 @@ for _primitive in (NATIVE, TRANSLATED):
     batching.primitive_batchers[_primitive] = partial(_batch, _primitive)
 NATIVE.def_impl(_native_now)
 TRANSLATED.def_impl(_translated_now)
-mlir.register_lowering(NATIVE, mlir.lower_fun(_native_staged))
+mlir.register_lowering(NATIVE, mlir.lower_fun(_native_staged), platform="cpu")
 mlir.register_lowering(TRANSLATED, _translated_lowering)
 
 
@@ -213,7 +213,7 @@ def exported(function: Callable[..., Any], primitive: Primitive) -> Callable[...
         leaves, arguments = take_apart(_with_static_marked(function, args, kwargs))
         arrays = [jnp.asarray(x.read("JAX") if isinstance(x, Array) else x) for x in leaves]
         avals = tuple(map(jax.typeof, arrays))
-        flat = _flat_of(Static(function), arguments, avals, jax.config.jax_enable_x64)
+        flat = _flat_of(Static(function), arguments, avals, jax.enable_x64.value)
         if primitive is TRANSLATED:  # What has no translation is named now, not when JAX compiles.
             translation(_program(flat.derivable, avals))
         return flat.results.filled(primitive.bind(*arrays, function=flat.derivable))

@@ -20,7 +20,7 @@ from plait.core.state import blaming, using
 from plait.core.traces import EAGER, stage
 from plait.interop import _array_rules, _matrix_rules, _scalar_rules  # noqa: F401
 from plait.interop._rules import CHECKS, EXPANSIONS, TRANSLATIONS, rule_for
-from plait.ir import INDEX, ArrayType, Atom, Equation, Program, Size, Var, substitute
+from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
 from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 
@@ -86,13 +86,13 @@ class _Walk:
             results = self._first_order(primitive, operands, types)
         self.values.update(zip(equation.results, results, strict=True))
         # A size that a loop or a branch yields has turned out to be static.
-        sizes = {Size.of(var): var for var in equation.results}
+        sizes: dict[Dim, Var] = {Size.of(var): var for var in equation.results}
         for var, value in zip(equation.results, results, strict=True):
             for dim, extent in zip(var.type.shape, value.shape, strict=True):
                 if dim in sizes:
                     self.values[sizes[dim]] = np.array(extent, INDEX)
 
-    def _first_order(self, primitive: Any, operands: list[Any], types: Any) -> Sequence[Any]:
+    def _first_order(self, primitive: Any, operands: list[Any], types: Any) -> list[Any]:
         if type(primitive).__module__.startswith("plait.quantum"):
             importlib.import_module("plait.interop._circuit_rules")
         if expand := rule_for(EXPANSIONS, primitive):

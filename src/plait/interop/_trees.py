@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ from plait.core import pytrees
 from plait.core.array import is_array_like
 from plait.core.errors import ConcretizationError, PlaitError
 
-_MIXED_ARRAYS = re.compile(r"unsupported operand.*Tracer|plait\.(core|Array)|__array__\(\) was called")
+_MIXED_ARRAYS = re.compile(
+    r"unsupported operand.*Tracer|plait\.(core|Array)|__array__\(\) was called"
+)
 
 
 def _is_traceable(leaf: Any) -> bool:
@@ -32,7 +34,7 @@ class Static:
     def __init__(self, value: Any) -> None:
         self.value = value
         try:
-            self._key: Hashable = (type(value), hash(value), value)
+            self._key: Any = (type(value), hash(value), value)
         except TypeError:
             self._key = id(value)
 

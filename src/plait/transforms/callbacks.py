@@ -26,18 +26,13 @@ VMAP_METHODS = (
 )
 
 
-class Callback(Primitive):
+class PythonCall(Primitive):
     """Call `function` on NumPy arrays, outside all transformations, for results of `types`."""
 
     function: Callable[..., Sequence[Any]]
     types: tuple[ArrayType, ...]
     is_effect: bool = False
-    vmap_method: str | None = None
     multiple_results: ClassVar[bool] = True
-
-    @property
-    def name(self) -> str:
-        return "io_callback" if self.is_effect else "pure_callback"
 
     @property
     def has_effects(self) -> bool:
@@ -49,6 +44,16 @@ class Callback(Primitive):
 
     def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
         return self.types
+
+
+class Callback(PythonCall):
+    """A call of the user's function, whose results are checked."""
+
+    vmap_method: str | None = None
+
+    @property
+    def name(self) -> str:
+        return "io_callback" if self.is_effect else "pure_callback"
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         with using(EAGER), blaming(None):
