@@ -85,7 +85,7 @@ class Stored(NamedTuple):
 
     def view(self, type: ArrayType) -> View:
         lanes = current.module.function.lanes
-        offset = self.start * lanes + (lane_numbers(lanes) if lanes > 1 else 0)
+        offset = self.start * lanes + lane_numbers(lanes)
         strides = memory.dense_strides(type.shape, lanes)
         return View(Buffer(), self.base, type.dtype, type.shape, strides, offset)
 

@@ -13,5 +13,6 @@ on them run under a mask.
 | `access`, `runs` | loads and stores, in SIMD lanes too                    |
 | `memory`    | strided views, buffers and copies                           |
 | `gemm`      | products of real matrices                                   |
+| `fft`       | Fourier transforms                                          |
 | `libraries` | calls into BLAS and LAPACK                                  |
 """

@@ -314,8 +314,7 @@ def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
         buffer, base = Buffer(slot, writable=True), reserve(slot, size)
         current.module.note("buffer", f"{dtype}{describe(shape)}")
         current.module.new_buffers.append(buffer)
-    offset = lane_numbers(lanes) if lanes > 1 else 0
-    return View(buffer, base, dtype, shape, dense_strides(shape, lanes), offset)
+    return View(buffer, base, dtype, shape, dense_strides(shape, lanes), lane_numbers(lanes))
 
 
 def describe(shape: Sequence[Any]) -> str:

@@ -296,6 +296,8 @@ def constant_vector(values: Any) -> Scalar:
 
 
 def lane_numbers(lanes: int) -> Scalar:
+    if lanes == 1:
+        return constant(0)
     numbers = constant_vector(list(map(constant, range(lanes))))
     numbers.first, numbers.step = constant(0), 1
     return numbers

@@ -1,8 +1,12 @@
-"""Discrete Fourier transforms, which SciPy computes. Neither direction is normalised."""
+"""Discrete Fourier transforms. Neither direction is normalised.
+
+Lengths that `kernel.fft` has no code for call SciPy back.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +14,16 @@ import numpy as np
 from plait.core.array import Array, scalar
 from plait.core.dtypes import complex_dtype
 from plait.core.errors import DTypeError, ShapeError
-from plait.core.primitive import Linear, Primitive, Sample
+from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
 from plait.ir import ArrayType, Dim
-from plait.kernel.scalars import real_dtype
+from plait.kernel import fft, memory
+from plait.kernel.memory import View
+from plait.kernel.scalars import Complex, convert, real_dtype
 from plait.primitives.arithmetic import multiply
 from plait.primitives.conversions import conjugate
 from plait.primitives.logic import bitwise_or, equal, where
-from plait.primitives.shapes import broadcast, iota
+from plait.primitives.shapes import broadcast, iota, move_axis
 
 
 class _Transform(Primitive):
@@ -41,6 +47,59 @@ class _Transform(Primitive):
 
     def is_costly(self, x: ArrayType) -> bool:
         return True
+
+    def _is_native(self, x: ArrayType) -> bool:
+        lengths = (*x.shape[-self.rank : -1], getattr(self, "length", x.shape[-1]))
+        return all(fft.radices(length) is not None for length in lengths)
+
+    def simplify(self, producer: Any, x: Array) -> Any:
+        """One axis at a time. The last, which may be real, is first on the way to frequencies."""
+        if self.rank == 1 or not self._is_native(x.type):
+            return None
+        last = self.replace(rank=1)
+        x = x if self.inverse else last(x)
+        for axis in range(x.ndim - self.rank, x.ndim - 1):
+            along = Fft(1, self.inverse)(move_axis(x, axis, x.ndim - 1))
+            x = move_axis(along, x.ndim - 1, axis)
+        return last(x) if self.inverse else x
+
+    def axes(self, x: ArrayType) -> Axes | None:
+        labels = [*range(x.ndim - 1), None]
+        return Axes([labels], [labels]) if self.rank == 1 and self._is_native(x) else None
+
+    def lower(self, context: Any, x: View) -> Any:
+        if self.rank > 1 or not self._is_native(context.operand_types[0]):
+            return NotImplemented
+        result = context.new_result()
+        length = getattr(self, "length", x.shape[-1])
+        work = memory.empty([2, 2, length], real_dtype(x.dtype))
+        real, imag = (1, 0) if self.inverse else (0, 1)
+
+        def row(source: View, target: View) -> None:
+            _split_parts(source, work.at(0, real), work.at(0, imag))
+            planes = fft.transform(work).along(1, 0, target.shape[0])
+            memory.for_each([target, planes.at(real), planes.at(imag)], _join_parts)
+
+        memory.for_each_core(x.ndim - 1, [x, result], row)
+        return result
+
+
+def _split_parts(source: View, real: View, imag: View) -> None:
+    """A source that is too short is half the spectrum of a real signal, and gets mirrored."""
+
+    def split(to_real: View, to_imag: View, element: View, sign: int = 1) -> None:
+        value = convert(element[()], complex_dtype(real.dtype))
+        to_real[()], to_imag[()] = value.real, value.imag if sign > 0 else -value.imag
+
+    length, given = real.shape[0], source.shape[0]
+    memory.for_each([real.along(0, 0, given), imag.along(0, 0, given), source], split)
+    rest = [plane.along(0, given, length - given) for plane in (real, imag)]
+    mirrored = source.window([length - given], [length - given], [-1])
+    memory.for_each([*rest, mirrored], partial(split, sign=-1))
+
+
+def _join_parts(element: View, real: View, imag: View) -> None:
+    element[()] = convert(Complex(real[()], imag[()]), element.dtype)
 
 
 class Fft(_Transform):
