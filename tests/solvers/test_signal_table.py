@@ -28,6 +28,22 @@ TABLE = [
         for name in ["convolve2d", "correlate2d"]
         for mode, boundary in [("full", "symm"), ("same", "fill"), ("same", "wrap")]
     ),
+    Entry("stft", case(real(21), 2.0, nperseg=8, noverlap=5, boundary="odd"), order=1),
+    Entry(
+        "stft",
+        edge(cplx(20, 2), window=("tukey", 0.5), nperseg=5, nfft=8, return_onesided=False, axis=0),
+        edge(real(2, 19), nperseg=6, detrend="linear", boundary=None, padded=False),
+        traced=False,
+    ),
+    Entry(
+        "istft",
+        edge(cplx(5, 7), 2.0),
+        edge(cplx(6, 2, 4), window="hamming", nperseg=7, boundary=False, time_axis=0, freq_axis=2),
+        through=lambda f, *args, **kwargs: f(*args, **kwargs)[1],
+        traced=False,
+    ),
+    Entry("csd", edge(real(2, 30), real(1, 25), 3.0, nperseg=7, average="median"), traced=False),
+    Entry("welch", case(real(30, 2), nperseg=8, scaling="spectrum", axis=0), order=1),
     Entry("convolve", edge(real(900), real(700), "same"), traced=False),
 ]
 

@@ -1,4 +1,4 @@
-"""Convolution, correlation and trends, as in `jax.scipy.signal`."""
+"""Convolution and correlation."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from typing import Any
 import plait.numpy as pnp
 from plait.core.array import Array, user_size
 from plait.core.errors import ArgumentError, ShapeError
-from plait.core.namespaces import lazy_attributes
 from plait.core.sizes import conform, size_array
 from plait.ir import Dim
 from plait.lax._slices import divided_up
 from plait.lax._windows import padded_windows
-from plait.numpy._promotion import normalize_axes, normalize_axis, promote_dtypes
+from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.primitives.checks import as_dim, require
 from plait.primitives.products import Dot
 from plait.primitives.slices import slice_axis
-
-__all__ = ["convolve", "convolve2d", "correlate", "correlate2d", "detrend", "fftconvolve"]
-__getattr__ = lazy_attributes(__name__)
 
 _LONGEST_DIRECT_KERNEL = 500
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
@@ -151,25 +147,3 @@ def correlate2d(
     """The cross-correlation of two matrices. See `convolve2d`."""
     x, y = _operands(in1, in2, mode)
     return _on_images(x, pnp.flip(y).conj(), mode, boundary, fillvalue, late=True)
-
-
-def detrend(
-    data: Any, axis: int = -1, type: str = "linear", bp: Any = 0, overwrite_data: Any = None
-) -> Array:
-    """`data` without its mean ("constant"), or without lines between the breakpoints `bp`."""
-    (x,) = promote_dtypes(data, inexact=True)
-    axis = normalize_axis(axis, x.ndim)
-    if type == "constant":
-        return x - x.mean(axis, keepdims=True)
-    if type != "linear":
-        raise ArgumentError(f"type must be 'linear' or 'constant', not {type!r}.")
-    breaks, length = sorted({0, *map(int, pnp.ravel(bp))}), x.shape[axis]
-    if breaks[0] < 0 or (isinstance(length, int) and breaks[-1] > length):
-        raise ArgumentError(f"the breakpoints {bp} do not lie in an axis of size {length}.")
-    pieces = []
-    for piece in pnp.split(pnp.moveaxis(x, axis, -1), breaks[1:], -1):
-        count = piece.shape[-1]
-        ramp = (pnp.arange(count) - (count - 1) / 2).astype(x.dtype)
-        slope = (piece @ ramp / pnp.where(count > 1, ramp @ ramp, 1))[..., None]
-        pieces.append(piece - piece.mean(-1, keepdims=True) - slope * ramp)
-    return pnp.moveaxis(pnp.concatenate(pieces, -1), -1, axis)
