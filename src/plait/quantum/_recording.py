@@ -102,8 +102,9 @@ class FoldingRecording(Recording):
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
         is_plain = not (primitive.multiple_results or primitive.size_variables)
         if is_plain and all(x.contents is not None for x in operands) and not primitive.has_effects:
-            size = primitive.result_type(*[x.type for x in operands]).size
-            if size <= max([_LARGEST_FOLDED, *(x.type.size for x in operands)]):
+            types = [x.type for x in operands]
+            types = [primitive.result_type(*types), *([] if primitive.is_view else types)]
+            if all(type.estimated_size <= _LARGEST_FOLDED for type in types):
                 return EAGER.apply(primitive, operands)
         return self.record(primitive, operands)
 

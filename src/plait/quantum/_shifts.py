@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -16,18 +16,24 @@ from plait.core import pytrees
 from plait.core.array import Array, as_array
 from plait.core.derivatives import NoDerivative
 from plait.core.sizes import conform
+from plait.core.traces import stage
+from plait.ir import ArrayType
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.indexing import gather
 from plait.quantum._arithmetic import Composite
 from plait.quantum._devices import Device, Experiment
 from plait.quantum._kinds import Kind
+from plait.quantum._recording import stop_recording
 from plait.quantum._statistics import LINEAR, Moments
-from plait.transforms.custom import call_with_rule
+from plait.random._keys import PACKED
+from plait.transforms.custom import Custom
 from plait.transforms.forward import jvp
 from plait.transforms.lists import compact, cut
 
 # Above this many qubits, shifted circuits run one after another and not as one batch.
 _LARGEST_BATCHED_STATE = 10
+# Folded into a key for the shifted runs. A run splits its key in far fewer than this many.
+_SHIFTED = 2**31
 
 
 class Rule(NamedTuple):
@@ -80,23 +86,30 @@ class _Estimator:
         self, device: Device, experiment: Experiment, shots: int | None, rules: Rules
     ) -> None:
         self.device, self.experiment, self.shots = device, experiment, shots
-        kinds = experiment.tape.kinds
-        self.rules = [None if k.is_constant else rule for k in kinds for rule in rules(k)]
+        tape = experiment.tape
+        by_kind = [None if k.is_constant else rule for k in tape.kinds for rule in rules(k)]
+        self.rules = [None, None, *by_kind]  # One for each array of the tape.
         leaves, self.outline = pytrees.flatten(list(experiment.measurements))
         amplitudes = [part.amplitudes for part in experiment.preparations]
-        self.arrays = [*experiment.tape.flat_parameters, *amplitudes, *leaves]
-        self.results: Any = None
+        self.arrays = list(map(as_array, [*tape.arrays, *amplitudes, *leaves]))
+        types = [ArrayType((), PACKED), *(x.type for x in self.arrays)]
+        # The rule closes over nothing traced, so the run is traced once for all that use it.
+        body, self.sizes = stage(self._run, types, embed=True)
+        self.primitive = Custom((), body, self._derivative, len(self.sizes))
 
     def _moments(self, arrays: Sequence[Array], shots: int | None, key: Any) -> list[Moments]:
         given = self.experiment
-        parameters, amplitudes, leaves = cut(arrays, len(self.rules), len(given.preparations))
-        pairs = zip(given.preparations, amplitudes, strict=True)
+        own, amplitudes, leaves = cut(arrays, len(self.rules), len(given.preparations))
+        pairs = zip(given.tape.arrays, own, strict=True)
+        tape = given.tape.with_arrays([x if isinstance(x, np.ndarray) else new for x, new in pairs])
+        parts = zip(given.preparations, amplitudes, strict=True)
         experiment = given._replace(
-            preparations=[part._replace(amplitudes=values) for part, values in pairs],
-            tape=given.tape.with_parameters(iter(parameters)),
+            preparations=[part._replace(amplitudes=values) for part, values in parts],
+            tape=tape,
             measurements=self.outline.unflatten(leaves),
         )
-        return self.device.run(experiment, shots, key)
+        with stop_recording():
+            return self.device.run(experiment, shots, key)
 
     def _run(self, key: Array, *arrays: Array) -> list[Array]:
         moments = self._moments(arrays, self.shots, key)
@@ -104,17 +117,15 @@ class _Estimator:
         outputs, self.results = pytrees.flatten(moments)
         return outputs
 
-    def __call__(self, key: Array, *arrays: Array) -> Sequence[Array]:
-        return call_with_rule(self._run, self._derivative, [key, *arrays])
-
     def _derivative(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        (key, *arrays), slopes = primals, list(tangents[1:])
-        results = self(key, *arrays)
+        (sizes, (key,), arrays), slopes = cut(primals, len(self.sizes), 1), list(tangents[1:])
+        run = partial(self.primitive, *sizes)
+        results = run(key, *arrays)
         linear = [k for k, (_, name) in enumerate(self.names) if name in LINEAR]
         shifted = [k for k, rule in enumerate(self.rules) if rule and slopes[k] is not None]
         totals: list[Any] = [None] * len(linear)
         if shifted and linear:
-            totals = self._through_shifts(key, arrays, slopes, shifted, linear)
+            totals = self._through_shifts(run, key, arrays, slopes, shifted, linear)
         others = [None if k in shifted else slope for k, slope in enumerate(slopes)]
         if compact(others) and linear:
             exact = self._exactly(arrays, others, [results[k] for k in linear], linear)
@@ -140,7 +151,13 @@ class _Estimator:
         return jvp(moments, arrays, slopes)[1]
 
     def _through_shifts(
-        self, key: Array, arrays: list[Array], slopes: list[Any], shifted: list[int], linear: Any
+        self,
+        run: Any,
+        key: Array,
+        arrays: list[Array],
+        slopes: list[Any],
+        shifted: list[int],
+        linear: Any,
     ) -> list[Array]:
         """There is one lane for each shift of each angle of each gate."""
         starts = list(accumulate((arrays[k].shape[0] for k in shifted), initial=0))
@@ -156,7 +173,7 @@ class _Estimator:
             for k, start in zip(shifted, starts, strict=False):
                 is_hit = start + pnp.arange(arrays[k].shape[0]) == place
                 moved[k] = conform(arrays[k] + pnp.where(is_hit, shift, 0.0), arrays[k].type.shape)
-            results = self(own_key, *moved)
+            results = run(own_key, *moved)
             return [results[k] for k in linear]
 
         lanes = places, shifts, random.split(random.fold_in(key, _SHIFTED), places.shape[0])
@@ -167,10 +184,6 @@ class _Estimator:
             values = vmap(lane)(*lanes)
         factors = weights * gather(pnp.concatenate([slopes[k] for k in shifted]), places)
         return [pnp.tensordot(factors.astype(x.dtype), x, 1) for x in values]
-
-
-# Folded into a key for the shifted runs. A run splits its key in far fewer than this many.
-_SHIFTED = 2**31
 
 
 def _with_fixed_coefficients(operator: Any) -> Any:
@@ -191,5 +204,6 @@ def estimate(
         ]
         experiment = experiment._replace(measurements=measurements)
     estimator = _Estimator(device, experiment, shots, rules)
-    outputs = estimator(random.key(0) if key is None else key, *map(as_array, estimator.arrays))
+    key = random.key(0) if key is None else key
+    outputs = estimator.primitive(*estimator.sizes, key, *estimator.arrays)
     return estimator.results.unflatten(outputs)

@@ -12,7 +12,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.core.array import Array, as_array
 from plait.primitives.indexing import gather
-from plait.quantum._simulator.evolve import evolve
+from plait.quantum._simulator.evolve import Evolve
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
 from plait.quantum._simulator.stepwise import multiplied
 from plait.quantum._tape import Tape
@@ -77,8 +77,8 @@ class State(NamedTuple):
     def after(self, tape: Tape) -> State:
         if not tape.kinds:
             return self._with(pnp.pad(self.amplitudes, (0, 2**self._qubits - len(self.amplitudes))))
-        table = tape.table(self.wires, self.is_mixed, self.amplitudes.dtype)
-        return self._with(evolve(*table, self.amplitudes))
+        layout, rows, entries = tape.table(self.wires, self.is_mixed, self.amplitudes.dtype)
+        return self._with(Evolve(layout).on(rows, entries, self.amplitudes))
 
     def bit(self, index: Array, position: Any) -> Array:
         """The value of a wire in the basis states `index`."""

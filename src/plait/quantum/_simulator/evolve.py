@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.core.array import Array
+from plait.core.config import config
 from plait.core.primitive import Linear, Primitive, apply, not_linear
-from plait.core.state import state, using
+from plait.core.state import using
 from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
-from plait.ir.types import estimate
 from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.shapes import all_mapped, or_zeros, reshape
-from plait.quantum._simulator import rows as on_numpy
+from plait.quantum._simulator import rows as reference
 from plait.quantum._simulator.doubling import Doubling
 from plait.quantum._simulator.engine import Engine, Settings, configure
 from plait.quantum._simulator.routines import Routine
@@ -27,8 +27,8 @@ from plait.transforms.call import call_of
 from plait.transforms.forward import jvp
 from plait.transforms.lists import compact
 
-# Updating this many amplitudes on NumPy takes about as long as compiling the simulator.
-_WORTH_COMPILING = 1 << 21
+# In updates of an amplitude on NumPy: a call into it, and a compilation of a call to a routine.
+_OVERHEAD_OF_A_PASS, _WORTH_COMPILING = 1000, 1 << 22
 
 
 class OnStates(Primitive):
@@ -46,15 +46,28 @@ class OnStates(Primitive):
         split = [reshape(x, (lanes, count, x.type.shape[1])) for x in results]
         return split if self.multiple_results else split[0]
 
-    def on_one_state(self, work: int, *operands: Array) -> Array:
-        """The result for operands without rows. Much `work` runs natively, also outside `jit`."""
+    def on(self, *operands: Array) -> Array:
+        """The result for operands without rows."""
         rows = [reshape(x, (1, *x.type.shape)) for x in operands[self.shared :]]
-        operands = (*operands[: self.shared], *rows)
-        if state.trace.is_staged or work < _WORTH_COMPILING:
-            result = self(*operands)
-        else:
-            (result,) = call_of(lambda *xs: [self(*xs)], [x.type for x in operands])(*operands)
+        result = self(*operands[: self.shared], *rows)
         return reshape(result, result.type.shape[1:])
+
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        """On NumPy or, for much work, natively also outside `jit`."""
+        passes, amplitudes = self.work(*operands)
+        if config.disable_jit or passes * (amplitudes + _OVERHEAD_OF_A_PASS) < _WORTH_COMPILING:
+            return self.on_numpy(*operands)
+        with using(EAGER):
+            arrays = list(map(Array, operands))
+            results = call_of(lambda *xs: apply(self, xs), [x.type for x in arrays])(*arrays)
+        return [x.contents for x in results] if self.multiple_results else results[0].contents
+
+    def work(self, *operands: np.ndarray) -> tuple[int, int]:
+        """How many passes it makes, over how many amplitudes."""
+        raise NotImplementedError
+
+    def on_numpy(self, *operands: np.ndarray) -> Any:
+        raise NotImplementedError
 
 
 def _generate(variant: Any, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
@@ -84,6 +97,9 @@ class _OnTable(OnStates):
     def result_type(self, rows: ArrayType, entries: ArrayType, *_: ArrayType) -> Any:
         return entries.with_shape((entries.shape[0], 2**self.layout.qubits))
 
+    def work(self, rows: np.ndarray, entries: np.ndarray, *_: np.ndarray) -> tuple[int, int]:
+        return len(rows), len(entries) << self.layout.qubits
+
     def _routine(self, rows: ArrayType, entries: ArrayType) -> tuple[Routine, Settings]:
         variant, settings = configure(self.layout, rows, entries)
         method, count = self._method()
@@ -109,8 +125,8 @@ class _OnTable(OnStates):
 class Evolve(_OnTable):
     """The state after the rows, in order. Amplitudes that the initial state lacks are zero."""
 
-    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return on_numpy.evolve(self.layout, *operands)
+    def on_numpy(self, *operands: np.ndarray) -> np.ndarray:
+        return reference.evolve(self.layout, *operands)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         slopes = _or_zeros(tangents[1:], primals[1:])
@@ -127,8 +143,8 @@ class Evolve(_OnTable):
 class EvolveTangent(_OnTable):
     """The tangent of `Evolve`. Further operands: its result, and the two operands' tangents."""
 
-    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return on_numpy.tangent(self.layout, *operands)
+    def on_numpy(self, *operands: np.ndarray) -> np.ndarray:
+        return reference.tangent(self.layout, *operands)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         def doubled(rows: Array, entries: Array, initial: Array, _: Array, *slopes: Array) -> Any:
@@ -162,8 +178,8 @@ class Sweep(_OnTable):
     def result_type(self, rows: ArrayType, entries: ArrayType, initial: ArrayType, *_: Any) -> Any:
         return entries, initial
 
-    def evaluate(self, *operands: np.ndarray) -> Any:
-        return on_numpy.sweep(self.layout, *operands)
+    def on_numpy(self, *operands: np.ndarray) -> Any:
+        return reference.sweep(self.layout, *operands)
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         """The final state only repeats what the entries and the initial state say."""
@@ -233,8 +249,3 @@ class Curvature(OnStates):
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Array | None]:
         _require_known(self, operands[:4])
         return [None] * 4 + list(self(*operands[:4], *_or_zeros(cotangents, operands[1:3])))
-
-
-def evolve(layout: Layout, rows: Array, entries: Array, initial: Array) -> Array:
-    work = estimate(rows.type.shape[:1]) << layout.qubits
-    return Evolve(layout).on_one_state(work, rows, entries, initial)

@@ -148,8 +148,8 @@ class _OnWords(OnStates):
                 flip, partners = x, state[:, index ^ x].conj()
             yield k, phase_of(x, z) * _signs(z, index), partners
 
-    def on(self, *operands: Array) -> Array:
-        return self.on_one_state(len(self.words) * len(operands[-1]), *operands)
+    def work(self, *operands: np.ndarray) -> tuple[int, int]:
+        return len(self.words), operands[-1].size
 
 
 class Overlaps(_OnWords):
@@ -158,7 +158,7 @@ class Overlaps(_OnWords):
     def result_type(self, a: ArrayType, *_: ArrayType) -> ArrayType:
         return ArrayType((a.shape[0], len(self.words)), real_dtype(a.dtype))
 
-    def evaluate(self, *states: np.ndarray) -> np.ndarray:
+    def on_numpy(self, *states: np.ndarray) -> np.ndarray:
         result = np.empty((len(states[0]), len(self.words)))
         for k, phases, partners in self._each_word(states[0]):
             result[:, k] = ((partners * states[-1]) @ phases).real
@@ -235,7 +235,7 @@ class ConjugateSum(_OnWords):
     def result_type(self, coefficients: ArrayType, state: ArrayType) -> ArrayType:
         return state
 
-    def evaluate(self, coefficients: np.ndarray, state: np.ndarray) -> np.ndarray:
+    def on_numpy(self, coefficients: np.ndarray, state: np.ndarray) -> np.ndarray:
         result = np.zeros_like(state)
         for k, phases, partners in self._each_word(state):
             result += coefficients[:, k, None] * phases * partners
