@@ -42,7 +42,7 @@ TABLE = [
         through=lambda f, *args, **kwargs: f(*args, **kwargs)[1],
         traced=False,
     ),
-    Entry("csd", edge(real(2, 30), real(1, 25), 3.0, nperseg=7, average="median"), traced=False),
+    Entry("csd", edge(real(2, 30), real(2, 25), 3.0, nperseg=7, average="median"), traced=False),
     Entry("welch", case(real(30, 2), nperseg=8, scaling="spectrum", axis=0), order=1),
     Entry("convolve", edge(real(900), real(700), "same"), traced=False),
 ]
