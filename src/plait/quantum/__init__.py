@@ -1,5 +1,6 @@
 """Quantum circuits, under PennyLane's names, that compose with `jit`, `grad` and `vmap`."""
 
+from plait.api.jit import jit as qjit
 from plait.core.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum import qaoa, qchem, templates
 from plait.quantum._arithmetic import (
@@ -137,6 +138,7 @@ from plait.quantum._rotations import (
     SingleExcitationPlus,
 )
 from plait.quantum._specs import specs
+from plait.quantum._training import grad, jacobian
 from plait.quantum._wires import WireError, Wires
 from plait.quantum.templates import (
     QFT,
@@ -307,6 +309,8 @@ __all__ = [
     "for_loop",
     "from_qasm",
     "from_qasm3",
+    "grad",
+    "jacobian",
     "layer",
     "matrix",
     "measure",
@@ -318,6 +322,7 @@ __all__ = [
     "purity",
     "qaoa",
     "qchem",
+    "qjit",
     "qnode",
     "recorded",
     "s_prod",
@@ -332,4 +337,4 @@ __all__ = [
     "vn_entropy",
     "while_loop",
 ]
-__getattr__ = _lazy_attributes(__name__)
+__getattr__ = _lazy_attributes(__name__, {"math", "numpy"})

@@ -57,6 +57,17 @@ def require_narrow(wires: int) -> None:
         )
 
 
+def significant(eigenvalues: Array) -> Array:
+    """Which eigenvalues of a density matrix are more than rounding errors."""
+    return eigenvalues > 4 * np.finfo(eigenvalues.dtype).eps
+
+
+def entropy(matrix: Array, base: float | None) -> Array:
+    eigenvalues = pnp.linalg.eigvalsh(matrix)
+    counted = pnp.where(significant(eigenvalues), eigenvalues, 1)
+    return -(counted * pnp.log(counted)).sum(-1) / float(np.log(base or np.e))
+
+
 def spectrum(generator: np.ndarray) -> tuple[float, ...]:
     """The distinct eigenvalues of a Hermitian matrix."""
     return tuple(np.unique(np.linalg.eigvalsh(generator).round(_DECIMALS)).tolist())

@@ -15,6 +15,7 @@ from plait.core.errors import ArgumentError
 from plait.flatten_util import ravel_pytree
 from plait.quantum._inspection import unjitted
 from plait.quantum._metric import metric_tensor
+from plait.quantum._training import marked_like, marked_positions
 
 Objective = Callable[..., Any]
 
@@ -28,7 +29,7 @@ def _is_trained(argument: Any) -> bool:
 
 
 def _trained_positions(args: Sequence[Any]) -> tuple[int, ...]:
-    positions = tuple(k for k, argument in enumerate(args) if _is_trained(argument))
+    positions = marked_positions(args) or tuple(k for k, x in enumerate(args) if _is_trained(x))
     if not positions:
         raise ArgumentError(
             "an optimiser has nothing to train.",
@@ -41,7 +42,8 @@ class GradientDescentOptimizer:
     """Steps of `stepsize` times the gradient.
 
     Every positional argument that is floating-point, or a tree of such arrays, is trained. Data
-    go by keyword. Pass a jitted objective, and both it and its gradient are compiled once.
+    go by keyword. If some arguments have `requires_grad`, only those are trained. Pass a jitted
+    objective, and both it and its gradient are compiled once.
 
     Example:
         >>> import plait.quantum as qml
@@ -102,13 +104,13 @@ class GradientDescentOptimizer:
 
 def _displaced(args: Sequence[Any], change: Any) -> list[Any]:
     positions = _trained_positions(args)
-    vector, restore = ravel_pytree([args[k] for k in positions])
+    vector, restore = ravel_pytree(trained := [args[k] for k in positions])
     if np.shape(change) not in ((), vector.shape):
         raise ArgumentError(
             f"the trained arguments have {vector.size} entries, but the step has {change.size}.",
             "Pass data by keyword, and call reset() before you train other parameters.",
         )
-    moved = dict(zip(positions, restore(vector - change), strict=True))
+    moved = dict(zip(positions, marked_like(restore(vector - change), trained), strict=True))
     return [moved.get(k, argument) for k, argument in enumerate(args)]
 
 

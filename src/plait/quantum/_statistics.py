@@ -19,6 +19,7 @@ from plait.core.errors import ArgumentError, ShapeError
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._counts import Counts
+from plait.quantum._dense import entropy
 from plait.quantum._measurements import (
     CountsMP,
     DensityMatrixMP,
@@ -341,9 +342,7 @@ class _Purity(_DensityMatrix):
 
 class _Entropy(_DensityMatrix):
     def _entropy(self, matrix: Array) -> Array:
-        eigenvalues = pnp.linalg.eigvalsh(matrix)
-        counted = pnp.where(eigenvalues > 4 * np.finfo(self.real).eps, eigenvalues, 1)
-        return -(counted * pnp.log(counted)).sum() / math.log(self.measurement.log_base or math.e)
+        return entropy(matrix, self.measurement.log_base)
 
     def finish(self, moments: Moments) -> Array:
         return self._entropy(self._normalised(moments))
