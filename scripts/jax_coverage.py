@@ -25,6 +25,7 @@ MODULES = [
     "nn",
     "nn.initializers",
     "random",
+    "image",
     "ops",
     "debug",
     "tree",

@@ -138,6 +138,7 @@ _LAZY_MODULES = {
     "experimental",
     "extend",
     "flatten_util",
+    "image",
     "interop",
     "nn",
     "ops",

@@ -151,6 +151,15 @@ class Array:
         __lt__ = __le__ = __gt__ = __ge__ = __add__
 
 
+class _Traced(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, Array) and value.contents is None
+
+
+class Tracer(metaclass=_Traced):
+    """For `isinstance`: the arrays that a transformation is tracing."""
+
+
 class Constant(Array):
     """A scalar that was written in the source. Programs hold it as a literal, not as an input."""
 

@@ -1,6 +1,14 @@
 """Gradient descent and its kin, with the names and the `init`/`update` form of Optax."""
 
 from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.optimizers._losses import (
+    huber_loss,
+    l2_loss,
+    sigmoid_binary_cross_entropy,
+    softmax_cross_entropy,
+    softmax_cross_entropy_with_integer_labels,
+    squared_error,
+)
 from plait.optimizers._methods import adagrad, adam, adamw, rmsprop, sgd
 from plait.optimizers._schedules import (
     constant_schedule,
@@ -48,8 +56,10 @@ __all__ = [
     "cosine_decay_schedule",
     "exponential_decay",
     "global_norm",
+    "huber_loss",
     "identity",
     "join_schedules",
+    "l2_loss",
     "linear_schedule",
     "piecewise_constant_schedule",
     "polynomial_schedule",
@@ -61,6 +71,10 @@ __all__ = [
     "scale_by_rss",
     "scale_by_schedule",
     "sgd",
+    "sigmoid_binary_cross_entropy",
+    "softmax_cross_entropy",
+    "softmax_cross_entropy_with_integer_labels",
+    "squared_error",
     "stateless",
     "trace",
     "warmup_cosine_decay_schedule",
