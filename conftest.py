@@ -1,5 +1,6 @@
 """Settings for every test and docstring example."""
 
+import importlib.util
 import os
 import tempfile
 
@@ -11,6 +12,9 @@ import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 
 import plait  # noqa: E402
+
+# Looking for examples imports each module, and this bridge refuses to load without its host.
+collect_ignore = [] if importlib.util.find_spec("pytensor") else ["src/plait/pytensor"]
 
 
 @pytest.fixture(autouse=True)

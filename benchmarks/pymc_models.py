@@ -2,8 +2,9 @@
 
     python benchmarks/pymc_models.py [model ...]
 
-Each measurement has a fresh process and empty caches. The function is the one that NUTS calls, and
-compilation is the time from asking PyMC for it until its first call has returned.
+Each measurement has a fresh process, empty caches and, like a chain, one thread. The function is
+the one that NUTS calls, and compilation is the time from asking PyMC for it until its first call
+has returned.
 """
 
 import argparse
@@ -118,14 +119,16 @@ def measure(name, mode):
 
 def measure_cold(name, mode):
     with tempfile.TemporaryDirectory() as folder:
-        caches = {
+        settings = {
+            "OPENBLAS_NUM_THREADS": "1",
+            "PLAIT_NUM_THREADS": "1",
             "PLAIT_CACHE_DIR": folder,
             "NUMBA_CACHE_DIR": folder,
             # PyMC's set-up code runs in the default mode, which here needs no compiler.
             "PYTENSOR_FLAGS": f"base_compiledir={folder},mode=FAST_COMPILE,cxx=",
         }
         command = [sys.executable, __file__, name, "--only", mode]
-        output = subprocess.check_output(command, env=os.environ | caches, text=True)
+        output = subprocess.check_output(command, env=os.environ | settings, text=True)
     return json.loads(output.splitlines()[-1])
 
 

@@ -87,3 +87,5 @@ def test_an_index_out_of_range_is_an_error():
     for arguments in [([0, 3], 0), ([0], -4)]:
         with pytest.raises(IndexError, match="out of range"):
             f(np.ones(3), *arguments)
+    with pytest.raises(ValueError, match="out of range"):
+        build([picks], pt.unravel_index(picks, (2, 3)))([6])

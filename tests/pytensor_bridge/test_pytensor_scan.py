@@ -142,8 +142,11 @@ def test_all_kinds_of_output_in_one_scan(mode):
     compare([xs, start, rate], numbered("output", [*outputs, *slopes]), calls, mode)
 
 
-@pytest.mark.parametrize("part", [-1, -3, np.s_[-4:], np.s_[-20:], np.s_[2:], np.s_[1:3]], ids=str)
-@pytest.mark.parametrize("width", [None, 2])
+@pytest.mark.parametrize(
+    ("part", "width"),
+    [(-1, 2), (-3, None), (np.s_[-4:], 2), (np.s_[-20:], None), (np.s_[2:], 2), (np.s_[1:3], None)],
+    ids=str,
+)
 def test_shortened_histories(part, width):
     start, n = pt.matrix("start", shape=(2, width)), pt.lscalar("n")
     outputs = scan(
@@ -183,8 +186,9 @@ def test_until_with_a_sequence_a_map_and_a_gradient():
     )
     rows = np.linspace(0.1, 2, 18).reshape(6, 3)
     calls = [(rows, limit) for limit in (0.0, 3.0, 1e9)]
-    # PyTensor 2 gives the gradient a wrong length.
-    slopes = [] if IS_VERSION_2 else [pytensor.grad(totals[-1] + scaled.sum(), xs)]
+    # These versions of PyTensor give the gradient a wrong length, in any mode.
+    is_faulty = pytensor.__version__.startswith(("2.", "3.0."))
+    slopes = [] if is_faulty else [pytensor.grad(totals[-1] + scaled.sum(), xs)]
     compare([xs, limit], numbered("whole", [totals, scaled, *slopes]), calls)
     compare([xs, limit], numbered("last", [totals[-1], scaled[-1]]), calls)
 

@@ -102,7 +102,7 @@ class CompiledGraph:
 
     def _sizes_in(self, shapes: Sequence[tuple[int, ...]]) -> dict[Var, int]:
         """The program's first arguments. With `trust_input`, nothing else has checked `shapes`."""
-        sizes = {}
+        sizes: dict[Var, int] = {}
         for variable, type, shape in zip(self.inputs, self.types, shapes, strict=True):
             pairs = list(zip(type.shape, shape, strict=False))
             if len(shape) != type.ndim or any(isinstance(n, int) and n != m for n, m in pairs):

@@ -92,7 +92,9 @@ class _Perform:
         finally:
             for cell in self.cells.values():
                 cell[0] = None
-        early, late, sizes = [], [], []
+        early: list[np.ndarray] = []
+        late: list[np.ndarray] = []
+        sizes = []
         for variable, value, is_late in zip(self.node.outputs, outputs, self.is_late, strict=True):
             (late if is_late else early).append(value)
             if is_late:

@@ -59,6 +59,7 @@ class PlaitLinker(JITLinker):
         return fn.call
 
     def create_thunk_inputs(self, storage_map: dict[Any, list[Any]]) -> list[Any]:
+        assert self.fgraph is not None
         return [storage_map[variable] for variable in self.fgraph.inputs]
 
 

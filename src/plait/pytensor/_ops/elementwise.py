@@ -175,7 +175,7 @@ def _scalar_loop(site: Site, steps: Array, *operands: Array) -> list[Array]:
 @translates("ScalarLoop")
 def scalar_loop(site: Site, *operands: Array) -> list[Array]:
     shape = broadcast_shapes(*(x.type.shape for x in operands))
-    loop = partial(_scalar_loop, site)
+    loop: Callable[..., list[Array]] = partial(_scalar_loop, site)
     for _ in shape:
         loop = vmap(loop, [0 if x.ndim else None for x in operands])
     return loop(*(broadcast_to(x, shape) if x.ndim else x for x in operands))

@@ -18,7 +18,7 @@ def _product_without_zeros(x: Array, axis: Any) -> Array:
     return pnp.where(pnp.any(x, axis), pnp.prod(pnp.where(x == 0, 1, x), axis), 0)
 
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Any] = {
     "AND": pnp.bitwise_and.reduce,
     "Add": pnp.sum,
     "Maximum": pnp.max,

@@ -9,7 +9,9 @@ from typing import Any
 import plait.numpy as pnp
 from plait import lax
 from plait.core.array import Array
+from plait.core.errors import ArgumentError
 from plait.ir import INDEX
+from plait.primitives.checks import require
 from plait.pytensor._ops.shapes import static_axis
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._values import cast, elements
@@ -52,10 +54,15 @@ def ravel_index(site: Site, *operands: Array) -> Array:
     return pnp.ravel_multi_index(operands[:-1], elements(operands[-1]), site.op.mode, site.op.order)
 
 
+def _outside_the_shape() -> ArgumentError:
+    return ArgumentError("an index for unravel_index is out of range for the shape.")
+
+
 @translates("UnravelIndex")
 def unravel_index(site: Site, indices: Array, shape: Array) -> Any:
     direction = 1 if site.op.order == "C" else -1
     sizes = [cast(size, INDEX) for size in elements(shape)][::direction]
+    require(pnp.all((indices >= 0) & (indices < cast(shape, INDEX).prod())), _outside_the_shape)
     return pnp.unravel_index(indices, sizes)[::direction]
 
 
