@@ -48,11 +48,11 @@ def test_pair_sums_never_hold_all_pairs():
 
 
 def test_gathers_and_scatters_fuse():
-    def loss(table, i, j):
-        return pnp.sum(pnp.sum(table[i] * table[j], axis=1) ** 2)
+    def loss(tables, i, j):
+        return pnp.sum(pnp.sum((tables[0][i] - tables[0][j]) * tables[1][j], axis=1) ** 2)
 
     i, j = rng.integers(-50, 50, (2, 3000))
-    report = explained(plait.grad(loss), rng.normal(size=(50, 20)), i, j)
+    report = explained(plait.grad(loss), list(rng.normal(size=(2, 50, 20))), i, j)
     assert not any("3000" in buffer for buffer in report.buffers)
 
 

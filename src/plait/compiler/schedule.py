@@ -97,7 +97,7 @@ def _link_updates(steps: Sequence[Step]) -> None:
             for reader in () if atom.type.is_small else readers.pop(viewed.get(atom, atom), ()):
                 if not (step.cut and reader.cut and not step.seeds):
                     step.follow(reader)
-        for atom in step.inputs:
+        for atom, _ in step.reads:
             if not atom.type.is_small:
                 readers[viewed.get(atom, atom)].append(step)
         if not step.cut and (equation.operation.is_view or isinstance(equation.operation, Gather)):
