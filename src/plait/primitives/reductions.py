@@ -22,7 +22,7 @@ from plait.primitives.shapes import Reshape, Transpose, broadcast, permute, renu
 
 def _pairwise(combine: Any, values: list[Any]) -> Any:
     """A balanced tree is more accurate than a chain, and its halves run side by side."""
-    if len(values) <= 4:
+    if len(values) <= 2:
         return reduce(combine, values)
     middle = len(values) // 2
     return combine(_pairwise(combine, values[:middle]), _pairwise(combine, values[middle:]))
