@@ -10,6 +10,7 @@ from composition.generator.writer import (
     elements,
     spelled,
 )
+from quantum.generated import VARIANTS
 
 simple, nesting = [], []
 
@@ -138,6 +139,12 @@ def stencil(b):
     ahead, behind, inner = (along(axis, part) for part in ("2:", ":-2", "1:-1"))
     smoothed = b.define(f"0.5 * ({padded}{ahead} + {padded}{behind})", x.shape)
     b.define(f"at({padded}){inner}.set({smoothed} * {x})", padded.shape)
+
+
+@kind(simple)
+def circuit(b):
+    b.note("circuits")
+    b.define(f"circuit({b.either(*VARIANTS)!r}, {b.like((3,))}, {b.integer()})", (3,))
 
 
 @kind(simple)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from quantum.generated import circuit_in_numpy, circuit_in_plait
 
 import plait
 import plait.numpy as pnp
@@ -84,6 +85,7 @@ _FROM_LAX = (
 IN_PLAIT = {
     **_shared(pnp),
     **{name: getattr(lax, name) for name in _FROM_LAX.split()},
+    "circuit": circuit_in_plait,
     "vmap": plait.vmap,
     "jit": jit,
     "checkpoint": plait.checkpoint,
@@ -158,6 +160,7 @@ IN_NUMPY = {
     **dict.fromkeys(["jit", "checkpoint", "with_jvp", "with_vjp"], lambda f: f),
     "cond": lambda holds, first, second, x: (first if holds else second)(x),
     "switch": lambda k, branches, x: branches[min(k, len(branches) - 1)](x),
+    "circuit": circuit_in_numpy,
     "scan": _scan,
     "fori_loop": _fori_loop,
     "while_loop": _while_loop,
