@@ -135,6 +135,7 @@ _LAZY_MODULES = {
     "debug",
     "distributed",
     "errors",
+    "example_libraries",
     "experimental",
     "extend",
     "flatten_util",

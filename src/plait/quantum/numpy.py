@@ -31,10 +31,10 @@ def _marking(function: Callable[..., Any], traced: Callable[[], Any]) -> Callabl
         is_number = isinstance(result, float | np.inexact) and requires_grad is not None
         if not (isinstance(result, np.ndarray) or is_number):
             return result
-        result = np.asarray(result).view(tensor)
+        view: Any = np.asarray(result).view(tensor)
         inherited = any(marks((args, kwargs)) or [True])
-        result.requires_grad = inherited if requires_grad is None else requires_grad
-        return result
+        view.requires_grad = inherited if requires_grad is None else requires_grad
+        return view
 
     return marked
 
