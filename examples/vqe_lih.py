@@ -7,6 +7,7 @@ and all 92 derivatives are one compiled function, which SciPy's BFGS minimises.
 """
 
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,20 @@ CHEMICAL_ACCURACY = 1.6e-3
 def load_hamiltonian(path):
     """Each line holds a coefficient and a Pauli word."""
     letters = {"I": qml.Identity, "X": qml.X, "Y": qml.Y, "Z": qml.Z}
-    rows = np.loadtxt(path, dtype=str, encoding="utf-8")
+    rows = np.genfromtxt(path, dtype=str, encoding="utf-8")
     words = [qml.prod(*(letters[p](wire) for wire, p in enumerate(word))) for word in rows[:, 1]]
     return qml.Hamiltonian(rows[:, 0].astype(float), words)
+
+
+def plot(energies):
+    import matplotlib.pyplot as plt
+
+    _, axes = plt.subplots(layout="constrained")
+    axes.semilogy(np.subtract(energies, EXACT), "o-")
+    axes.axhline(CHEMICAL_ACCURACY, color="k", linestyle=":", label="chemical accuracy")
+    axes.set(xlabel="step", ylabel="error (Ha)", title="The ground energy of LiH")
+    axes.legend()
+    plt.savefig("vqe_lih.png")
 
 
 def main():
@@ -62,6 +74,8 @@ def main():
     )
     verdict = "within" if best.fun - EXACT < CHEMICAL_ACCURACY else "NOT within"
     print(f"Final energy {best.fun:.7f} Ha: {verdict} {1e3 * CHEMICAL_ACCURACY} mHa of {EXACT}")
+    if find_spec("matplotlib"):
+        plot(history)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from plait.demo import sampled_circuit
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_lithium_hydride_reaches_chemical_accuracy(capsys):
+def test_lithium_hydride_reaches_chemical_accuracy(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / "vqe_lih.py"), run_name="__main__")
     energies = [float(x) for x in re.findall(r"^ *\d+ +(-\S+)", capsys.readouterr().out, re.M)]
     assert energies[0] == pytest.approx(-7.8620269737, abs=1e-7)  # Hartree-Fock
