@@ -19,7 +19,7 @@ from plait.primitives.shapes import inverse_order, move_axis, permute, reshape
 
 
 class ConvDimensionNumbers(NamedTuple):
-    """The axes (batch, feature, *spatial) of input and result, and the kernel's (out, in, ...)."""
+    """The axes (batch, feature, ...) of input and result, and the kernel's (out, in, ...)."""
 
     lhs_spec: Sequence[int]
     rhs_spec: Sequence[int]
