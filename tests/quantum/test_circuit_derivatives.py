@@ -57,6 +57,14 @@ def test_amplitudes_matrices_and_observables_have_derivatives():
     check_grads(node(circuit), arguments, order=1, atol=1e-6, rtol=1e-6)
 
 
+def test_probabilities_in_an_eigenbasis_follow_the_observable():
+    def circuit(angle):
+        matrix = pnp.cos(angle) * qml.Z.compute_matrix() + pnp.sin(angle) * qml.X.compute_matrix()
+        return qml.probs(op=qml.Hermitian(matrix, 0))
+
+    assert_allclose(plait.jacrev(node(circuit))(0.8), np.sin(0.8) * np.array([0.5, -0.5]))
+
+
 def test_noise_has_a_derivative_at_rate_zero():
     def circuit(p):
         qml.X(0), qml.AmplitudeDamping(p, 0), qml.DepolarizingChannel(p, 0)

@@ -120,11 +120,12 @@ def test_operators_compare_hash_and_pickle():
     operator = 0.5 * qml.X("a") @ qml.ctrl(qml.RY(0.2, 1), 0)
     assert pickle.loads(pickle.dumps(operator)) == operator != -operator
     assert len({qml.Z(0), qml.PauliZ(wires=[0]), qml.Z(1)}) == 2
-    assert operator.map_wires({"a": 2, 0: "c"}).wires == (2, "c", 1)
+    assert operator.map_wires({"a": 2, 0: "c"}).wires == qml.wires.Wires([2, "c", 1])
+    assert_allclose((3 * qml.X(0) + 4 * qml.Z(0)).eigvals(), [-5, 5])
 
 
 def test_a_template_with_a_loop_and_a_gate_with_a_matrix():
-    class Shear(qml.Operation):
+    class Shear(qml.operation.Operation):
         num_wires = 1
 
         @staticmethod

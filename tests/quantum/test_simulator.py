@@ -64,6 +64,20 @@ def test_gates_natively(wires, batch, names, is_unitary):
     assert_same(everything, rows, entries, initial, random_complex(rng, *entries.shape), other)
 
 
+@pytest.mark.parametrize("is_unitary", [True, False])
+def test_blocks_that_are_still_zero_are_skipped_safely(is_unitary):
+    layout, rows, entries = table(15, NARROW[:3], 1)
+    layout, rng = layout._replace(is_unitary=is_unitary), np.random.default_rng(2)
+
+    def everything(rows, entries, initial, slopes, cotangent):
+        final = Evolve(layout)(rows, entries, initial)
+        tangent = EvolveTangent(layout)(rows, entries, initial, final, slopes, initial)
+        return final, tangent, *Sweep(layout)(rows, entries, initial, final, cotangent)
+
+    shapes = (1, 1), entries.shape, (1, 2**15)
+    assert_same(everything, rows, entries, *(random_complex(rng, *shape) for shape in shapes))
+
+
 def test_stepwise_form_gives_the_same_state():
     layout, rows, entries = table(4, NARROW[:7], 1)
     start = as_array(np.ones((1, 1), complex))

@@ -337,4 +337,4 @@ __all__ = [
     "vn_entropy",
     "while_loop",
 ]
-__getattr__ = _lazy_attributes(__name__, {"math", "numpy"})
+__getattr__ = _lazy_attributes(__name__, {"math", "numpy", "operation", "wires"})

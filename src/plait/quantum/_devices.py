@@ -5,7 +5,9 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -34,6 +36,16 @@ class StateTooLargeError(ArgumentError, MemoryError):
 StateTooLargeError.__module__ = "plait.quantum"
 
 
+@cache
+def _memory_bytes() -> int:
+    """The machine's memory, or the container's if that is less."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:
+        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return physical
+
+
 def _shot_count(value: Any) -> int:
     count = operator.index(value) if hasattr(value, "__index__") else 0
     if count < 1:
@@ -50,7 +62,7 @@ class Shots:
     __module__ = "plait.quantum"
 
     def __init__(self, shots: Any = None) -> None:
-        several = isinstance(shots, Iterable) and getattr(shots, "ndim", 1)
+        several = isinstance(shots, Iterable) and getattr(shots, "ndim", None) != 0
         entries = shots if several else [] if shots is None else [shots]
         pairs = [entry if isinstance(entry, Sequence) else (entry, 1) for entry in entries]
         self._counts = tuple(
@@ -180,8 +192,7 @@ class Device(Node):
 
     def require_room(self, wires: int) -> None:
         needed = self.c_dtype.itemsize << wires * (2 if self.is_mixed else 1)
-        available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > available:
+        if needed > (available := _memory_bytes()):
             raise StateTooLargeError(
                 f"a state of {wires} qubits on {self.name} takes 2**{needed.bit_length() - 1} "
                 f"bytes, but this machine has {available / 2**30:,.1f} GiB of memory.",

@@ -77,7 +77,8 @@ class Script(NamedTuple):
 
     @property
     def wires(self) -> Wires:
-        return Wires.all_wires(item.wires for item in (*self.operations, *self.measurements))
+        items: list[Any] = [*self.operations, *self.measurements]
+        return Wires.all_wires(item.wires for item in items)
 
 
 class _Lister:
@@ -97,7 +98,7 @@ class _Lister:
 
     def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
         if isinstance(primitive, Apply):
-            return self._add(primitive.operator.unflatten(operands))
+            return self._add(primitive.operator_on(operands))
         if not holds_gates(equation):
             if not any(isinstance(x, Dependent) for x in operands):
                 return apply(primitive, operands)

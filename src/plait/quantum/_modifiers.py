@@ -112,7 +112,8 @@ class Controlled(_Distributive):
 
     def own_matrix(self) -> Array:
         _dense.require_narrow(len(self.wires))
-        chosen, size = np.eye(1), 2 ** len(self.base.wires)
+        chosen: np.ndarray = np.eye(1)
+        size = 2 ** len(self.base.wires)
         for value in self.control_values:
             chosen = np.kron(chosen, np.diag([not value, value]))
         others = np.kron(np.eye(len(chosen)) - chosen, np.eye(size))

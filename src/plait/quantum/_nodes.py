@@ -40,6 +40,7 @@ class Node:
 
     __slots__ = ("__dict__", "_parts", "place")
     data: tuple[Any, ...] = ()
+    place: Any  # The recording and the equation that apply it, until it is taken back.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         node = super().__new__(cls)

@@ -15,7 +15,7 @@ from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.core.sizes import may_agree
 from plait.ir import Dim
 from plait.quantum import _dense
-from plait.quantum._nodes import Node
+from plait.quantum._nodes import Node, constant_value
 from plait.quantum._recording import record, retract, stop_recording
 from plait.quantum._wires import WireError, Wires
 
@@ -221,7 +221,12 @@ class Operator(Node, metaclass=_AppliedWhenMade):
         return matrix if wire_order is None else _dense.embed(matrix, self.wires, Wires(wire_order))
 
     def eigvals(self) -> Array:
-        return pnp.linalg.eigvals(self.matrix())
+        """The eigenvalues: real and ascending if the matrix is known to be Hermitian."""
+        values = constant_value(matrix := self.matrix())
+        is_hermitian = values is not None and np.allclose(
+            values, np.swapaxes(values, -1, -2).conj()
+        )
+        return (pnp.linalg.eigvalsh if is_hermitian else pnp.linalg.eigvals)(matrix)
 
     def expand(self) -> None:
         """Apply its decomposition in the circuit that is being recorded."""

@@ -70,6 +70,7 @@ class Tree(NamedTuple):
     tickets: int
     has_shots: bool
     is_enumerated: bool
+    is_lossy: bool
 
 
 class Path(NamedTuple):
@@ -104,16 +105,19 @@ class Path(NamedTuple):
     def measured(self, position: Any) -> tuple[Path, Array]:
         chances = lax.stop_gradient(self.state.probabilities([position])).astype(float)
         count, keys = self.high - self.low, random.split(self.key, 3)
-        first = pnp.clip(chances[0], 0, 1)
-        if self.tree.has_shots:  # What postselection has dropped so far goes along with outcome 1.
-            zeros = binomials(keys[2], count, first[None])[0]
+        if self.tree.has_shots and self.tree.is_lossy:
+            # The shots that postselection has dropped so far go along with outcome 1.
+            chances = pnp.stack([chances[0], pnp.maximum(1 - chances[0], 0)])
+        share = chances[0] / pnp.maximum(chances.sum(), 1e-300)
+        if self.tree.has_shots:
+            zeros = binomials(keys[2], count, share[None])[0]
         elif self.tree.is_enumerated:
             zeros = count // 2
         else:
-            zeros = pnp.round(count * first / pnp.maximum(chances.sum(), 1e-300)).astype(INDEX)
+            zeros = pnp.round(count * share).astype(INDEX)
         middle = self.low + zeros
         outcome = self.ticket >= middle
-        weight = 1 / pnp.where(outcome, 1 - first, first) if self.tree.has_shots else 1.0
+        weight = 1 / pnp.where(outcome, chances[1], chances[0]) if self.tree.has_shots else 1.0
         path = self._replace(
             state=self.state.projected(position, outcome, weight),
             low=pnp.where(outcome, middle, self.low),
@@ -123,8 +127,9 @@ class Path(NamedTuple):
         return path, outcome
 
 
-def _sampled(statistics: Sequence[Statistic], path: Path, is_lossy: bool) -> list[Moments]:
+def _sampled(statistics: Sequence[Statistic], path: Path) -> list[Moments]:
     """Moments from a leaf's shots, with the derivatives of its exact moments."""
+    is_lossy = path.tree.is_lossy
     budget = Budget(path.high - path.low, path.tree.tickets, is_lossy, refills=False)
     frozen = path.state._replace(amplitudes=lax.stop_gradient(path.state.amplitudes))
     moments = sampled_moments(statistics, Sampler(frozen, budget), path.key)
@@ -152,9 +157,7 @@ def _without_derivative(sample: Array, source: Array) -> Array:
 Follow = Callable[[Path], tuple[Path, Sequence[Statistic]]]
 
 
-def traverse(
-    tree: Tree, key: Array, is_lossy: bool, follow: Follow
-) -> tuple[Sequence[Statistic], list[Moments]]:
+def traverse(tree: Tree, key: Array, follow: Follow) -> tuple[Sequence[Statistic], list[Moments]]:
     """The statistics of a circuit, and their moments over all paths. `follow` runs it once."""
     start, end = as_array(0).with_weak_type(False), as_array(tree.tickets).with_weak_type(False)
     path_key, order_key = random.split(key)
@@ -162,9 +165,9 @@ def traverse(
         ticket = recording.new_input(ArrayType((), INDEX))
         path, statistics = follow(Path(tree, ticket, None, start, end, path_key))
         if tree.has_shots:
-            moments = _sampled(statistics, path, is_lossy)
+            moments = _sampled(statistics, path)
         else:
-            moments = exact_moments(statistics, path.state, is_lossy)
+            moments = exact_moments(statistics, path.state, tree.is_lossy)
         for statistic, own in zip(statistics, moments, strict=True):
             own.update({"total": statistic.weighed(own["total"])} if "total" in own else {})
         places = [(k, name) for k, own in enumerate(moments) for name in own]
@@ -191,8 +194,10 @@ def traverse(
     return statistics, moments
 
 
-def tree_of(program: Program, device: Device, wires: int, shots: int | None) -> Tree:
+def tree_of(
+    program: Program, device: Device, wires: int, shots: int | None, is_lossy: bool
+) -> Tree:
     bound = most_measurements(program)
     is_enumerated = bound <= _MOST_ENUMERATED
     tickets = shots or (2 ** int(bound) if is_enumerated else _EXACT_TICKETS)
-    return Tree(device, wires, tickets, shots is not None, is_enumerated)
+    return Tree(device, wires, tickets, shots is not None, is_enumerated, is_lossy)

@@ -167,10 +167,8 @@ class Execution:
             walker, measurements = self._walked(lane, path)
             return walker.settle(), self._statistics(measurements)
 
-        tree = tree_of(self.circuit.program, self.device, len(self.register), shots)
-        statistics, moments = traverse(
-            tree, random.key(0) if key is None else key, self.is_lossy, follow
-        )
+        tree = tree_of(self.circuit.program, self.device, len(self.register), shots, self.is_lossy)
+        statistics, moments = traverse(tree, random.key(0) if key is None else key, follow)
         return [s.finish(own) for s, own in zip(statistics, moments, strict=True)]
 
     def _in_lane(self, lane: Any, key: Any) -> list[list[Any]]:

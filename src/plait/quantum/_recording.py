@@ -34,6 +34,9 @@ class Apply(Primitive):
     def result_type(self, *leaves: ArrayType) -> Sequence[ArrayType]:
         return [ArrayType((), BOOL)] * self.has_outcome
 
+    def operator_on(self, leaves: Iterable[Array]) -> Any:
+        return self.operator.unflatten(leaves)
+
     def evaluate(self, *leaves: Any) -> Any:
         raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
 
@@ -141,4 +144,4 @@ def holds_gates(equation: Equation) -> bool:
 
 def outline_of(equation: Equation) -> Any:
     """The operator of `equation`, with arrays that have types but no values."""
-    return equation.operation.operator.unflatten(Array(None, x.type) for x in equation.operands)
+    return equation.operation.operator_on(Array(None, x.type) for x in equation.operands)

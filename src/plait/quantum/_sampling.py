@@ -106,7 +106,7 @@ class Eigenbasis(NamedTuple):
     values: Callable[[Bits], Any]
 
 
-def index_of(bits: Sequence[Array]) -> Any:
+def index_of(bits: Sequence[Any]) -> Any:
     return reduce(lambda high, low: 2 * high + low, bits, 0)
 
 
@@ -128,7 +128,7 @@ def _common(parts: Sequence[Eigenbasis | None], combine: Callable[..., Any]) -> 
 
 
 def _dense_eigenbasis(observable: Operator, positions: Sequence[Any]) -> Eigenbasis:
-    matrix = lax.stop_gradient(observable.matrix())
+    matrix = observable.matrix()
     eigenvalues, vectors = pnp.linalg.eigh((matrix + matrix.conj().T) / 2)
     turn = Turn(tuple(positions), vectors.conj().T)
     return Eigenbasis([turn], lambda bits: eigenvalues[index_of(list(map(bits, positions)))])

@@ -89,6 +89,7 @@ class _Estimator:
         tape = experiment.tape
         by_kind = [None if k.is_constant else rule for k in tape.kinds for rule in rules(k)]
         self.rules = [None, None, *by_kind]  # One for each array of the tape.
+        self.outline: Any
         leaves, self.outline = pytrees.flatten(list(experiment.measurements))
         amplitudes = [part.amplitudes for part in experiment.preparations]
         self.arrays = list(map(as_array, [*tape.arrays, *amplitudes, *leaves]))
@@ -113,6 +114,7 @@ class _Estimator:
 
     def _run(self, key: Array, *arrays: Array) -> list[Array]:
         moments = self._moments(arrays, self.shots, key)
+        self.results: Any
         self.names = [(k, name) for k, own in enumerate(moments) for name in sorted(own)]
         outputs, self.results = pytrees.flatten(moments)
         return outputs

@@ -33,7 +33,8 @@ def _origin(x: Array) -> tuple[Array, int]:
             return x, position
         (source,) = operands
         if not isinstance(primitive, Reshape):
-            index, rest = [], position
+            index: list[Any] = []
+            rest = position
             for extent in reversed(x.shape):
                 rest, coordinate = divmod(rest, extent)
                 index.insert(0, coordinate)
@@ -88,10 +89,11 @@ def _together(key: Any, parts: list[Any], dtype: np.dtype, depth: int) -> Array:
 
 def stack(scalars: Sequence[Any], dtype: Any, depth: int = _DEEPEST_EXPRESSION) -> Array:
     """The vector of `scalars`, which are numbers or arrays without axes."""
-    dtype, groups = np.dtype(dtype), {}
+    dtype = np.dtype(dtype)
+    groups: dict[Hashable, list[tuple[int, Any]]] = {}
     for place, x in enumerate(scalars):
         key, part = _classified(x, depth)
-        groups.setdefault(key, []).append((place, part))  # type: ignore[var-annotated]
+        groups.setdefault(key, []).append((place, part))
     vectors = [
         converted(_together(key, [part for _, part in members], dtype, depth), dtype)
         for key, members in groups.items()

@@ -269,7 +269,7 @@ class _Probabilities(Statistic):
 
 
 class _Samples(Statistic):
-    def exact(self, state: State) -> None:
+    def exact(self, state: State) -> Any:
         return None
 
     def sampled(self, sampler: Sampler) -> Callable[[], Moments]:

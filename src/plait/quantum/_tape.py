@@ -214,11 +214,11 @@ def kinds_of(tapes: Sequence[Tape]) -> tuple[Kind, ...]:
 def _layout(kinds: Sequence[Kind], qubits: int) -> Layout:
     actions = [kind.action for kind in kinds]
     forms = sorted({(action.form, len(action.flips)) for action in actions})
-    spans = [
+    dense, diagonal = (
         max([sum(map(len, a.flips)) for a in actions if (a.form == DIAGONAL) == flag], default=0)
         for flag in (False, True)
-    ]
-    return Layout(qubits, tuple(forms), *spans, all(kind.is_unitary for kind in kinds))
+    )
+    return Layout(qubits, tuple(forms), dense, diagonal, all(kind.is_unitary for kind in kinds))
 
 
 def _mask_table(kinds: Sequence[Kind], width: int, halves: int) -> np.ndarray:

@@ -126,7 +126,7 @@ class Walker:
 
     def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
         if isinstance(primitive, Apply):
-            operator = primitive.operator.unflatten(operands)
+            operator = primitive.operator_on(operands)
             if isinstance(operator, MidMeasure):
                 return [self._measure(operator)] * primitive.has_outcome
             self.add(operator if self.lane is None else operator.lane(self.lane))

@@ -46,7 +46,8 @@ class Wires(tuple):
         if type(wires) is int:
             return tuple.__new__(cls, (wires,))
         several = isinstance(wires, Iterable) and not isinstance(wires, str)
-        labels = [_label(w) for w in (wires if several and getattr(wires, "ndim", 1) else [wires])]
+        several = several and getattr(wires, "ndim", None) != 0
+        labels = [_label(wire) for wire in (wires if several else [wires])]
         known = [label for label in labels if not isinstance(label, Array)]
         if len(set(known)) < len(known):
             raise WireError(f"the wires {labels} are not distinct.", "Name each wire once.")

@@ -15,12 +15,14 @@ import numpy as np
 from plait.ir import INDEX, ArrayType
 from plait.ir.types import estimate
 from plait.kernel import control
+from plait.kernel.code import FUEL
 from plait.kernel.memory import Buffer, View
 from plait.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import (
     MOST_TASKS,
     Planes,
+    count_bits,
     deposit_bits,
     either,
     in_chunks,
@@ -157,8 +159,8 @@ class Engine:
 
     def __init__(self, variant: Variant, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
         self.variant, self.real = variant, variant.real
-        count, self.batch, entry_count, given, *settings = integers
-        self.settings = settings = Settings(*settings)
+        count, self.batch, entry_count, given, *rest = integers
+        self.settings = settings = Settings(*rest)
         self.size, self.block_size = 1 << settings.qubits, 1 << settings.block_qubits
         entries, initial, *self.arrays = (Planes(x, self.real, 1) for x in pointers[1:])
         self.entries, self.initial = _Array(entries, entry_count), _Array(initial, given)
@@ -182,34 +184,41 @@ class Engine:
 
         in_chunks(quotient(self.batch + (lanes - 1), lanes), self.settings.batch_tasks, chunk)
 
-    def _each_block(self, job: _Job, stage: Any, buffers: Any, visit: Callable[..., None]) -> None:
-        """Call `visit(task, block, kernels, scratch)`, where `scratch` holds `buffers` blocks."""
+    def _each_block(
+        self, job: _Job, stage: Any, buffers: Any, visit: Callable[..., None], in_place: bool = True
+    ) -> None:
+        """Call `visit(task, block, kernels, scratch)`, where `scratch` holds `buffers` blocks.
+
+        Work `in_place` skips the blocks that no gate has reached yet, as they are still zero.
+        """
         lanes, room = self.variant.lanes, buffers * self.block_size
 
         def prepare() -> tuple[Kernels, Planes]:
             scratch = Planes.empty(room + self.settings.spare_size, self.real, lanes)
             return Kernels(scratch.after(room), self.variant.widest, unrolled=True), scratch
 
+        if self.variant.across_batch:
+            whole = _Block(Frame(None, self.size), self.size - 1, 0, job.offsets(self.size))
+            return visit(0, whole, *prepare())
+        bits = self.stages.bits[stage]
+        outer, offsets = ~bits & (self.size - 1), [lift(0)]
+        while len(offsets) < lanes:
+            offsets += [offset + lowest_bit(outer) for offset in offsets]
+            outer = outer & (outer - 1)
+        if in_place:
+            outer = outer & (self.stages.reached[stage] | (self.initial.width - 1))
+
         def chunk(task: Scalar, first: Scalar, length: Scalar) -> None:
-            tools, bits = prepare(), self.stages.bits[stage]
-            outer, offsets = ~bits & (self.size - 1), [lift(0)]
-            while len(offsets) < lanes:
-                offsets += [offset + lowest_bit(outer) for offset in offsets]
-                outer = outer & (outer - 1)
+            tools = prepare()
 
             def step(_: Scalar, start: Scalar) -> list[Scalar]:
                 frame = Frame(bits, self.block_size, rest=from_lanes(offsets) | start)
                 visit(task, _Block(frame, bits, start, offsets), *tools)
                 return [next_subset(start, outer)]
 
-            control.loop(length, step, [deposit_bits(first, outer)], work=_BLOCK_BYTES)
+            control.loop(length, step, [deposit_bits(first, outer)], work=FUEL)
 
-        if self.variant.across_batch:
-            whole = _Block(Frame(None, self.size), self.size - 1, 0, job.offsets(self.size))
-            visit(0, whole, *prepare())
-        else:
-            blocks = quotient(self.size >> self.settings.block_qubits, lanes)
-            in_chunks(blocks, self.settings.block_tasks, chunk)
+        in_chunks(1 << count_bits(outer), self.settings.block_tasks, chunk)
 
     def _each_stage(self, visit: Callable[[Scalar], None], reverse: bool = False) -> None:
         count = self.stages.count
@@ -237,7 +246,7 @@ class Engine:
             self.stages.rows(stage, lambda _, row, __: kernels.apply(block.frame, row, pool, state))
             block.write(target, state)
 
-        self._each_block(job, stage, 1, visit)
+        self._each_block(job, stage, 1, visit, in_place=source is target)
 
     def evolve(self) -> None:
         """The further array is the result."""

@@ -182,7 +182,8 @@ class Stages:
 
     The gates of a stage mix only its `bits`, of which there are `block_qubits`. So a block of the
     state can stay in the cache for all of them. A stage has at most `most_rows` rows and
-    `most_entries` entries; `places` says where each row's are among those.
+    `most_entries` entries; `places` says where each row's are among those. `reached` holds the
+    bits of a stage and of all before it.
     """
 
     def __init__(
@@ -190,10 +191,12 @@ class Stages:
     ) -> None:
         (most_rows, most_entries), length = limits, rows.shape[0]
         self.table, self.places = memory.empty(rows.shape, INDEX), memory.empty([length], INDEX)
-        self.starts, self.bits, self.sizes = (memory.empty([length + 1], INDEX) for _ in range(3))
+        self.starts, self.bits, self.reached, self.sizes = (
+            memory.empty([length + 1], INDEX) for _ in range(4)
+        )
         is_done = _filled(count + 1, 0)
 
-        def stage(number: Scalar, first: Scalar, start: Scalar) -> list[Any]:
+        def stage(number: Scalar, first: Scalar, start: Scalar, reached: Scalar) -> list[Any]:
             def goes_on(i: Scalar, end: Scalar, _: Any, __: Any, held: Scalar) -> Scalar:
                 in_reach = i < lesser(count - first, _LOOK_AHEAD)
                 return in_reach & (end - start < most_rows) & (held < greater((1 << qubits) - 1, 1))
@@ -222,9 +225,10 @@ class Stages:
             )
             self.starts[number], self.bits[number], self.sizes[number] = start, bits, size
             skipped = control.repeat(lambda i: is_done[first + i] > 0, lambda _: ())[0]
-            return [first + skipped, end]
+            self.reached[number] = reached | bits
+            return [first + skipped, end, reached | bits]
 
-        self.count = control.repeat(lambda _, first, __: first < count, stage, [0, 0])[0]
+        self.count = control.repeat(lambda _, first, *__: first < count, stage, [0, 0, 0])[0]
         self.starts[self.count] = count
 
     def rows(self, stage: Any, visit: Callable[..., Any], reverse: bool = False) -> None:

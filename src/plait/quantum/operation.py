@@ -1,0 +1,8 @@
+"""The classes that new operators derive from, where PennyLane has them."""
+
+from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.quantum._channels import Channel
+from plait.quantum._operator import Operation, Operator
+
+__all__ = ["Channel", "Operation", "Operator"]
+__getattr__ = _lazy_attributes(__name__)
