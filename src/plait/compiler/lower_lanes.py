@@ -65,6 +65,11 @@ def _across_lanes(fold: Any, x: Any, lanes: int) -> Any:
 def _lane_count(nest: Any, length: Any) -> int:
     if current.module.function.lanes > 1 or not suits_lanes(nest.body):
         return 1
+    # Combining many totals across lanes would take longer than a short loop does.
+    if isinstance(length, int) and length < 4 * sum(
+        v.type.estimated_size for v in nest.carry_inputs
+    ):
+        return 1
     dtypes = {real_dtype(type.dtype) for type in element_types(nest.body)}
     # Indices are 64 bits wide, but most never become vectors.
     computed = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes or [np.dtype(bool)]
@@ -100,7 +105,7 @@ class _Lanes:
         steps, lanes = self.steps, self.lanes
 
         def one_by_one(start: Any, count: Any, state: list[Any], work: int) -> list[Any]:
-            return control.loop(count, lambda i, *s: steps.step(start + i, s, homes), state, work)
+            return steps.loop(count, lambda i, *s: steps.step(start + i, s, homes), state, work)
 
         if lanes == 1:
             return one_by_one(start, count, state, steps.polling_work())
@@ -193,7 +198,8 @@ def run_lanes(steps: Steps) -> list[Any]:
     )
     current.module.note("kernel", ", ".join(manner), steps.nest.body)
     # Among many kernels each gets a function, which keeps theirs short and lets equal ones merge.
-    is_crowded = len(steps.context.frame.program.equations) > _MOST_EQUATIONS_AROUND_INLINE
+    around = steps.context.frame.program
+    is_crowded = len(around.equations) + len(around.inputs) > _MOST_EQUATIONS_AROUND_INLINE
     is_innermost = not any(e.operation.subprograms for e in steps.nest.body.equations)
     if same(chunks, 1) and not (is_crowded and is_innermost and plan.can_be_tasks):
         return plan.span(0, plan.length, steps.initial, steps.homes)

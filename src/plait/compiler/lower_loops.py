@@ -19,12 +19,14 @@ from plait.compiler.frames import (
 from plait.compiler.lower import lower_program
 from plait.compiler.lower_branches import flat, hand_over, unflat, view_of_block
 from plait.compiler.lower_lanes import run_lanes
+from plait.compiler.packing import loop_in_vectors
 from plait.compiler.placement import stays_in_place
 from plait.ir import ArrayType
 from plait.kernel import control, memory
 from plait.kernel.code import FUEL, current
 from plait.kernel.memory import Buffer, Slot, View
 from plait.kernel.scalars import constant, lift
+from plait.primitives.elementwise import Elementwise
 
 # A carry up to this size is copied back after each step; a larger one swaps blocks.
 _LARGEST_COPIED_CARRY = 256
@@ -140,6 +142,15 @@ class Steps:
         length, each = self.nest.length, work(self.nest.body)
         return 0 if isinstance(length, int) and length * each < FUEL else each * lanes
 
+    def loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
+        """A counted loop. Carries that come from elementwise work stay in SIMD vectors."""
+        body, runs, start = self.nest.body, [], 0
+        made = {e.results[0] for e in body.equations if isinstance(e.operation, Elementwise)}
+        for k in self.small:
+            run = range(start, start := start + self.types[k].estimated_size)
+            runs += [run] * (body.outputs[k] in made)
+        return loop_in_vectors(count, step, state, runs, work)
+
     def _in_order(self) -> tuple[Any, list[Any]]:
         nest, state = self.nest, [*self.initial, *[constant(0)] * len(self.joined)]
         current.module.note(
@@ -159,7 +170,7 @@ class Steps:
         def step(i: Any, *state: Any) -> list[Any]:
             return self.step(length - 1 - i if nest.reverse else i, state, self.homes)
 
-        return length, control.loop(length, step, state, self.polling_work())
+        return length, self.loop(length, step, state, self.polling_work())
 
     def run(self) -> list[Any]:
         if self.nest.is_independent:

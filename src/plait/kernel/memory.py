@@ -10,6 +10,7 @@ steps of a loop allocate nothing once the first has run.
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +19,8 @@ import numpy as np
 from plait.ir import BOOL, INDEX
 from plait.kernel import control
 from plait.kernel.access import load, offset_pointer, store
-from plait.kernel.code import current
-from plait.kernel.runs import are_runs, load_runs, packed_form, pieces, store_runs
+from plait.kernel.code import FUEL, current
+from plait.kernel.runs import are_runs, load_runs, packed_form, packed_parts, store_runs
 from plait.kernel.scalars import (
     POINTER,
     Scalar,
@@ -37,10 +38,14 @@ from plait.kernel.scalars import (
 )
 
 LARGEST_ALLOCATION = 1 << 46
-_LARGEST_STACK_BUFFER = 2048
+# For finding faults in plait: every array in memory gets a heap block, before a guard page.
+GUARDED = os.environ.get("PLAIT_GUARD_PAGES") == "1"
+_LARGEST_STACK_BUFFER = -1 if GUARDED else 2048
 _STACK_BUDGET = 64 * 1024
+_LARGEST_SLACK = 4096
 _UNROLLED_COPY = 8
 _TILE = 8
+_BRIEF_PASS = 1024  # Elements that take too little time to count towards a look for Ctrl-C.
 
 
 class Slot:
@@ -300,6 +305,15 @@ def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
     return block
 
 
+def trim(slot: Slot, size: Any) -> None:
+    """Move `size` bytes out of a far larger block, so that a result does not keep that alive."""
+
+    def move() -> None:
+        call("plait_reserve", POINTER, slot.address, size, size)  # If it fails, the block stays.
+
+    control.branch(slot.read()[1] > 4 * size + _LARGEST_SLACK, move, rare=True)
+
+
 def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
     """A new array. In a vector loop each lane gets its own, interleaved with the others."""
     function, dtype = current.module.function, np.dtype(dtype)
@@ -326,7 +340,19 @@ def lanes_for(dtype: np.dtype) -> int:
     return max(2, current.module.target.vector_bytes // (4 if dtype == BOOL else dtype.itemsize))
 
 
-def for_each(views: Sequence[View], visit: Callable[..., None]) -> None:
+def polling_work(view: View) -> int:
+    """For a pass over `view`: 1 if its loops must count their work, to let Ctrl-C in, or else 0.
+
+    A short pass counts it here, at once, since a loop around it may not know of a copy.
+    """
+    if not isinstance(view.size, int) or view.size >= FUEL:
+        return 1
+    if view.size > _BRIEF_PASS:
+        control.spend(view.size)
+    return 0
+
+
+def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None = None) -> None:
     """Call `visit` with 0-d views of corresponding elements, in the first view's memory order."""
     first = views[0]
     if first.ndim == 0:
@@ -340,35 +366,35 @@ def for_each(views: Sequence[View], visit: Callable[..., None]) -> None:
         if len(flatter) < len(views):
             break
         views = flatter
-    extent = views[0].shape[0]
+    extent, each = views[0].shape[0], polling_work(first) if work is None else work
 
     def row(i: Any, _: Any = None) -> None:
-        for_each([view.at(i) for view in views], visit)
+        for_each([view.at(i) for view in views], visit, each)
 
     if views[0].ndim > 1:
-        control.loop(extent, row)
+        control.loop(extent, row, work=each * _UNROLLED_COPY)
     elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
         for i in range(extent):
             row(i)
     elif current.module.function.lanes == 1 and same(views[0].strides[0], 1):
         lanes = lanes_for(first.dtype)
         whole = quotient(extent, lanes) * lanes
-        control.vector_loop(0, whole, lanes, row, whole_steps=True)
+        control.vector_loop(0, whole, lanes, row, whole_steps=True, work=each * lanes)
         control.loop(extent - whole, lambda i: row(whole + i))
     else:
-        control.loop(extent, row)
+        control.loop(extent, row, work=each)
 
 
 def _store_packed(target: View, source: np.ndarray) -> bool:
     """Store registers as the vectors that they came from, if they did."""
     if source.size < 2 or not target.is_dense or current.module.function.lanes > 1:
         return False
-    width, starts = pieces(source.size, lanes_for(target.dtype))
-    vectors = [packed_form(source.flat[start : start + width]) for start in starts]
+    parts = packed_parts(source.size)
+    vectors = [packed_form(source.ravel()[part]) for part in parts]
     if any(vector is None for vector in vectors):
         return False
-    for start, vector in zip(starts, vectors, strict=True):
-        store(target.base, target.offset + start + lane_numbers(width), vector)
+    for part, vector in zip(parts, vectors, strict=True):
+        store(target.base, target.offset + part.start + lane_numbers(len(part)), vector)
     return True
 
 
@@ -398,8 +424,11 @@ def _copy_in_tiles(target: View, source: View) -> None:
             for k, vector in enumerate(rows):
                 to[top + k, columns] = vector
 
-        control.loop(down, lambda row: control.loop(across, lambda column: tile(row, column)))
+        control.loop(
+            down, lambda row: control.loop(across, lambda column: tile(row, column), work=work)
+        )
 
+    work = polling_work(target) * _TILE**2
     for_each_core(target.ndim - 2, [target, source], matrix)
 
 

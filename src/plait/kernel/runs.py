@@ -39,8 +39,19 @@ def pieces(count: int, lanes: int) -> tuple[int, list[int]]:
     return width, [min(start, count - width) for start in range(0, count, width)]
 
 
+def packed_parts(count: int) -> list[range]:
+    """How a small array is divided among vectors. Every dtype gets the same, for conversions."""
+    parts, start = [], 0
+    while start < count:
+        width = pieces(count - start, max(2, current.module.target.vector_bytes // 8))[0]
+        parts.append(range(start, start := start + width))
+    return parts
+
+
 def packed_form(elements: Any) -> Scalar | None:
     """The vector that `elements` were taken from, in order, if there is one in this function."""
+    if len(elements) == 1:
+        return elements[0]
     vector: Any = getattr(elements[0], "operands", None) and elements[0].operands[0]
     is_extracted = isinstance(vector, Scalar) and elements[0].text.startswith("extractelement")
     if not is_extracted or vector.lanes != len(elements):
