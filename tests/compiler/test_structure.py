@@ -148,6 +148,15 @@ def test_transposes_are_copied_exactly(dtype):
     assert np.array_equal(plait.jit(lambda x: x.T)(x), x.T)
 
 
+def test_the_gradient_of_unpacking_adds_only_where_parts_overlap():
+    def additions(function):
+        report = explained(plait.grad(function), np.arange(6.0))
+        return [e.operation.name for e in report.program.equations].count("add")
+
+    assert additions(lambda x: pnp.sin(x[0]) + pnp.sin(x[1]) + pnp.sin(x[2:]).sum()) == 0
+    assert additions(lambda x: pnp.sin(x[:3]).sum() + pnp.sin(x[2:]).sum()) == 1
+
+
 def test_a_loop_without_rows_is_not_given_any():
     def total(x, n):
         return lax.fori_loop(

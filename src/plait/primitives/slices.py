@@ -12,12 +12,14 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
-from plait.core.traces import capture_key
+from plait.core.traces import capture_key, definition
 from plait.ir import ArrayType, Dim, Shape
+from plait.ir.sizes import is_nonnegative
 from plait.ir.types import is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
+from plait.primitives.elementwise import literal_value
 from plait.primitives.indexing import Scatter, gather
 from plait.primitives.logic import less, where
 from plait.primitives.shapes import (
@@ -32,6 +34,7 @@ from plait.primitives.shapes import (
 )
 
 _SHORTEST_GATHERED_ROW = 32
+_MOST_PARTS_COMPARED = 16
 
 
 class _Windowed(Primitive):
@@ -56,6 +59,14 @@ class _Windowed(Primitive):
     def whole_axes(self, x: ArrayType) -> list[int | None]:
         parts = zip(*self.window, strict=True)
         return [a if part == (0, x.shape[a], 1) else None for a, part in enumerate(parts)]
+
+    def is_apart_from(self, other: _Windowed) -> bool:
+        """Whether the windows provably share no element."""
+        axes = zip(*self.window, *other.window, strict=True)
+        return any(
+            s == t == 1 and (is_nonnegative(b - a - m) or is_nonnegative(a - b - n))
+            for a, m, s, b, n, t in axes
+        )
 
     def batched(self, lanes: Dim) -> Any:
         return self.replace(
@@ -91,9 +102,21 @@ class Slice(_Windowed):
     unroll = evaluate
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
-        if (total := x.take()) is None:
-            return [UpdateSlice(*self.window)(zeros(x.type), cotangent)]
-        return [UpdateSlice(*self.window)(total, add(self(total), cotangent))]
+        total = x.take()
+        if total is not None and not self._is_still_zero(total):
+            cotangent = add(self(total), cotangent)
+        return [UpdateSlice(*self.window)(or_zeros(total, x.type), cotangent)]
+
+    def _is_still_zero(self, total: Array) -> bool:
+        """Whether `total` is zeros with only other parts written, as when a vector is unpacked."""
+        for _ in range(_MOST_PARTS_COMPARED):
+            maker, operands = definition(total)
+            if isinstance(maker, Broadcast):
+                return bool(literal_value(operands[0]) == 0)
+            if not (isinstance(maker, UpdateSlice) and self.is_apart_from(maker)):
+                break
+            total = operands[0]
+        return False
 
     def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self.batched(lanes)(x)
