@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import plait
 import plait.numpy as pnp
+from plait.ir import Operation
 
 X = np.linspace(0, 1, 300_000)
 
@@ -52,12 +54,50 @@ def test_a_fork_works_whatever_other_threads_are_doing():
         done.set()
 
 
+@in_child(PYTHONWARNINGS="ignore::DeprecationWarning")
+def test_a_fork_works_while_another_thread_is_in_the_middle_of_an_analysis():
+    entered, done = threading.Event(), threading.Event()
+
+    class Slow(Operation):
+        @property
+        def parameters(self):
+            entered.set()
+            done.wait()
+            return ()
+
+    threading.Thread(target=lambda: Slow().size_variables, daemon=True).start()
+    entered.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(100)
+        os._exit(0 if plait.jit(lambda x: x[1:].sum())(np.ones(4)) == 3 else 1)
+    done.set()
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def test_spawned_workers_take_arrays_and_jitted_functions():
     norm = plait.jit(pnp.linalg.norm)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         (result,) = pool.map_async(norm, [pnp.array([3.0, 4.0])]).get(timeout=240)
     assert isinstance(result, plait.Array)
     assert result == 5 == pickle.loads(pickle.dumps(norm))(np.array([3.0, 4.0]))
+
+
+SCRIPT = """
+import multiprocessing, plait
+
+@plait.jit(static_argnames="power")
+def raised(x, power=2):
+    return x**power
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(*pool.starmap(raised, [(3, 2), (2, 3)]))
+"""
+
+
+def test_a_function_that_a_script_decorates_reaches_its_workers(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    assert run_python(f"import runpy; runpy.run_path({str(script)!r}, None, '__main__')") == "9 8\n"
 
 
 SUMS = """

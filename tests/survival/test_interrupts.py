@@ -24,8 +24,16 @@ ENDLESS = {
     "lanes on threads": lambda n: plait.vmap(counted)(n + pnp.arange(5000)),
     "fused sum": lambda n: pnp.sin(pnp.arange(n) * 1.0).sum(),
     "products": products,
+    "copies": lambda n: lax.fori_loop(0, n, lambda i, x: x[::-1], pnp.arange(8_000_000.0))[0],
     "short inner loops": lambda n: lax.fori_loop(0, n, lambda i, x: x + counted(3 + i % 2), 0.0),
 }
+
+
+@pytest.mark.parametrize("size", [5000, 1_000_000, "n"])
+@pytest.mark.parametrize("move", [pnp.flip, pnp.cumsum])
+def test_a_pass_over_memory_counts_towards_a_look_for_ctrl_c(size, move):
+    compiled = plait.jit(move, dynamic_axes={0: ("n",)} if size == "n" else None)
+    assert "@plait_poll" in plait.explain(compiled)(np.ones(3 if size == "n" else size)).llvm
 
 
 @in_child(PLAIT_NUM_THREADS="3")

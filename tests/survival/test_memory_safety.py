@@ -2,6 +2,7 @@ import ctypes
 import gc
 import mmap
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -86,6 +87,18 @@ def test_simd_code_reads_nothing_outside_its_inputs():
 
 
 @in_child
+def test_a_view_is_not_read_before_the_check_of_its_size():
+    def function(x, picks):
+        return x[picks, 0], pnp.sin(lax.dynamic_slice(x, (0, 0), (40, 20)))
+
+    compiled, picks = plait.jit(function, dynamic_axes={0: (None, "n")}), np.arange(40)
+    compiled(np.ones((40, 20)), picks)
+    for at_end in (False, True):
+        with pytest.raises((ValueError, IndexError)):
+            compiled(between_guard_pages(np.ones((40, 2)), at_end), picks)
+
+
+@in_child
 def test_large_temporaries_stay_off_the_stack():
     total = plait.jit(lambda x: pnp.cumsum(pnp.cumsum(x + pnp.zeros(3_000_000)))[-1])
     results = []
@@ -132,6 +145,34 @@ def test_nothing_leaks_from_calls_failures_or_compilations():
     compilations(200)
     compilations(300)
     assert bytes_in_use() - before < 800_000
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc's statistics")
+def test_a_short_result_does_not_keep_the_block_of_a_long_temporary():
+    function, x = plait.jit(lambda x: pnp.arange((pnp.cumsum(x) < 3.5).sum())), np.ones(500_000)
+    function(x)
+    before = bytes_in_use()
+    results = [function(x) for _ in range(10)]
+    assert bytes_in_use() - before < x.nbytes
+    assert_array_equal(results, [[0, 1, 2]] * 10)
+
+
+def test_a_function_that_its_own_trace_refers_to_is_freed_in_the_end():
+    doubled = plait.custom_jvp(lambda x: 2 * x)
+    doubled.defjvp(lambda xs, slopes: (2 * xs[0], 2 * slopes[0]))
+    assert plait.jit(doubled)(1.0) == 2
+    reference = weakref.ref(doubled)
+    del doubled
+    later = [plait.jit(lambda x: x) for _ in range(100)]
+    gc.collect()
+    assert later and reference() is None
+
+
+@in_child
+def test_a_failed_allocation_names_its_line():
+    with pytest.raises(MemoryError, match=r"(?s)cannot allocate.*pnp.arange\(n\) \* 2.0") as caught:
+        plait.jit(lambda n: pnp.arange(n) * 2.0)(2**42)
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
 
 
 @in_child(PLAIT_VERIFY="0")

@@ -35,6 +35,24 @@ def test_code_for_a_cpu_without_avx_gives_the_same_results():
         assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
 
 
+def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch):
+    class Features:
+        def flatten(self):
+            return "+sse4.2,+avx,+avx2,+fma,-avx512f"
+
+    def named(cpu):
+        monkeypatch.setenv("PLAIT_CPU", cpu)
+        target = llvm.host.__wrapped__()
+        return target.vector_bytes, target.has_fma
+
+    monkeypatch.setattr(llvm.llvm, "get_process_triple", lambda: "x86_64-unknown-linux-gnu")
+    monkeypatch.setattr(llvm.llvm, "get_host_cpu_features", Features)
+    assert (named("x86-64-v2"), named("x86-64-v3")) == ((16, False), (32, True))
+    for cpu in ("pentium9", "x86-64-v4"):
+        with pytest.raises(plait.ArgumentError, match=r"(?s)PLAIT_CPU.*x86-64-v3, or unset"):
+            named(cpu)
+
+
 @pytest.mark.parametrize(
     ("triple", "cpu", "features", "register"),
     [

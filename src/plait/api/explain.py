@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import os
 from collections.abc import Callable
-from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -13,7 +12,9 @@ from plait.api.drawing import draw_program
 from plait.api.jit import Jitted
 from plait.compiler.generate import generate
 from plait.compiler.simplify import simplify
+from plait.core.tracebacks import boundary
 from plait.ir import Program, Source
+from plait.ir.caching import cached_property
 from plait.kernel.code import Note
 from plait.runtime import llvm
 
@@ -40,8 +41,8 @@ class Explanation:
     Attributes:
         program: The program after simplification.
         fused: The same, with operations on large arrays joined into loops.
-        steps: The outline: entries with a `kind`, a `description`, the lines that are its `sources`, and the
-            `depth` of the loops around them.
+        steps: The outline: entries with a `kind`, a `description`, the lines that are its
+            `sources`, and the `depth` of the loops around them.
         llvm: The LLVM module.
     """
 
@@ -121,4 +122,4 @@ def explain(fun: Callable[..., Any]) -> Callable[..., Explanation]:
         >>> len(report.kernels), report.buffers, report.callbacks
         (1, [], [])
     """
-    return lambda *args, **kwargs: Explanation(traced_program(fun, args, kwargs)[0])
+    return boundary(lambda *args, **kwargs: Explanation(traced_program(fun, args, kwargs)[0]))

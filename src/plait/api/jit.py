@@ -7,7 +7,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from plait.api.lowering import Lowered, call_with_places, with_stand_ins
@@ -24,12 +24,16 @@ from plait.core.state import state, using
 from plait.core.tracebacks import trim
 from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Dim, Size
+from plait.ir.caching import cached_property
 from plait.runtime.executable import Executable
 from plait.transforms.call import Call, close_call
 from plait.transforms.region import last
 
 # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
 _TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+# A trace may refer to its function, through a custom rule or a callback, and so keep it alive.
+_FUNCTIONS_KEPT = 64
+_WRAPPERS: weakref.WeakSet[Jitted] = weakref.WeakSet()
 _TRACES_KEPT = 1024
 # Beside its traces a function has, under the options of a wrapper, the latest shortcuts.
 _SHORTCUTS_TRIED = 16
@@ -57,6 +61,17 @@ def _is_axis_list(entry: Any) -> bool:
     return is_sequence and all(name is None or isinstance(name, str) for name in entry)
 
 
+def _traces_of(function: Callable[..., Any]) -> dict[Any, Any]:
+    try:
+        traces = _TRACES[function] = _TRACES.pop(function, {})
+    except TypeError:  # It cannot be hashed or weakly referenced.
+        return {}
+    for oldest in _TRACES.keyrefs()[:-_FUNCTIONS_KEPT]:
+        if (forgotten := oldest()) is not None:
+            _TRACES.pop(forgotten, None)
+    return traces
+
+
 class Jitted:
     """What `jit` returns."""
 
@@ -66,22 +81,32 @@ class Jitted:
         wraps(function)(self)
         self.function, self.static, self.dynamic_axes = function, static, dict(dynamic_axes or {})
         self._options = repr((self.static, self.dynamic_axes))
-        try:
-            self.traces = _TRACES.setdefault(function, {})
-        except TypeError:  # It cannot be hashed or weakly referenced.
-            self.traces = {}
+        self.traces = _traces_of(function)
+        _WRAPPERS.add(self)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        if (
-            getattr(sys.modules.get(self.__module__), name, None) is self
-            and self.__module__ != "__main__"
-        ):
+        named: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            named = getattr(named, part, None)
+        if named is self and self.__module__ != "__main__":
             return name
-        return Jitted, (self.function, self.static, self.dynamic_axes)
+        function = self._stand_in if named is self else self.function
+        return Jitted, (function, self.static, self.dynamic_axes)
+
+    @cached_property
+    def _stand_in(self) -> Callable[..., Any]:
+        """A function of `__main__` has lost its name to its wrapper, so this has one of its own.
+
+        `pickle` then sends it by name, and `cloudpickle` by value.
+        """
+        function = self.function
+        stand_in = wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+        stand_in.__qualname__ += "._stand_in"
+        return stand_in
 
     def clear_cache(self) -> None:
         self.traces.clear()
@@ -290,5 +315,6 @@ def jit(
 
 def clear_caches() -> None:
     """Forget every trace, so that jitted functions are traced again."""
-    for traces in list(_TRACES.values()):
-        traces.clear()
+    _TRACES.clear()
+    for wrapper in list(_WRAPPERS):
+        wrapper.clear_cache()

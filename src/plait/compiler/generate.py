@@ -14,11 +14,11 @@ from plait.ir import INDEX, ArrayType, Literal, Program
 from plait.ir.verify import verify
 from plait.kernel.access import load, store
 from plait.kernel.code import Module, Target, building
-from plait.kernel.memory import Buffer, View, in_registers
+from plait.kernel.memory import GUARDED, Buffer, View, byte_count, in_registers, trim
 from plait.kernel.scalars import POINTER, address, argument, lift
 
 # The caller allocates results up to this many bytes. The code hands over blocks for larger ones.
-_LARGEST_PREALLOCATED = 1 << 16
+_LARGEST_PREALLOCATED = -1 if GUARDED else 1 << 16
 
 
 def is_passed(atom: object) -> bool:
@@ -86,7 +86,9 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
         deliver(list(homes.values()), [outputs[k] for k in homes], blocks)
         slots = take_blocks(blocks, [types[k].dtype for k in handed])
     for k, slot in zip(handed, slots, strict=True):
-        words = [slot.read()[0], *map(lift, frame.shape(types[k].shape))]
+        shape = frame.shape(types[k].shape)
+        trim(slot, byte_count(shape, types[k].dtype.itemsize))
+        words = [slot.read()[0], *map(lift, shape)]
         for cell, word in enumerate(words, places.output_cells[k]):
             store(cells, cell, word)
         slot.write([address("null"), 0])

@@ -37,14 +37,15 @@ def as_nest(loop: Loop) -> Nest:
 
 
 def _users(program: Program) -> dict[Atom, list[Equation | int]]:
-    """For each value, the equations that take it and the positions of the outputs that it is."""
+    """For each value, the equations that use it, also as a size, and the outputs that it is."""
     if _users not in program.derived:
-        users = program.derived[_users] = defaultdict(list)
+        users: dict[Atom, list[Equation | int]] = defaultdict(list)
         for equation in program.equations:
-            for atom in equation.operands:
-                users[atom].append(equation)
+            for var in equation.uses:
+                users[var].append(equation)
         for position, atom in enumerate(program.outputs):
             users[atom].append(position)
+        program.derived[_users] = users  # Only now, since another thread may be looking.
     return program.derived[_users]
 
 
@@ -63,7 +64,7 @@ def _follow(program: Program, var: Var) -> tuple[int | None, set[Any]]:
         match users[var]:
             case [int(position)]:
                 return position, folds
-            case [Equation() as user]:
+            case [Equation() as user] if var in user.operands:
                 following, found = _through(user, var)
             case [Equation() as read, Equation() as write] if _adds_to_part(users, read, write):
                 following, found = write.results[0], {add}

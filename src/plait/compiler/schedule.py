@@ -24,6 +24,8 @@ from plait.primitives.shapes import without
 
 # Operations a lane that repay a loop of their own, in SIMD lanes, for the memory that it takes.
 _WORTH_A_LOOP = 30
+# A loop over more arrays thrashes the cache, and takes LLVM quadratic time.
+_MOST_ARRAYS = 64
 
 
 class Step:
@@ -113,9 +115,8 @@ def _link_effects(steps: Sequence[Step]) -> None:
         operation = step.equation.operation
         is_barrier = operation.has_effects or operation.calls_python
         is_barrier = is_barrier or (operation.can_fail and not step.equation.results)
-        if barrier and (
-            is_barrier or operation.can_fail or trusts_checks(operation, step.equation.operands)
-        ):
+        read = [*step.equation.operands, *step.inputs]  # Also through the views that it recomputes.
+        if barrier and (is_barrier or operation.can_fail or trusts_checks(operation, read)):
             step.follow(barrier)
         if is_barrier:
             for check in checks:
@@ -174,6 +175,24 @@ def _with_costly_end_apart(group: list[Step]) -> list[list[Step]]:
     return [[step for step in group if step in nested], end] if work >= _WORTH_A_LOOP else [group]
 
 
+def _in_narrow_parts(group: list[Step]) -> list[list[Step]]:
+    """The steps as loops that each read few arrays, with connected steps together if they fit."""
+    if len(group) == 1:
+        return [group]
+    numbers = {step: k for k, members in enumerate(_connected_sets(group)) for step in members}
+    own = {var for step in group for var in step.equation.results}
+    parts: list[list[Step]] = [[]]
+    arrays: set[Atom] = set()
+    for step in sorted(group, key=numbers.__getitem__):
+        read = {atom for atom, axis in step.reads if axis is not None and atom not in own}
+        if parts[-1] and len(arrays | read) > max(_MOST_ARRAYS, len(arrays)):
+            parts.append([])
+            arrays = set()
+        parts[-1].append(step)
+        arrays |= read
+    return parts if len(parts) > 1 else [group]
+
+
 def schedule(
     equations: Sequence[Equation], outputs: Sequence[Atom], cuts: Cuts
 ) -> list[list[Step]]:
@@ -193,7 +212,8 @@ def schedule(
     groups: dict[Any, list[Step]] = defaultdict(list)
     for step in sorted(steps, key=lambda step: step.time):
         groups[(step.time, step.cut.extent) if step.cut else step].append(step)
-    return [part for group in groups.values() for part in _with_costly_end_apart(group)]
+    narrow = [part for group in groups.values() for part in _in_narrow_parts(group)]
+    return [part for group in narrow for part in _with_costly_end_apart(group)]
 
 
 def leaving_results(groups: Sequence[Sequence[Step]], outputs: Sequence[Atom]) -> set[Var]:

@@ -21,7 +21,8 @@ def trim(error: BaseException) -> None:
         entries.append(entry)
         entry = entry.tb_next
     theirs = [e for e in entries if not e.tb_frame.f_code.co_filename.startswith(PACKAGE_FOLDER)]
-    if not config.full_tracebacks and (isinstance(error, PlaitError) or entries[-1] in theirs):
+    is_meant = isinstance(error, PlaitError | MemoryError) or entries[-1] in theirs
+    if is_meant and not config.full_tracebacks:
         for kept in reversed(theirs):
             entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
         error.__traceback__ = entry

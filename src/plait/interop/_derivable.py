@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import compress
 from typing import Any
 
+from plait.ir.caching import cached_property
 from plait.transforms.lists import cut, merge, separate
 
 Flags = tuple[bool, ...]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -21,6 +20,7 @@ from plait.core.traces import EAGER, stage
 from plait.interop import _array_rules, _matrix_rules, _scalar_rules  # noqa: F401
 from plait.interop._rules import CHECKS, EXPANSIONS, TRANSLATIONS, rule_for
 from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
+from plait.ir.caching import cached_property
 from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, Self, dataclass_transform
 
+from plait.ir.caching import cached_property
 from plait.ir.program import Atom, Program, Var
 from plait.ir.sizes import Dim, Size, substitute
 from plait.ir.types import ArrayType
@@ -91,7 +91,7 @@ class Operation:
 
     @property
     def can_fail(self) -> bool:
-        """Whether it checks its operands at run time. A check stays even if its result is unused."""
+        """Whether it checks its operands at run time. A check stays, even with an unused result."""
         return any(program.can_fail for program in self.subprograms)
 
     def prune(

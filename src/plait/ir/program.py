@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from plait.ir.caching import cached_property
 from plait.ir.sizes import Dim, Size
 from plait.ir.types import ArrayType
 

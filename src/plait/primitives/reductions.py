@@ -144,7 +144,7 @@ class Cumulative(Primitive):
         return np.frompyfunc(self.combine.emit, 2, 1).accumulate(x[..., order], -1)[..., order]
 
     def lower(self, context: Any, x: View) -> View:
-        result = context.new_result()
+        result, work = context.new_result(), memory.polling_work(x)
 
         def along_row(source: View, target: View) -> None:
             def step(i: Any, total: Any) -> Any:
@@ -154,7 +154,7 @@ class Cumulative(Primitive):
 
             # Starting a sum from -0 keeps a first element of -0.
             start = -0.0 if self.combine == add else self.combine.identity(x.dtype)
-            control.loop(source.shape[0], step, [constant(start, x.dtype)])
+            control.loop(source.shape[0], step, [constant(start, x.dtype)], work)
 
         memory.for_each_core(x.ndim - 1, [x, result], along_row)
         return result

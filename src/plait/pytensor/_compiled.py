@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from plait.core.errors import ShapeError
 from plait.core.state import using
 from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Program, Size, Var, substitute
+from plait.ir.caching import cached_property
 from plait.pytensor import _ops  # noqa: F401  It fills the table of rules.
 from plait.pytensor._sizes import assuming, implied_sizes
 from plait.pytensor._translation import Translation

@@ -16,6 +16,11 @@ class _Opaque(Exception):
     """The code depends on something that has no stable description."""
 
 
+def _is_handler(parameter: Any) -> bool:
+    """Whether only Python runs it, so that the code does not depend on what it is."""
+    return callable(parameter) and not isinstance(parameter, Operation)
+
+
 class _Describer:
     def __init__(self) -> None:
         self.numbers: dict[Any, int] = {}
@@ -42,7 +47,7 @@ class _Describer:
             raise _Opaque  # A user's rules can change without notice.
         is_site = (operation.can_fail or operation.calls_python) and not operation.subprograms
         parts = [
-            self.number(value) if is_site and callable(value) else self.of(value)
+            self.number(value) if is_site and _is_handler(value) else self.of(value)
             for value in operation.parameters
         ]
         return f"{kind.__module__}.{kind.__qualname__}({','.join(parts)})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,14 @@ from plait.compiler.generate import generate
 from plait.compiler.simplify import simplify
 from plait.compiler.timing import Clocks
 from plait.core.array import Array
+from plait.core.errors import format_source
 from plait.core.state import blaming, using
 from plait.core.traces import EAGER
 from plait.ir import Program
+from plait.ir.caching import cached_property
 from plait.kernel.code import Site
 from plait.kernel.libraries import SYMBOL_PREFIX
+from plait.kernel.memory import GUARDED
 from plait.runtime import disk_cache, llvm, support
 from plait.runtime.digest import describe
 from plait.runtime.entry import Entry, make_entry
@@ -66,6 +69,8 @@ class _Sites:
         handler, source = self.sites[number]  # type: ignore[index]
         with blaming(source), using(EAGER):
             error = handler(*(ctypes.c_int64 * count).from_address(address))
+        if isinstance(error, MemoryError) and source:  # Unlike plait's errors, it names no line.
+            error.add_note(format_source(source))
         if error is not None:
             raise error
 
@@ -84,7 +89,7 @@ class Executable:
         description = describe(self.program)
         if description is None:
             return support.cached_code(self.sites.generate())
-        setting = repr((llvm.VERSION, llvm.host(), disk_cache.source_stamp()))
+        setting = repr((llvm.VERSION, llvm.host(), disk_cache.source_stamp(), GUARDED))
         key = disk_cache.key_of(description, setting)
         code = disk_cache.read(key)
         if code is None:

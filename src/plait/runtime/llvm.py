@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from plait.core.errors import ArgumentError
 from plait.kernel.code import Target
 
 # Beyond this many lines in a function, LLVM's careful register allocation takes quadratic time.
@@ -20,6 +21,13 @@ VERSION: tuple[int, ...] = llvm.llvm_version_info
 # counts entries of the offset table for that, but not stubs, so every outside call uses the table.
 _DECLARATION = re.compile(r"^declare \S+ @(?!llvm\.).*", re.MULTILINE)
 _CALLS_USE_TABLE = '\n!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
+# What `PLAIT_CPU` may name, and the features that decide the code. LLVM aborts on an unknown name.
+_X86_LEVELS = {
+    "x86-64": [],
+    "x86-64-v2": ["+sse4.2"],
+    "x86-64-v3": ["+sse4.2", "+avx", "+avx2", "+fma"],
+    "x86-64-v4": ["+sse4.2", "+avx", "+avx2", "+fma", "+avx512f", "+avx512vl"],
+}
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -40,10 +48,17 @@ def target_for(triple: str, cpu: str, features: str) -> Target:
 @cache
 def host() -> Target:
     """This machine, or the older model that `PLAIT_CPU` names, such as x86-64-v2."""
-    triple = llvm.get_process_triple()
-    if cpu := os.environ.get("PLAIT_CPU"):
-        return target_for(triple, cpu, "")
-    return target_for(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features().flatten()
+    if not (cpu := os.environ.get("PLAIT_CPU")):
+        return target_for(triple, llvm.get_host_cpu_name(), features)
+    models: dict[str, list[str]] = _X86_LEVELS if triple.startswith("x86_64") else {"generic": []}
+    runnable = [name for name, needs in models.items() if set(needs) <= set(features.split(","))]
+    if cpu not in runnable:
+        raise ArgumentError(
+            f"PLAIT_CPU is {cpu!r}, which is no model that plait knows this machine to run.",
+            f"Set it to one of {', '.join(runnable)}, or unset it to use all of this CPU.",
+        )
+    return target_for(triple, cpu, ",".join(models[cpu]))
 
 
 def _new_machine(target: Target, level: int) -> Any:

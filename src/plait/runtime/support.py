@@ -17,9 +17,10 @@ import numpy as np
 from plait.core.array import Array, Constant
 from plait.core.errors import ArgumentError
 from plait.kernel.libraries import SYMBOL_PREFIX
+from plait.kernel.memory import GUARDED
 from plait.runtime import disk_cache, llvm
 
-_PARTS = ("status", "memory", "threads", "entry")
+_PARTS = ("status", "memory", "guards", "threads", "entry")
 _EXPORTS = (
     "reserve",
     "release_slots",
@@ -69,6 +70,10 @@ def source() -> str:
         "MOST_KEPT_BYTES": 1 << 28,
         "SMALLEST_IN_HUGE_PAGES": -1 if advice is None else 1 << 22,
         "HUGE_PAGE_ADVICE": advice or 0,
+        "GUARDED": int(GUARDED),
+        "PAGE_BYTES": mmap.PAGESIZE,
+        "READ_WRITE": mmap.PROT_READ | mmap.PROT_WRITE,
+        "PRIVATE_PAGES": mmap.MAP_PRIVATE | mmap.MAP_ANON,
         "MONOTONIC_CLOCK": time.CLOCK_MONOTONIC,
         "SIGNAL_NANOSECONDS": 50_000_000,
         "SPIN_NANOSECONDS": 300_000,

@@ -17,9 +17,22 @@ define internal i64 @capacity(ptr %block) alwaysinline {
   ret i64 %capacity
 }
 
-define internal void @give_back(ptr %block) alwaysinline {
+define internal ptr @origin(ptr %block) alwaysinline {
   %field = getelementptr i64, ptr %block, i64 -1
   %raw = load ptr, ptr %field
+  ret ptr %raw
+}
+
+define internal void @label_block(ptr %block, i64 %capacity, ptr %raw) alwaysinline {
+  %capacity_field = getelementptr i64, ptr %block, i64 -2
+  store i64 %capacity, ptr %capacity_field
+  %raw_field = getelementptr i64, ptr %block, i64 -1
+  store ptr %raw, ptr %raw_field
+  ret void
+}
+
+define internal void @give_back(ptr %block) alwaysinline {
+  %raw = call ptr @origin(ptr %block)
   call void @free(ptr %raw)
   ret void
 }
@@ -82,6 +95,11 @@ done:
 
 define internal ptr @allocate(i64 %size) {
 start:
+  br i1 $GUARDED, label %guard, label %measure
+guard:
+  %guarded = call ptr @allocate_guarded(i64 %size)
+  ret ptr %guarded
+measure:
   %large = icmp uge i64 %size, $SMALLEST_KEPT
   br i1 %large, label %recycle, label %fresh
 recycle:
@@ -98,10 +116,7 @@ label:
   %past = add i64 %address, 79
   %aligned = and i64 %past, -64
   %new = inttoptr i64 %aligned to ptr
-  %capacity_field = getelementptr i64, ptr %new, i64 -2
-  store i64 %size, ptr %capacity_field
-  %raw_field = getelementptr i64, ptr %new, i64 -1
-  store ptr %raw, ptr %raw_field
+  call void @label_block(ptr %new, i64 %size, ptr %raw)
   %huge = icmp uge i64 %size, $SMALLEST_IN_HUGE_PAGES
   br i1 %huge, label %advise, label %done
 advise:
@@ -117,7 +132,12 @@ done:
 define internal void @release(ptr %block) {
 start:
   %absent = icmp eq ptr %block, null
-  br i1 %absent, label %done, label %measure
+  br i1 %absent, label %done, label %choose
+choose:
+  br i1 $GUARDED, label %unmap, label %measure
+unmap:
+  call void @release_guarded(ptr %block)
+  br label %done
 measure:
   %capacity = call i64 @capacity(ptr %block)
   %large = icmp uge i64 %capacity, $SMALLEST_KEPT
@@ -173,7 +193,11 @@ replace:
   store ptr %new, ptr %slot
   %capacity = call i64 @capacity(ptr %new)
   %field = getelementptr i64, ptr %slot, i64 1
-  store i64 %capacity, ptr %field
+  ; A guard must be right after each array, so a block that does not grow is not used again.
+  %is_fixed = icmp eq i64 %keep, 0
+  %used_once = and i1 %is_fixed, $GUARDED
+  %offered = select i1 %used_once, i64 1, i64 %capacity
+  store i64 %offered, ptr %field
   ret ptr %new
 refuse:
   ret ptr null

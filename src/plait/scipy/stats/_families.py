@@ -9,12 +9,13 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, ClassVar
 
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
+from plait.ir.caching import cached_property
 from plait.scipy.special._building import is_whole, real_operands
 
 INF, NAN = math.inf, math.nan
