@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import plait
+from plait.core.errors import format_source
 from plait.runtime import disk_cache, llvm, support
 
 _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
@@ -61,4 +62,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _parser().parse_args(arguments).run()
     except (plait.PlaitError, OSError) as error:
-        sys.exit(f"plait: {error}")
+        source = getattr(error, "source", None)  # The launcher's line would tell the user nothing.
+        message = str(error).replace(f"\n{format_source(source)}", "") if source else error
+        sys.exit(f"plait: {message}")

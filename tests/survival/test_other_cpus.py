@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import lax
+from plait.cli import main
 from plait.compiler.generate import generate
 from plait.runtime import llvm, support
 
@@ -33,6 +34,12 @@ def test_code_for_a_cpu_without_avx_gives_the_same_results():
     for got, wanted in zip(plait.jit(workload)(*ARGUMENTS), expected, strict=True):
         tolerance = 300 * np.finfo(got.dtype).eps
         assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+
+
+@in_child(PLAIT_CPU="pentium9")
+def test_the_command_line_names_an_unknown_cpu_without_a_line_of_code():
+    with pytest.raises(SystemExit, match=r"^plait: PLAIT_CPU is 'pentium9'.*\nSet it to"):
+        main(["info"])
 
 
 def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch):
