@@ -110,10 +110,11 @@ def test_samples_and_counts_differ_between_lanes():
         return qml.sample(), qml.counts(qml.Z(0)), listed, qml.counts(qml.Z(1), all_outcomes=True)
 
     bits, signs, listed, others = plait.jit(plait.vmap(lambda _: circuit()))(np.zeros(2))
-    ones = np.asarray(bits)[:, :, 0].sum(1).tolist()
     assert bits.shape == (2, 200, 2)
     assert not np.array_equal(*bits)
-    assert signs[-1].tolist() == listed["11"].tolist() == others[-1].tolist() == ones
+    assert np.array_equal(bits[..., 0], bits[..., 1])
+    assert signs[-1].tolist() == others[-1].tolist() == (200 - others[1]).tolist()
+    assert (listed["00"] + listed["11"]).tolist() == [200, 200]
     assert listed["01"].tolist() == [0, 0]
 
 

@@ -80,6 +80,18 @@ def test_adjoint_gradients_take_no_shifted_circuits_and_no_new_compilation(optio
     assert not compilations
 
 
+def test_gradients_by_a_matrix_and_by_the_time_of_an_exact_evolution():
+    def circuit(time, matrix):
+        qml.H(0), qml.evolve(qml.X(0) + 0.5 * qml.Z(0) @ qml.Y(1) + 0.3 * qml.I(1), time)
+        return qml.expval(qml.Hermitian(matrix, 1) @ qml.Z(0) + qml.Z(1))
+
+    ours, theirs = on_both(circuit)
+    matrix, change = np.array([[1.0, 0.2], [0.2, -0.5]]), np.array([[0.3, 1.0], [1.0, 0.1]])
+    by_time, by_matrix = qml.grad(ours)(qml.numpy.array(0.7), qml.numpy.array(matrix))
+    assert_same(by_time, (theirs(0.70001, matrix) - theirs(0.69999, matrix)) / 2e-5, atol=1e-8)
+    assert_same(np.vdot(by_matrix, change), theirs(0.7, matrix + change) - theirs(0.7, matrix))
+
+
 def several(x):
     qml.RX(x[0], 0), qml.CRY(x[1], [0, 1])
     return qml.var(qml.Z(1)), qml.probs([1, 0])
@@ -92,6 +104,13 @@ def test_jacobians_under_jax(device_vjp):
         ours, theirs = on_both(several, jax.jacrev, diff_method="adjoint", device_vjp=device_vjp)
         x = jax.numpy.array(ANGLES[:2])
         assert_same(ours(x), theirs(x))
+
+
+def test_sampled_gradients_under_jax():
+    jax = pytest.importorskip("jax")
+    node = qml.QNode(several, qml.device("plait.qubit", seed=0), shots=10_000)
+    slope = jax.grad(lambda x: node([x, 0.0])[1][0])(1.0)
+    assert slope == pytest.approx(-np.sin(1.0) / 2, abs=0.025)
 
 
 def test_second_derivatives_and_broadcasting():
@@ -144,7 +163,7 @@ def test_shots_have_pennylanes_shapes_and_follow_the_seed():
 
 def test_bad_circuits_get_clear_errors():
     noisy = qml.QNode(lambda: qml.BitFlip(0.1, 0) and qml.probs(), qml.device("plait.qubit"))
-    with pytest.raises(qml.exceptions.DeviceError, match="BitFlip.* not supported"):
+    with pytest.raises(qml.exceptions.DeviceError, match=r"BitFlip.* not supported"):
         noisy()
     with pytest.raises(plait.quantum.StateTooLargeError):
         qml.QNode(qml.state, qml.device("plait.qubit", wires=60))()

@@ -49,7 +49,7 @@ def test_a_dynamic_file_of_qiskit_is_differentiable_by_its_input():
     "saved",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace("\n", "\r").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\xa0\r").encode("utf-8-sig"),
         lambda text: "/* é\n; */" + text.replace(";\n", " ;\t// opaque x; ^\n").rstrip(),
     ],
 )
@@ -144,6 +144,7 @@ def definitions(count, calls):
         ("cx q[0], q[0];", "same qubit twice"),
         ("qubit[3] r; cx q, r;", "differ in size"),
         ("h q[2];", "outside a register of 2"),
+        ("let r = q ++ q;", "cannot be joined"),
         ("h r;", "r has not been declared"),
         ("qubit q;", "declared twice"),
         ("bit[3] c; c = measure q;", "2 bits do not fit"),
@@ -174,7 +175,7 @@ def definitions(count, calls):
         ("while (true) { }", "have not ended"),
         ("rx(9**9**9**9) q;", "range error"),
         (f"rx({'(' * 500}1{')' * 500}) q;", "nested more than"),
-        (f"rx({'-' * 2000}1) q;", "nested too deeply"),
+        (f"{'if (true) ' * 1000}x q;", "nested too deeply"),
         (f"rx({'1+' * 2000}1) q;", "nested too deeply"),
         (f"rx({'1' * 5000}) q;", "too long"),
     ],
@@ -199,6 +200,11 @@ def test_a_fault_is_named_with_its_line(statement, cause, capsys):
 def test_what_is_no_program_is_refused(source, cause):
     with pytest.raises(ValueError, match=cause):
         qml.from_qasm(source)
+
+
+def test_powers_inside_definitions_multiply():
+    with pytest.raises(qml.QasmError, match="more than 1,000,000 steps"):
+        listed("gate f a { pow(9999) @ x a; } gate g a { pow(9999) @ f a; } qubit q; g q;")
 
 
 def test_inputs_must_be_given():

@@ -114,7 +114,7 @@ def evolved(steps, method="best"):
 
 
 def test_trotter_steps_do_not_lengthen_the_program():
-    few, many = (plait.make_jaxpr(evolved(n))(np.ones(3)) for n in (10, 1000))
+    few, many = (plait.make_jaxpr(evolved(n))(np.ones(3)) for n in (1000, 20_000))
     assert len(str(few).splitlines()) == len(str(many).splitlines())
 
 

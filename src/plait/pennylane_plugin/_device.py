@@ -30,9 +30,23 @@ def _needs_no_decomposition(op: Any, is_adjoint: bool) -> bool:
     return is_supported(op) and not (is_adjoint and _trains_array(op))
 
 
+def _in_its_eigenbasis(evolution: Any) -> list[Any]:
+    """There the Hamiltonian is a sum of Z words, whose rotations have derivatives by the time."""
+    wires = evolution.wires
+    energies, vectors = np.linalg.eigh(evolution.base.matrix(wire_order=wires))
+    terms = zip(
+        *pennylane.pauli_decompose(np.diag(energies), wire_order=wires).terms(), strict=True
+    )
+    turns = [pennylane.evolve(word, scale * evolution.data[0]) for scale, word in terms]
+    inward, outward = (pennylane.QubitUnitary(x, wires) for x in (vectors.conj().T, vectors))
+    return [inward, *turns, outward]
+
+
 def _decomposition(op: Any) -> list[Any]:
     """As a last resort the matrix, through which no derivative can pass."""
     is_trained = any(map(pennylane.math.requires_grad, op.data))
+    if is_trained and isinstance(op, pennylane.ops.Evolution) and not op.has_decomposition:
+        return _in_its_eigenbasis(op)
     if op.has_decomposition or is_trained or not op.has_matrix:
         return op.decomposition()
     return [pennylane.QubitUnitary(op.matrix(), op.wires)]
@@ -41,10 +55,7 @@ def _decomposition(op: Any) -> list[Any]:
 def _has_derivatives(measurement: Any) -> bool:
     if type(measurement) not in DIFFERENTIABLE:
         return False
-    if measurement.mv is not None:
-        return True
-    is_of_angles = measurement.obs is None or not _trains_array(measurement.obs)
-    return is_of_angles and Describer().measurement(measurement) is not None
+    return measurement.mv is not None or Describer().measurement(measurement) is not None
 
 
 @modifiers.simulator_tracking
@@ -101,13 +112,16 @@ class PlaitQubit(Device):
         if config.device_options:
             raise DeviceError(f"plait.qubit has no option {', '.join(config.device_options)}.")
         is_adjoint = self.supports_derivatives(config, circuit)
+        observables = [m.obs for m in getattr(circuit, "measurements", ()) if m.obs is not None]
+        # PennyLane's Jacobians have no place for a parameter that is an array.
+        needs_vjp = is_adjoint and any(map(_trains_array, observables))
         # Mid-circuit measurements always run natively, which gives what every method would.
         return replace(
             config,
             gradient_method="adjoint" if is_adjoint else config.gradient_method,
             use_device_gradient=is_adjoint,
             grad_on_execution=bool(config.grad_on_execution),
-            use_device_jacobian_product=bool(config.use_device_jacobian_product),
+            use_device_jacobian_product=needs_vjp or bool(config.use_device_jacobian_product),
             mcm_config=replace(config.mcm_config, mcm_method="tree-traversal"),
         )
 
@@ -133,8 +147,8 @@ class PlaitQubit(Device):
         return pipeline
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        mode = execution_config and execution_config.mcm_config.postselect_mode
-        mode = getattr(mode, "value", mode)
+        asked = execution_config and execution_config.mcm_config.postselect_mode
+        mode = "fill-shots" if asked == "fill-shots" else "hw-like"
         return tuple(Simulation(tape, self.c_dtype, mode).results(self._rng) for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:

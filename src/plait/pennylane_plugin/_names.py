@@ -25,6 +25,4 @@ def _pairs(names: str) -> dict[type, type]:
 
 
 GATES_IN_PLAIT = _pairs(_GATES)
-IN_PENNYLANE = {
-    ours: theirs for theirs, ours in _pairs(f"{_GATES} {_CHANNELS} Hermitian Projector").items()
-}
+IN_PENNYLANE = {ours: theirs for theirs, ours in _pairs(f"{_GATES} {_CHANNELS} Projector").items()}

@@ -6,6 +6,7 @@ through the callback, and a reading keeps nothing that is traced.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ import pennylane
 from plait import ShapeDtypeStruct, quantum
 from plait.pennylane_plugin._translation import observable_of
 from plait.quantum._measurements import DensityMatrixMP
-from plait.quantum._paulis import pauli_word
-from plait.quantum._statistics import Statistic
+from plait.quantum._statistics import Statistic, Terms
 
 
 def _target(subject: Any) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class _Terms(Reading):
 
     def moments(self, results: list[np.ndarray], asked: list[Any]) -> dict[str, Any]:
         total = np.ones(len(self.is_asked))
-        total[self.is_asked] = results
+        total[self.is_asked] = np.real(results)
         return {"total": total}
 
 
@@ -57,7 +57,7 @@ class _FirstTwoMoments(Reading):
         return [pennylane.expval(**_target(subject)), pennylane.var(**_target(subject))]
 
     def moments(self, results: list[np.ndarray], asked: list[Any]) -> dict[str, Any]:
-        mean, variance = results
+        mean, variance = np.real(results)
         return {"total": [mean, variance + mean**2]}
 
 
@@ -78,9 +78,13 @@ def _state(wires: list[Any]) -> Any:
     return pennylane.measurements.StateMP(pennylane.wires.Wires(wires))
 
 
-def _bare_word(term: Any) -> Any:
-    """Without its phase, which plait counts as part of the coefficient."""
-    factors = [getattr(quantum, letter)([w]) for w, letter in pauli_word(term)[1].items()]  # type: ignore[index]
+def _word(masks: tuple[int, int], labels: Sequence[Any]) -> Any:
+    """The Pauli word with these masks of X and Z, or `None` for the identity."""
+    gates, (x, z) = (None, quantum.X, quantum.Z, quantum.Y), masks
+    shifts = zip(reversed(range(len(labels))), labels, strict=True)
+    factors = [
+        gate([wire]) for k, wire in shifts if (gate := gates[(x >> k & 1) + 2 * (z >> k & 1)])
+    ]
     return quantum.Prod(*factors) if len(factors) > 1 else factors[0] if factors else None
 
 
@@ -89,9 +93,8 @@ def reading_of(statistic: Statistic, shots: Any, device_name: str) -> tuple[Read
     measurement, observable, size = statistic.measurement, statistic.observable, 2**statistic.width
     subject = (measurement.wires or statistic.register.wires) if observable is None else observable
     if measurement.name == "expval":
-        terms = observable.terms()[1]
-        words = [_bare_word(term) for term in terms if pauli_word(term) is not None]
-        subject = words + [term for term in terms if pauli_word(term) is None]
+        terms = Terms(observable, statistic.register)
+        subject = [_word(masks, statistic.register.wires) for masks in terms.words] + terms.others
         return _Terms(subject), subject
     if measurement.name == "var":
         reading: Reading = _FirstTwoMoments(None, "total", (2,))

@@ -13,6 +13,7 @@ from pennylane.exceptions import DeviceError
 from pennylane.measurements import SampleMP, StateMP
 
 import plait
+import plait.numpy as pnp
 from plait import quantum, random
 from plait.pennylane_plugin._recipes import Cook, Describer, Recipe
 
@@ -71,10 +72,19 @@ class _Circuit:
         is_wide = is_real and sum(x.size for x in types) <= len(trained)
         return (plait.jacrev if is_wide else plait.jacfwd)(results)(angles[trained])
 
-    def _pulled_back(self, trained: Any, angles: Any, arrays: Any, cotangents: Any) -> Any:
-        results, back = plait.vjp(lambda values: self._results(values, arrays), angles)
-        pairs = zip(cotangents, results, strict=True)
-        return back(tuple(c.reshape(x.shape).astype(x.dtype) for c, x in pairs))[0][trained]
+    def _pulled_back(self, angles: Any, trained: Any, arrays: Any, cotangents: Any) -> Any:
+        """For the angles, and the arrays that `trained` has by their place."""
+
+        def results_of(angles: Any, trained: Any) -> Any:
+            return self._results(angles, [trained.get(k, x) for k, x in enumerate(arrays)])
+
+        results, back = plait.vjp(results_of, angles, trained)
+        pairs = list(zip(cotangents, results, strict=True))
+        # Under JAX's vmap, cotangents have further axes in front.
+        lanes = np.broadcast_shapes(*(c.shape[: c.ndim - x.ndim] for c, x in pairs))
+        for _ in lanes:
+            back = plait.vmap(back)
+        return back(tuple(pnp.broadcast_to(c, lanes + x.shape).astype(x.dtype) for c, x in pairs))
 
 
 _circuit = lru_cache(_CIRCUITS_KEPT)(_Circuit)
@@ -88,10 +98,16 @@ def _unwrapped(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
+def _widened(result: Any) -> np.ndarray:
+    """PennyLane declares double precision to JAX, whatever the device computes in."""
+    return np.array(result, {"f": float, "c": complex}.get(result.dtype.kind))
+
+
 def _for_pennylane(result: Any, measurement: Any) -> Any:
     if isinstance(result, dict):
         return dict(result.items())
-    return np.array(result, measurement._dtype if isinstance(measurement, SampleMP) else None)[()]
+    dtype = measurement._dtype if isinstance(measurement, SampleMP) else None
+    return np.asarray(_widened(result), dtype)[()]
 
 
 class Simulation:
@@ -139,23 +155,29 @@ class Simulation:
                 entries = [[qubit.measure(m, state) for m in tape.measurements]]
         return _unwrapped(list(map(_unwrapped, entries)))
 
-    def _trained(self) -> np.ndarray:
-        """Where the trainable parameters are among the angles."""
-        numbers, flags = self.tape.trainable_params, self.circuit.plan.is_angle
-        if not self.is_native or self.tape.shots or not all(flags[k] for k in numbers):
+    def _trained(self) -> list[tuple[bool, int]]:
+        """For each trainable parameter, whether it is an angle, and its place among its like."""
+        if not self.is_native or self.tape.shots or self.tape.batch_size is not None:
             raise DeviceError(
-                "plait.qubit has adjoint derivatives only without shots, by real scalars, and of "
-                'the measurements that plait has. Use diff_method="parameter-shift".'
+                "plait.qubit has no adjoint derivatives with shots, of broadcast tapes or of "
+                'measurements that plait lacks. Use diff_method="parameter-shift".'
             )
-        return np.array([self.circuit.places[k] for k in numbers], int)
+        flags, places = self.circuit.plan.is_angle, self.circuit.places
+        return [(flags[k], places[k]) for k in self.tape.trainable_params]
 
     def jacobian(self) -> Any:
-        jacobians = self.circuit.jacobians(self._trained(), self.angles, self.arrays)
-        columns = (np.moveaxis(np.array(jacobian), -1, 0) for jacobian in jacobians)
+        trained = self._trained()
+        if not all(is_angle for is_angle, _ in trained):
+            raise DeviceError("plait.qubit needs device_vjp=True to differentiate by an array.")
+        places = np.array([place for _, place in trained], int)
+        jacobians = self.circuit.jacobians(places, self.angles, self.arrays)
+        columns = (np.moveaxis(_widened(jacobian), -1, 0) for jacobian in jacobians)
         return _unwrapped([_unwrapped(list(map(np.asarray, own))) for own in columns])
 
     def vjp(self, cotangent: Any) -> tuple[Any, ...]:
-        several = len(self.tape.measurements) > 1
+        trained, several = self._trained(), len(self.tape.measurements) > 1
         cotangents = list(map(np.asarray, cotangent if several else [cotangent]))
-        slopes = self.circuit.pulled_back(self._trained(), self.angles, self.arrays, cotangents)
-        return tuple(np.array(slopes))
+        varied = {place: self.arrays[place] * 1.0 for is_angle, place in trained if not is_angle}
+        angles, arrays = self.circuit.pulled_back(self.angles, varied, self.arrays, cotangents)
+        angles = np.array(angles)
+        return tuple(angles[..., k] if is_angle else np.array(arrays[k]) for is_angle, k in trained)

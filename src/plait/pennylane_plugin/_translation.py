@@ -42,12 +42,16 @@ def gates_of(tape: Tape, labels: Sequence[Any]) -> Iterator[Any]:
 
 
 def observable_of(operator: Any) -> Any:
+    """Devices take the terms of a sum to be Hermitian, so any that may not be become one matrix."""
+    wires = list(operator.wires)
+    if make := IN_PENNYLANE.get(type(operator)):
+        return make(*map(np.asarray, operator.data), wires=wires)
     if isinstance(operator, quantum.Prod):
-        return pennylane.prod(*map(observable_of, operator.operands))
-    if isinstance(operator, Composite):
+        if sum(len(factor.wires) for factor in operator.operands) == len(wires):
+            return pennylane.prod(*map(observable_of, operator.operands))
+    elif isinstance(operator, Composite):
         scales, terms = operator.terms()
-        return pennylane.dot(np.real(scales), list(map(observable_of, terms)))
-    make, wires = IN_PENNYLANE.get(type(operator)), list(operator.wires)
-    if make is None:
-        return pennylane.Hermitian(np.asarray(operator.matrix()), wires)
-    return make(*map(np.asarray, operator.data), wires=wires)
+        if not np.iscomplex(scales).any():
+            return pennylane.dot(np.real(scales), list(map(observable_of, terms)))
+    matrix = np.array(operator.matrix(), complex)
+    return pennylane.Hermitian(np.ascontiguousarray(matrix + matrix.conj().T) / 2, wires)

@@ -73,7 +73,8 @@ def sources_of(item: Any) -> list[int]:
     """The mid-circuit measurements that an operator or a measurement depends on."""
     conditions = peeled(item).conditions if isinstance(item, Operator) else ()
     values = [x for x in pytrees.flatten(item)[0] if isinstance(x, Dependent)]
-    return sorted({k for part in (*conditions, *values) for k in part.sources})
+    parts: list[Any] = [*conditions, *values]
+    return sorted({k for part in parts for k in part.sources})
 
 
 def _is_template(operator: Operator) -> bool:

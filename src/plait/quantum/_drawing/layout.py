@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.quantum._arithmetic import Hamiltonian
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._inspection import device_of, in_natural_order, peeled, script_of, sources_of
 from plait.quantum._matrix_gates import BasisState, StatePrep
@@ -82,8 +83,8 @@ class Diagram:
         if not all(x.is_known() for x in operator.parameters):
             return operator.symbol or operator.name
         label, arrays = operator.label(self.decimals), operator.data
-        is_state = isinstance(operator, BasisState | StatePrep)
-        if not self.names_arrays or is_state or not any(x.ndim for x in arrays):
+        is_bare = isinstance(operator, BasisState | StatePrep | Hamiltonian)
+        if not self.names_arrays or is_bare or not any(x.ndim for x in arrays):
             return label
         return f"{label}({','.join(self._array_name(np.asarray(x)) for x in arrays)})"
 

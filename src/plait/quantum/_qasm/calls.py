@@ -108,17 +108,18 @@ class Expander(Scope):
             return GATES[call.name].make(call.angles, call.wires)
         modifier, *rest = call.modifiers
         controls, targets = call.wires[: modifier.controls], call.wires[modifier.controls :]
+        before = self.steps
         inner = self.operators(call._replace(modifiers=rest, wires=targets))
         if modifier.name == "pow":
-            return self._power(inner, modifier.amount)
+            return self._power(inner, modifier.amount, self.steps - before)
         if modifier.name == "inv":
             return [Adjoint(operator) for operator in reversed(inner)]
         values = [modifier.name == "ctrl"] * len(controls)
         return [Controlled(operator, controls, values) for operator in inner]
 
-    def _power(self, operators: list[Operator], exponent: Any) -> list[Operator]:
+    def _power(self, operators: list[Operator], exponent: Any, steps: int) -> list[Operator]:
         if (value := known(exponent)) is not None:
-            self.charge(len(operators) * int(abs(value)))
+            self.charge(steps * max(int(abs(value)) - 1, 0))
         if not operators:
             return []
         base = operators[0] if len(operators) == 1 else Prod(*operators[::-1])

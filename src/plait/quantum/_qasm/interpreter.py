@@ -173,7 +173,7 @@ class Interpreter(Expander):
                 raise Refusal("only a register of bits can be assigned in part")
             at = self.positions(target.indices[0], len(variable.value))
             places = at if isinstance(at, list) else [at]
-            bits = value if isinstance(value, list) else [number(value) & 1]
+            bits = value if isinstance(value, list) else [self.binary("&", value, 1)]
             if len(bits) != len(places):
                 raise Refusal(f"{len(bits)} bits do not fit {len(places)} places")
             changed = dict(zip(places, bits, strict=True))
@@ -205,7 +205,7 @@ class Interpreter(Expander):
         self.outcomes += [outcome] * (not self._is_conditional)
         return outcome.astype(int)
 
-    def _measurement(self, node: ast.QuantumMeasurementStatement) -> None:
+    def _measurement(self, node: Any) -> None:
         if self._is_conditional:
             value, numbers = self.value(node.measure), []
         else:

@@ -17,7 +17,7 @@ from openqasm3.parser import QASM3ParsingError, QASMNodeVisitor, parse_version
 from openqasm3.parser import qasm3Lexer as Lexer
 from openqasm3.parser import qasm3Parser as Parser
 
-from plait.quantum._qasm.errors import DEEPEST, Listing
+from plait.quantum._qasm.errors import DEEPEST, Listing, Refusal
 
 # Version 2 allows the other keywords of version 3 as names.
 _ONLY_IN_3 = re.compile(
@@ -30,13 +30,11 @@ _MOST_DIGITS = 4000  # Python converts no more.
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 
-class _LexerErrors(antlr4.error.ErrorListener.ErrorListener):
-    def __init__(self, listing: Listing) -> None:
-        self.listing = listing
+class _Strays(antlr4.error.ErrorListener.ErrorListener):
+    """Stops the lexer at the first character that starts no token."""
 
     def syntaxError(self, lexer: Any, symbol: Any, line: int, column: int, *_: Any) -> None:
-        found = self.listing.lines[line - 1][column : column + 1]
-        raise self.listing.error(line, f"the character {found!r} is out of place")
+        raise Refusal(line, column)
 
 
 def _in_version_3(text: str) -> str:
@@ -54,8 +52,13 @@ def _in_version_3(text: str) -> str:
 def _tokens(text: str, listing: Listing) -> list[Any]:
     lexer = Lexer(antlr4.InputStream(text))
     lexer.removeErrorListeners()
-    lexer.addErrorListener(_LexerErrors(listing))
-    tokens, depth = [t for t in lexer.getAllTokens() if t.channel == t.DEFAULT_CHANNEL], 0
+    lexer.addErrorListener(_Strays())
+    try:
+        tokens, depth = [t for t in lexer.getAllTokens() if t.channel == t.DEFAULT_CHANNEL], 0
+    except Refusal as stray:
+        line, column = stray.args
+        found = listing.lines[line - 1][column : column + 1]
+        raise listing.error(line, f"the character {found!r} is out of place") from None
     for token in tokens:
         depth += (token.text in _OPENING) - (token.text in _CLOSING)
         if token.type == Lexer.DecimalIntegerLiteral and len(token.text) > _MOST_DIGITS:

@@ -26,7 +26,8 @@ def _text_of(source: Any) -> str:
             f"expected the text of an OpenQASM program, not {source!r}.",
             "Pass a file as a pathlib.Path.",
         )
-    return source.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n").replace("\r", "\n")
+    text = source.removeprefix("\N{BYTE ORDER MARK}").replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _program(source: Any, label: Callable[[str, int], Any]) -> Any:

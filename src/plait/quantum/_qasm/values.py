@@ -73,6 +73,12 @@ class Qubits(NamedTuple):
     is_register: bool
 
 
+def _joined(left: Qubits, right: Qubits) -> Qubits:
+    if set(left.wires) & set(right.wires):
+        raise Refusal("registers that share a qubit cannot be joined")
+    return Qubits([*left.wires, *right.wires], True)
+
+
 @dataclass
 class Variable:
     """`convert` gives a value the variable's type; a constant has none."""
@@ -102,7 +108,7 @@ def known(value: Any) -> Any:
 
 def _as(kind: type, value: Any) -> Any:
     value = number(value)
-    return value.astype(kind) if isinstance(value, Array) else kind(value)
+    return value.astype(kind) if isinstance(value, Array) else _checked(kind, kind.__name__, value)
 
 
 def _is_integer(value: Any) -> bool:
@@ -167,14 +173,14 @@ class Scope:
             case ast.IndexExpression():
                 return self._indexed(self.value(node.collection), [node.index])
             case ast.Concatenation():
-                return Qubits([*self.qubits(node.lhs).wires, *self.qubits(node.rhs).wires], True)
+                return _joined(self.qubits(node.lhs), self.qubits(node.rhs))
             case ast.Cast():
                 return self.converter(node.type)(self.value(node.argument))
             case ast.UnaryExpression():
                 return self._unary(node.op.name, self.value(node.expression))
-            case ast.BinaryExpression(lhs=ast.IntegerLiteral(), rhs=ast.IntegerLiteral()):
+            case ast.BinaryExpression(lhs=ast.IntegerLiteral() as a, rhs=ast.IntegerLiteral() as b):
                 # Whoever writes `rx(1 / 2)` does not mean `rx(0)`.
-                return _checked(_BINARY[node.op.name], node.op.name, node.lhs.value, node.rhs.value)
+                return _checked(_BINARY[node.op.name], node.op.name, a.value, b.value)
             case ast.BinaryExpression():
                 return self.binary(node.op.name, self.value(node.lhs), self.value(node.rhs))
         return self._function(node.name.name, list(map(self.value, node.arguments)))

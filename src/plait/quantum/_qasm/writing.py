@@ -85,7 +85,7 @@ class _Version2(_Writer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.groups = [(number,) for number in range(self.outcomes)]
+        self.groups: list[tuple[int, ...]] = [(number,) for number in range(self.outcomes)]
         for _, parts in self.operations:
             read = [k for condition in parts.conditions for k in condition.sources]
             group = tuple(sorted({member for k in read for member in self.groups[k]}))

@@ -9,7 +9,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.quantum._gates import CZ
 from plait.quantum._matrix_gates import BasisState
-from plait.quantum._operator import as_parameter
+from plait.quantum._operator import apply, as_parameter
 from plait.quantum._rotations import DoubleExcitation, SingleExcitation
 from plait.quantum._wires import WireError, Wires
 from plait.quantum.templates._template import Template, positive_count
@@ -51,7 +51,7 @@ class AllSinglesDoubles(Template):
     def compute_decomposition(
         weights: Array, wires: Wires, reference: BasisState, singles: Any, doubles: Any
     ) -> None:
-        BasisState(*reference.data, wires)
+        apply(reference)
         for weight, own in zip(weights[len(singles) :], doubles, strict=True):
             DoubleExcitation(weight, own)
         for weight, own in zip(weights, singles, strict=False):
@@ -133,7 +133,7 @@ class UCCSD(Template):
     def compute_decomposition(
         weights: Array, wires: Wires, reference: BasisState, singles: Any, doubles: Any
     ) -> None:
-        BasisState(*reference.data, wires)
+        apply(reference)
         for row in weights:
             for weight, (occupied, empty) in zip(row[len(singles) :], doubles, strict=True):
                 FermionicDoubleExcitation(weight, occupied, empty)
