@@ -90,6 +90,13 @@ def test_traced_wires_are_checked_at_run_time(labels):
         assert "qml.CNOT([0, wire])" in str(caught.value)
 
 
+def test_a_traced_observable_that_is_left_in_a_circuit_must_be_unitary():
+    scaled = plait.jit(lambda scale: run(lambda: scale * qml.X(1)))
+    assert scaled(-1.0).tolist() == [0, 1, 0, 0]
+    with pytest.raises(plait.ArgumentError, match="not unitary"):
+        scaled(2.0)
+
+
 def test_a_failed_circuit_stops_recording():
     with pytest.raises(qml.WireError):
         run(lambda: qml.CNOT([0]))

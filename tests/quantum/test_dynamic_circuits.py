@@ -8,6 +8,7 @@ import plait
 import plait.numpy as pnp
 import plait.quantum as qml
 from plait import lax
+from plait.ir import Literal
 
 KEY = plait.random.key(0)
 
@@ -41,6 +42,18 @@ def test_loop_of_traced_length_is_traced_once_and_differentiates(method):
         expected = sign * np.cos(0.3 * turns), -sign * turns * np.sin(0.3 * turns)
         assert_allclose(run(0.3, count), expected, atol=1e-12)
     assert len(traces) == 1
+
+
+def test_a_long_loop_leaves_no_long_constants():
+    @on(2)
+    def circuit(angle):
+        qml.for_loop(100_000)(lambda _: (qml.RX(angle, 0), qml.SWAP([0, 1])))()
+        return qml.expval(qml.Z(0))
+
+    found = plait.jit(plait.value_and_grad(circuit))(1e-5)
+    assert_allclose(found, [np.cos(0.5), -50_000 * np.sin(0.5)], rtol=1e-8)
+    operands = [x for e in plait.make_program(circuit)(1e-5).walk() for x in e.operands]
+    assert max(x.value.size for x in operands if isinstance(x, Literal)) < 1000
 
 
 def test_rolled_loops_equal_python_loops_also_inverted_and_controlled():

@@ -13,9 +13,7 @@ from plait.api.vmap import vmap
 from plait.core import pytrees
 from plait.core.array import Array, scalar
 from plait.core.errors import UnsupportedError
-from plait.core.interpreter import Environment
 from plait.core.primitive import apply
-from plait.core.state import blaming
 from plait.ir import BOOL, INDEX, Equation, Program
 from plait.quantum import _dense
 from plait.quantum._dynamic import MidMeasure
@@ -28,6 +26,7 @@ from plait.quantum._recording import (
     retract,
     stop_recording,
     trace_circuit,
+    walk,
     with_traceable_arrays,
 )
 from plait.quantum._wires import Wires
@@ -88,13 +87,7 @@ class _Lister:
         self.measured = 0
 
     def run(self, program: Program, arguments: Sequence[Array]) -> list[Array]:
-        environment = Environment(program.inputs, arguments)
-        for equation in program.equations:
-            primitive = environment.primitive(equation)
-            operands = list(map(environment.read, equation.operands))
-            with blaming(equation.source):
-                environment.bind(equation.results, self._step(equation, primitive, operands))
-        return list(map(environment.read, program.outputs))
+        return walk(program, arguments, self._step)
 
     def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
         if isinstance(primitive, Apply):

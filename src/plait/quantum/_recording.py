@@ -11,8 +11,9 @@ from plait.core import pytrees
 from plait.core.array import Array, as_array
 from plait.core.derivatives import LinearRecording
 from plait.core.errors import ArgumentError
+from plait.core.interpreter import Environment
 from plait.core.primitive import Primitive
-from plait.core.state import state, using
+from plait.core.state import blaming, state, using
 from plait.core.traces import EAGER, Recording
 from plait.ir import BOOL, ArrayType, Equation, Program
 
@@ -140,6 +141,19 @@ def applications(program: Program) -> Iterator[Equation]:
 def holds_gates(equation: Equation) -> bool:
     """Whether `equation` is control flow with an operator somewhere inside."""
     return any(next(applications(p), None) for p in equation.operation.subprograms)
+
+
+def walk(
+    program: Program, arguments: Sequence[Array], step: Callable[..., Sequence[Array]]
+) -> list[Array]:
+    """Run `program`, with `step(equation, primitive, operands)` in place of each operation."""
+    environment = Environment(program.inputs, arguments)
+    for equation in program.equations:
+        operands = list(map(environment.read, equation.operands))
+        with blaming(equation.source):
+            results = step(equation, environment.primitive(equation), operands)
+            environment.bind(equation.results, results)
+    return list(map(environment.read, program.outputs))
 
 
 def outline_of(equation: Equation) -> Any:

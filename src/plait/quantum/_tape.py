@@ -17,6 +17,9 @@ from plait.quantum._kinds import Kind
 from plait.quantum._simulator.rows import DIAGONAL, FLIPS, NOTHING, OFFSET, Layout
 from plait.quantum._stacking import stack
 
+# The tape of a longer loop is written out when the program runs, not while it is traced.
+_LONGEST_TABULATED = 1 << 16
+
 
 def _library(*arrays: Any) -> Any:
     """NumPy for the parts of a tape that are known, so that no program computes them."""
@@ -153,9 +156,10 @@ class Tape(NamedTuple):
 
     def repeated(self, count: Dim, stacked: Iterator[Array], reverse: bool) -> Tape:
         """The tape of a loop whose steps have this one, and have `stacked` its traced arrays."""
+        is_short = isinstance(count, int) and count * len(self.codes) <= _LONGEST_TABULATED
 
         def whole(x: Any) -> Any:
-            if not is_traced(x) and isinstance(count, int):
+            if not is_traced(x) and is_short:
                 return np.tile(x, (count, *[1] * (x.ndim - 1)))
             rows = (
                 next(stacked)

@@ -13,20 +13,18 @@ import plait.numpy as pnp
 from plait.core.array import Array, as_array, scalar
 from plait.core.derivatives import Dual
 from plait.core.errors import ArgumentError, UnsupportedError
-from plait.core.interpreter import Environment
-from plait.core.state import blaming
+from plait.core.primitive import apply
 from plait.core.traces import Recorded, definition
 from plait.ir import BOOL, Equation, Program, Var
 from plait.primitives.checks import require
 from plait.quantum._arithmetic import Composite, Hermitian, Projector
 from plait.quantum._channels import Channel
-from plait.quantum._dense import is_unitary
+from plait.quantum._dense import TOLERANCE
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import PauliX
 from plait.quantum._kinds import Kind, prototype_of
 from plait.quantum._matrix_gates import FlipIf, QubitUnitary, StatePrep
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End
-from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, Operator
 from plait.quantum._recording import (
     Apply,
@@ -36,6 +34,7 @@ from plait.quantum._recording import (
     outline_of,
     stop_recording,
     trace_circuit,
+    walk,
 )
 from plait.quantum._rotations import GlobalPhase
 from plait.quantum._states import Preparation
@@ -46,6 +45,8 @@ from plait.transforms.cond import Branches, Cond
 from plait.transforms.lists import cut
 from plait.transforms.loop import Loop
 from plait.transforms.loop_staging import Outcome, loop
+
+_WIDEST_CHECKED_GATE = 10
 
 
 class Postselect(Operation):
@@ -76,6 +77,14 @@ def _prefers_decomposition(operator: Operator) -> bool:
     is_small = len(operator.wires) <= 2 and not isinstance(operator, GlobalPhase)
     is_shiftable = not operator.data or operator.spectra() is not None
     return not (operator.has_matrix and is_small and is_shiftable)
+
+
+def _not_unitary() -> ArgumentError:
+    return ArgumentError(
+        "an observable was made in a circuit, which applies it, but it is not unitary or is too "
+        "wide to check.",
+        "Pass it to a measurement, or make it outside the circuit.",
+    )
 
 
 def _control_is_target() -> WireError:
@@ -113,16 +122,7 @@ class Walker:
             return circuit.result(self._run(circuit.program, circuit.captured))
 
     def _run(self, program: Program, arguments: Sequence[Array]) -> list[Array]:
-        environment = Environment(program.inputs, arguments)
-        for equation in program.equations:
-            if not (isinstance(equation.operation, Apply) or holds_gates(equation)):
-                environment.run([equation])
-                continue
-            primitive = environment.primitive(equation)
-            operands = list(map(environment.read, equation.operands))
-            with blaming(equation.source):
-                environment.bind(equation.results, self._step(equation, primitive, operands))
-        return list(map(environment.read, program.outputs))
+        return walk(program, arguments, self._step)
 
     def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
         if isinstance(primitive, Apply):
@@ -131,6 +131,8 @@ class Walker:
                 return [self._measure(operator)] * primitive.has_outcome
             self.add(operator if self.lane is None else operator.lane(self.lane))
             return ()
+        if not holds_gates(equation):
+            return apply(primitive, operands)
         if isinstance(primitive, Call):
             return self._run(primitive.program, operands)
         if isinstance(primitive, Cond) and operands[0].contents is not None:
@@ -178,12 +180,10 @@ class Walker:
                 )
             return operator
         if isinstance(operator, Composite | Hermitian | Projector):
+            require(len(operator.wires) <= _WIDEST_CHECKED_GATE, _not_unitary)
             matrix = operator.matrix()
-            if (values := constant_value(matrix)) is not None and not is_unitary(values):
-                raise ArgumentError(
-                    f"{operator!r} was made in a circuit, which applies it, but it is not unitary.",
-                    "Pass it to a measurement, or make it outside the circuit.",
-                )
+            error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
+            require(error < TOLERANCE, _not_unitary)
             return QubitUnitary(matrix, operator.wires)
         if not prototype_of(operator).is_static:
             return QubitUnitary(operator.matrix(), operator.wires)
