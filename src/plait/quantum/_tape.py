@@ -11,7 +11,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.core.array import Array, as_array
 from plait.core.sizes import size_array
-from plait.ir import INDEX, ArrayType, Dim
+from plait.ir import INDEX, ArrayType, Dim, Size
 from plait.primitives.indexing import gather
 from plait.quantum._kinds import Kind
 from plait.quantum._simulator.rows import DIAGONAL, FLIPS, NOTHING, OFFSET, Layout
@@ -156,16 +156,13 @@ class Tape(NamedTuple):
 
     def repeated(self, count: Dim, stacked: Iterator[Array], reverse: bool) -> Tape:
         """The tape of a loop whose steps have this one, and have `stacked` its traced arrays."""
-        is_short = isinstance(count, int) and count * len(self.codes) <= _LONGEST_TABULATED
+        steps = size_array(count) if isinstance(count, Size) else count
+        is_short = isinstance(steps, int) and steps * len(self.codes) <= _LONGEST_TABULATED
 
         def whole(x: Any) -> Any:
             if not is_traced(x) and is_short:
-                return np.tile(x, (count, *[1] * (x.ndim - 1)))
-            rows = (
-                next(stacked)
-                if is_traced(x)
-                else pnp.broadcast_to(x, (size_array(count), *x.shape))
-            )
+                return np.tile(x, [int(steps), *[1] * (x.ndim - 1)])
+            rows = next(stacked) if is_traced(x) else pnp.broadcast_to(x, (steps, *x.shape))
             rows = rows[::-1] if reverse else rows
             return rows.reshape(rows.shape[0] * rows.shape[1], *rows.shape[2:])
 
