@@ -157,6 +157,14 @@ def test_the_gradient_of_unpacking_adds_only_where_parts_overlap():
     assert additions(lambda x: pnp.sin(x[:3]).sum() + pnp.sin(x[2:]).sum()) == 1
 
 
+@pytest.mark.parametrize("shape", [(2,), (3,), (7,), (3, 4)])
+@pytest.mark.parametrize("unit", [1, 1 + 2j])
+def test_short_rows_enter_simd_lanes_by_whole_vectors(shape, unit):
+    x = unit * rng.normal(size=(50, *shape))
+    report = explained(lambda x: x[:, ::-1] * x[:, :1], x)
+    assert "load double" not in report.llvm
+
+
 def test_a_loop_without_rows_is_not_given_any():
     def total(x, n):
         return lax.fori_loop(

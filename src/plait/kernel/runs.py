@@ -10,7 +10,7 @@ import numpy as np
 
 from plait.kernel.access import load_vector, offset_pointer, store_vector
 from plait.kernel.code import current
-from plait.kernel.scalars import Scalar, lane_of, shuffle, spread
+from plait.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
 
 # Runs up to this long that follow one another without gaps move as a single vector.
 _LONGEST_INTERLEAVED = 6
@@ -18,7 +18,7 @@ _LONGEST_INTERLEAVED = 6
 
 def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
     varies = isinstance(offset, Scalar) and offset.lanes > 1
-    return varies and count > 1 and dtype.kind in "iuf" and current.module.function.mask is None
+    return varies and count > 1 and dtype.kind != "b" and current.module.function.mask is None
 
 
 def _are_interleaved(offset: Scalar, count: int) -> bool:
@@ -61,8 +61,11 @@ def packed_form(elements: Any) -> Scalar | None:
     return vector if all(x is lane_of(vector, k) for k, x in enumerate(elements)) else None
 
 
-def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Scalar]:
+def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Any]:
     """For each place in the runs, a vector of the lanes' elements."""
+    if dtype.kind == "c":
+        parts = load_runs(base, offset * 2, 2 * count, real_dtype(dtype))
+        return list(map(Complex, parts[::2], parts[1::2]))
     lanes = offset.lanes
     if _are_interleaved(offset, count):
         whole = load_vector(offset_pointer(base, offset.first, dtype), dtype, count * lanes)
@@ -81,8 +84,10 @@ def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list
     return [elements[k] for k in range(count)]
 
 
-def store_runs(base: Scalar, offset: Scalar, values: Sequence[Scalar]) -> None:
+def store_runs(base: Scalar, offset: Scalar, values: Sequence[Any]) -> None:
     """The inverse of `load_runs`."""
+    if isinstance(values[0], Complex):
+        return store_runs(base, offset * 2, [part for z in values for part in (z.real, z.imag)])
     lanes, count, dtype = offset.lanes, len(values), values[0].dtype
     values = [spread(value, lanes) for value in values]
     if _are_interleaved(offset, count):
