@@ -131,9 +131,12 @@ __all__ = [
 ]
 
 _LAZY_MODULES = {
+    "ad_checkpoint",
     "catalyst",
+    "custom_derivatives",
     "debug",
     "distributed",
+    "dtypes",
     "errors",
     "example_libraries",
     "experimental",

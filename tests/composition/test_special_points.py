@@ -1,6 +1,7 @@
 """Derivatives that exist where the usual formula for them does not."""
 
 import numpy as np
+import pytest
 from composition.oracles import assert_close, differences, sample
 
 import plait
@@ -76,3 +77,25 @@ def test_gradient_of_squared_norm_at_the_origin():
     points = np.array([[3.0, -4.0], [0.0, 0.0], [0.0, 0.5]])
     got = plait.vmap(plait.grad(lambda p: pnp.linalg.norm(p) ** 2))(points)
     assert_close(got, 2 * points)
+
+
+@pytest.mark.parametrize(
+    "length",
+    [
+        pnp.linalg.norm,
+        lambda p: pnp.abs(p[0] + 1j * p[1]),
+        lambda p: pnp.hypot(p[0], p[1]),
+        lambda p: pnp.sqrt(p @ p),
+    ],
+    ids=["norm", "abs", "hypot", "sqrt"],
+)
+def test_even_powers_of_a_length_are_smooth_at_the_origin(length):
+    def well(p):
+        return length(p) ** 2 + length(p) ** 4
+
+    points = np.array([[0.0, 0.0], [0.3, -0.4]])
+    expected = [(2 + 4 * p @ p) * np.eye(2) + 8 * np.outer(p, p) for p in points]
+    assert_close(plait.hessian(well)(points[0]), expected[0])
+    assert_close(plait.jit(plait.vmap(plait.hessian(plait.jit(well))))(points), expected)
+    slope = plait.jit(plait.grad(lambda ps: pnp.sum(plait.lax.map(well, ps))))
+    assert_close(plait.jacrev(slope)(points)[[0, 1], :, [0, 1]], expected)

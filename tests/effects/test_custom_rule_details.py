@@ -145,8 +145,77 @@ def test_a_faulty_bwd_is_an_error_only_when_it_is_needed(wrap, backward, error, 
         wrap(plait.grad(total))(np.ones(2))
 
 
-def test_missing_rules_and_options_are_named():
+def test_a_missing_rule_is_named():
     with pytest.raises(plait.DerivativeError, match="defjvp"):
         plait.grad(plait.custom_jvp(pnp.sin))(1.0)
-    with pytest.raises(plait.UnsupportedError, match="symbolic_zeros"):
-        plait.custom_vjp(pnp.sin).defvjp(None, None, symbolic_zeros=True)
+
+
+@both_ways
+def test_rules_with_symbolic_zeros_learn_what_is_differentiated(wrap):
+    rules, seen = plait.custom_derivatives, []
+
+    def forward(x, y):
+        seen.append([x.perturbed, y.perturbed])
+        return x.value * y.value, rules.custom_vjp_primal_tree_values((x, y))
+
+    def slope(primals, tangents):
+        seen.append([not isinstance(t, rules.SymbolicZero) for t in tangents])
+        return primals[0] * primals[1], 2 * primals[1] * tangents[0]
+
+    by_vjp, by_jvp = plait.custom_vjp(pnp.multiply), plait.custom_jvp(pnp.multiply)
+    by_vjp.defvjp(forward, lambda saved, g: (2 * saved[1] * g, None), symbolic_zeros=True)
+    by_jvp.defjvp(slope, symbolic_zeros=True)
+    for product in (by_vjp, by_jvp):
+        assert plait.grad(wrap(product))(2.0, 3.0) == 6.0
+        assert seen[-1] == [True, False]
+
+
+@both_ways
+def test_the_cotangent_of_an_integer_may_have_the_dtype_float0(wrap):
+    scaled = plait.custom_vjp(lambda x, n: x * n)
+    scaled.defvjp(lambda x, n: (x * n, n), lambda n, g: (g * n, np.zeros((), plait.dtypes.float0)))
+    assert wrap(plait.grad(scaled))(2.0, 3) == 3.0
+
+
+@both_ways
+def test_forward_mode_through_a_backward_rule_that_calls_back(wrap):
+    mix = np.array([[1.0, 2j, 0.5], [-1j, 3.0, 1 + 1j]])
+
+    def on_host(function, size, dtype, x):
+        return plait.pure_callback(function, plait.ShapeDtypeStruct((size,), dtype), x)
+
+    mixed = plait.custom_vjp(lambda x: on_host(lambda v: mix @ v, 2, complex, x))
+    mixed.defvjp(
+        lambda x: (mixed(x), None), lambda _, g: (on_host(lambda v: (v @ mix).real, 3, float, g),)
+    )
+    assert_allclose(wrap(plait.jacfwd(mixed))(np.ones(3)), mix)
+
+
+def test_forward_mode_through_a_backward_rule_that_iterates_until_it_converges():
+    @partial(plait.custom_vjp, nondiff_argnums=(0,))
+    def fixed_point(f, a, start):
+        def moving(pair):
+            return abs(pair[0] - pair[1]) > 1e-13
+
+        return lax.while_loop(moving, lambda p: (p[1], f(a, p[1])), (start, f(a, start)))[1]
+
+    def forward(f, a, start):
+        x = fixed_point(f, a, start)
+        return x, (a, x)
+
+    def backward(f, saved, g):
+        def adjoint(packed, u):
+            a, x, g = packed
+            return g + plait.vjp(partial(f, a), x)[1](u)[0]
+
+        a, x = saved
+        return plait.vjp(lambda a: f(a, x), a)[1](fixed_point(adjoint, (a, x, g), g))[0], None
+
+    fixed_point.defvjp(forward, backward)
+
+    def root(a):
+        return fixed_point(lambda a, x: (x + a / x) / 2, a, a)
+
+    a = np.array([2.0, 5.0])
+    assert_allclose(plait.jit(plait.vmap(plait.hessian(root)))(a), -0.25 * a**-1.5)
+    assert_allclose(plait.jacfwd(plait.jacfwd(root))(2.0), -0.25 * 2**-1.5)

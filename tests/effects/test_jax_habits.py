@@ -123,3 +123,16 @@ def test_tracers_can_be_told_from_actual_arrays():
 
     assert doubled_if_traced(pnp.ones(())) == doubled_if_traced(1.0) == 1
     assert plait.jit(doubled_if_traced)(1.0) == plait.grad(doubled_if_traced)(1.0) == 2
+
+
+def test_named_checkpoint_policies_change_no_result():
+    def f(x):
+        return pnp.sin(plait.ad_checkpoint.checkpoint_name(x * x, "square"))
+
+    policy = plait.checkpoint_policies.save_only_these_names("square")
+    assert plait.grad(plait.checkpoint(f, policy=policy))(2.0) == pytest.approx(4 * np.cos(4))
+
+
+def test_canonical_dtypes_have_64_bits_unless_fewer_are_asked_for():
+    found = map(plait.dtypes.canonicalize_dtype, (float, int, pnp.float32))
+    assert list(found) == [np.float64, np.int64, np.float32]

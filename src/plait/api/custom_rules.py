@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import compress
 from typing import Any
@@ -21,7 +22,7 @@ from plait.api.signatures import (
 )
 from plait.core import pytrees
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, DerivativeError, UnsupportedError
+from plait.core.errors import ArgumentError, DerivativeError
 from plait.core.state import blaming
 from plait.primitives.shapes import or_zeros
 from plait.transforms.custom import call_with_rule
@@ -173,6 +174,14 @@ class custom_jvp(_CustomFunction):
         )
 
 
+@dataclass(frozen=True)
+class CustomVJPPrimal:
+    """An argument of a `fwd` rule with `symbolic_zeros`, and whether it is differentiated."""
+
+    value: Array
+    perturbed: bool
+
+
 class custom_vjp(_CustomFunction):
     """A function with a backward rule of its own, which forward mode transposes.
 
@@ -187,6 +196,7 @@ class custom_vjp(_CustomFunction):
 
     fwd: Callable[..., Any] | None = None
     bwd: Callable[..., Any]
+    symbolic_zeros = False
 
     def defvjp(
         self,
@@ -199,25 +209,24 @@ class custom_vjp(_CustomFunction):
 
         `fwd(*args) -> (result, residuals)`, and
         `bwd(*nondiff_args, residuals, cotangent) -> (a cotangent for each other argument)`.
+        With `symbolic_zeros`, each array reaches `fwd` as a `CustomVJPPrimal`; `bwd` still gets
+        its zeros as arrays.
         """
-        if symbolic_zeros:
-            raise UnsupportedError(
-                "defvjp has no symbolic_zeros.", "Take plain arrays in fwd and bwd."
-            )
-        self.fwd, self.bwd = fwd, bwd
+        self.fwd, self.bwd, self.symbolic_zeros = fwd, bwd, symbolic_zeros
 
     def _rule(self, call: _Call, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         if self.fwd is None:
             raise self._no_rule("defvjp")
+        types, active = [x.type for x in primals], present(tangents)
+        given = list(map(CustomVJPPrimal, primals, active)) if self.symbolic_zeros else primals
         with blaming(None):
             returned = with_arguments(self.fwd, call.args, {}, call.chosen)(
-                *call.arguments.unflatten(primals)
+                *call.arguments.unflatten(given)
             )
         outputs, residuals = call.rule_outputs(returned, "fwd", "residuals")
         leaves, outline = pytrees.flatten(residuals)
         is_array = [isinstance(leaf, Array) for leaf in leaves]
         others, arrays = separate(is_array, leaves)
-        types, active = [x.type for x in primals], present(tangents)
 
         def backward(saved: Sequence[Array], cotangents: Sequence[Array]) -> Sequence[Any]:
             kept = outline.unflatten(merge(is_array, others, saved))

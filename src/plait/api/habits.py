@@ -24,6 +24,10 @@ checkpoint_policies = SimpleNamespace(
     dots_with_no_batch_dims_saveable=None,
     everything_saveable=None,
     nothing_saveable=None,
+    save_any_names_but_these=lambda *names: None,
+    save_anything_except_these_names=lambda *names: None,
+    save_from_both_policies=lambda first, second: None,
+    save_only_these_names=lambda *names: None,
 )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,15 +12,19 @@ from plait.core.array import Array
 from plait.core.errors import ConcretizationError, DerivativeError
 from plait.core.primitive import Primitive, apply
 from plait.core.sizes import conform
-from plait.core.state import state
+from plait.core.state import state, using
 from plait.core.traces import Recorded, Recording, Trace
 from plait.ir import ArrayType, Literal, Size, Var
 
 
 class Dual(Array):
-    """A value with a tangent. Both belong to the traces below the one that owns the pair."""
+    """A value with a tangent. Both belong to the traces below the one that owns the pair.
 
-    __slots__ = ("identity", "owner", "primal", "tangent")
+    A root or a modulus has a kink at zero, but its even powers do not. They take their tangents
+    from its `square`, so `norm(x)**2` and `abs(z)**2` have all their derivatives there.
+    """
+
+    __slots__ = ("identity", "owner", "primal", "square", "tangent")
 
     def __init__(self, owner: Differentiation, primal: Array, tangent: Array) -> None:
         self.contents = None
@@ -27,6 +32,7 @@ class Dual(Array):
         self.weak_type = primal.weak_type
         self.owner, self.primal, self.tangent = owner, primal, tangent
         self.identity = object()
+        self.square: Callable[[], Array] | None = None
 
     def is_known(self) -> bool:
         return self.primal.is_known()
@@ -74,10 +80,21 @@ class Differentiation(Trace):
             if not any([type(x) is Dual and x.owner is self for x in operands]):
                 return self.parent.apply(primitive, operands)
             primals, tangents = zip(*map(self.separate, operands), strict=True)
+            if primitive.is_power and (smooth := self._through_square(primitive, *operands)):
+                return [self.join(*apply(primitive, primals), *smooth)]
             results, slopes = primitive.jvp(primals, tangents)
-            return [self.join(*pair) for pair in zip(results, slopes, strict=True)]
+            duals = [self.join(*pair) for pair in zip(results, slopes, strict=True)]
+            if primitive.is_root and type(duals[0]) is Dual and self.owns(duals[0]):
+                duals[0].square = partial(primitive.square, *operands)
+            return duals
         finally:
             state.trace = outer
+
+    def _through_square(self, power: Primitive, base: Any) -> list[Array | None]:
+        """The tangent of a power of a root, as a list that is empty if there is no such way."""
+        with using(self):
+            smooth = power.of_square(base.square) if base.square else None
+        return [] if smooth is None else [self.separate(smooth)[1]]
 
 
 class LinearRecording(Recording):

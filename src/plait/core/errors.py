@@ -71,6 +71,8 @@ class EscapedTracerError(PlaitError, RuntimeError):
 class DerivativeError(PlaitError, TypeError, ValueError):
     """A derivative is needed that is not defined."""
 
+    culprit: type = object  # The kind of primitive that could not be transposed, if that is why.
+
 
 class CheckError(PlaitError, RuntimeError, ValueError):
     """The condition of a `debug.check` was false."""

@@ -66,6 +66,8 @@ class Primitive(Operation):
     updates_in_place: ClassVar[bool] = False  # The result can overwrite the first operand.
     memory_operands: ClassVar[int | None] = None  # `lower` gets any others in registers.
     has_custom_rule: ClassVar[bool] = False  # Its derivative is no part of its `structure`.
+    is_root: ClassVar[bool] = False  # It has `square`.
+    is_power: ClassVar[bool] = False  # It has `of_square`.
 
     def __call__(self, *operands: Any) -> Any:
         results = state.trace.apply(self, operands)
@@ -94,6 +96,14 @@ class Primitive(Operation):
     def tangent(self, result: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         """The result's tangent. `None` is a zero, among `tangents` too, but not all of them."""
         return NotImplemented
+
+    def square(self, *operands: Array) -> Array:
+        """The square of the result, by a formula that is smooth where the result is zero."""
+        raise NotImplementedError(f"{self.name} has no square rule")
+
+    def of_square(self, square: Callable[[], Array]) -> Array | None:
+        """The result from the square of the only operand, if it depends on nothing else."""
+        return None
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Results and their tangents, for rules that compute the two together."""
@@ -156,11 +166,13 @@ class Primitive(Operation):
 
 
 def not_linear(primitive: Primitive) -> DerivativeError:
-    return DerivativeError(
+    error = DerivativeError(
         f"cannot transpose {primitive.name}, as it is not linear in the tangents that reach it.",
         "A custom derivative rule must be linear in its tangents or cotangents, and must not "
         "pass them to a callback.",
     )
+    error.culprit = type(primitive)
+    return error
 
 
 def apply(primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:

@@ -1,7 +1,8 @@
 """What JAX keeps under `jax.experimental`."""
 
 from plait.api.callbacks import io_callback
+from plait.api.habits import enable_x64
 from plait.core.namespaces import lazy_attributes
 
-__all__ = ["io_callback"]
+__all__ = ["enable_x64", "io_callback"]
 __getattr__ = lazy_attributes(__name__, {"ode"})

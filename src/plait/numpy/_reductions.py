@@ -27,7 +27,7 @@ from plait.numpy._ufuncs import as_inexact
 from plait.primitives import logic
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.conversions import converted, make_complex, stop_gradient
-from plait.primitives.elementary import sqrt
+from plait.primitives.elementary import root_of_squares
 from plait.primitives.reductions import Cumulative, reduce_with
 from plait.primitives.shapes import iota, move_axis, reshape
 from plait.primitives.slices import Concatenate
@@ -256,9 +256,7 @@ def std(
     variance = var(
         a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
     )
-    flat = variance == 0
-    root = logic.where(flat, 0, sqrt(as_inexact(logic.where(flat, 1, variance))))
-    return with_dtype(root, variance.dtype, variance.weak_type)
+    return with_dtype(root_of_squares(as_inexact(variance)), variance.dtype, variance.weak_type)
 
 
 def _position_of(combine: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Array:

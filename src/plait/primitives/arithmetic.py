@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +22,7 @@ from plait.kernel.scalars import (
     real_dtype,
     select,
 )
-from plait.primitives.conversions import conjugate, converted, real_part
+from plait.primitives.conversions import conjugate, converted, imaginary_part, real_part
 from plait.primitives.elementwise import Elementwise, Piecewise, for_operand, literal_value
 from plait.primitives.logic import equal, where
 
@@ -160,6 +160,7 @@ class IntegerPower(Elementwise):
 
     exponent: int
     kinds: ClassVar[str] = "iufc"
+    is_power: ClassVar[bool] = True
 
     def _power(self, x: Any, one: Any) -> Any:
         result, square, bits = None, x, abs(self.exponent)
@@ -176,6 +177,10 @@ class IntegerPower(Elementwise):
     def slope(self, position: int, result: Array, x: Array) -> Any:
         n = self.exponent
         return n * integer_power(x, n - 1) if n else None
+
+    def of_square(self, square: Callable[[], Array]) -> Array | None:
+        half, odd = divmod(self.exponent, 2)
+        return None if odd or half <= 0 else integer_power(square(), half)
 
     def emit(self, x: Any) -> Any:
         return self._power(x, constant(1, x.dtype))
@@ -236,6 +241,7 @@ class WholePower(Piecewise):
 
 class Absolute(Elementwise):
     ufunc, kinds = np.absolute, "iufc"
+    is_root = True
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return real_dtype(super().result_dtype(*dtypes))
@@ -245,6 +251,9 @@ class Absolute(Elementwise):
             return where(x >= 0, tangent, -tangent)
         modulus = converted(where(equal(result, 0), 1, result), x.dtype)
         return real_part(tangent * (conjugate(x) / modulus))
+
+    def square(self, x: Array) -> Array:
+        return x * x if x.dtype.kind == "f" else real_part(x) ** 2 + imaginary_part(x) ** 2
 
     def emit(self, x: Any) -> Any:
         return maths.hypot(x.real, x.imag) if isinstance(x, Complex) else abs(x)

@@ -23,10 +23,20 @@ class MathsFunction(Elementwise):
 
 
 class Sqrt(MathsFunction):
+    """The root of a sum of squares is `flat_at_zero`: its slope there is 0, not infinite."""
+
+    flat_at_zero: bool = False
     ufunc, kernel, domain = np.sqrt, maths.sqrt, (0.1, 4.0)
+    is_root = True
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
-        return 0.5 / result
+        if not self.flat_at_zero:
+            return 0.5 / result
+        zero = equal(x, 0)
+        return where(zero, 0, 0.5 / where(zero, 1, result))
+
+    def square(self, x: Array) -> Array:
+        return x
 
 
 class Cbrt(MathsFunction):
@@ -40,9 +50,13 @@ class Hypot(MathsFunction):
     """At the origin its slopes are zero, like that of a complex number's modulus."""
 
     ufunc, kernel, arity, kinds = np.hypot, maths.hypot, 2, "f"
+    is_root = True
 
     def slope(self, position: int, result: Array, *primals: Array) -> Array:
         return primals[position] / where(equal(result, 0), 1, result)
+
+    def square(self, x: Array, y: Array) -> Array:
+        return x * x + y * y
 
 
 class NextAfter(MathsFunction):
@@ -215,6 +229,7 @@ class Arctanh(MathsFunction):
 
 
 sqrt, cbrt, hypot, nextafter = Sqrt(), Cbrt(), Hypot(), NextAfter()
+root_of_squares = Sqrt(flat_at_zero=True)
 exp, exp2, expm1 = Exp(), Exp2(), Expm1()
 log, log2, log10, log1p = Log(), Log2(), Log10(), Log1p()
 sin, cos, tan = Sin(), Cos(), Tan()

@@ -9,16 +9,23 @@ import numpy as np
 
 from plait.core.array import Array
 from plait.core.derivatives import Differentiation
-from plait.core.errors import ConcretizationError
+from plait.core.errors import ConcretizationError, DerivativeError
 from plait.core.interpreter import run
 from plait.core.primitive import Primitive, Sample, not_linear
 from plait.core.state import blaming, state, using
 from plait.core.traces import EAGER, Recording, Trace
 from plait.ir import ArrayType, Dim
-from plait.primitives.shapes import all_mapped, or_zeros
+from plait.kernel.scalars import real_dtype
+from plait.primitives.conversions import converted, make_complex, real_part
+from plait.primitives.logic import equal
+from plait.primitives.reductions import reduce_sum
+from plait.primitives.shapes import all_mapped, iota, or_zeros, reshape, zeros
 from plait.transforms.batching import batch
+from plait.transforms.callbacks import PythonCall
 from plait.transforms.forward import jvp
 from plait.transforms.lists import compact, cut, expand, present
+from plait.transforms.loop import Loop
+from plait.transforms.loop_staging import loop
 from plait.transforms.reverse import is_linear, transpose
 
 # (residuals, cotangents of the results) -> a cotangent, or None, for each tangent operand
@@ -41,8 +48,36 @@ class Pullback(Primitive):
 
     def _forward(self, *operands: Array) -> list[Array]:
         residuals, tangents = cut(operands, self.residual_count)
-        slopes = transpose(lambda *xs: self.backward(residuals, xs), self.types, tangents)
+        try:
+            slopes = transpose(lambda *xs: self.backward(residuals, xs), self.types, tangents)
+        except DerivativeError as error:
+            # A callback, or an iteration that runs until it converges, can hide a linear map.
+            if not issubclass(error.culprit, Loop | PythonCall):
+                raise
+            slopes = [self._by_rows(k, residuals, tangents) for k in range(len(self.types))]
         return list(map(or_zeros, slopes, self.types))
+
+    def _by_rows(self, k: int, residuals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+        """Result `k`, from one call of `backward` for each real number in it."""
+        type = self.types[k]
+
+        def part(unit: complex) -> Array:
+            def step(index: Array, carries: Any, row: Any) -> Any:
+                cotangents = list(map(zeros, self.types))
+                chosen = converted(equal(iota([type.size]), index), type.dtype)
+                cotangents[k] = reshape(chosen * unit, type.shape)
+                total = zeros(ArrayType((), real_dtype(type.dtype)))
+                for slope, t in zip(self.backward(residuals, cotangents), tangents, strict=True):
+                    if slope is not None:
+                        term = reduce_sum(real_part(slope * t), tuple(range(t.ndim)))
+                        total += converted(term, total.dtype)
+                return (), [total], ()
+
+            return reshape(loop(step, type.size).stacked[0], type.shape)
+
+        if type.dtype.kind == "c":
+            return make_complex(part(1), part(-1j))
+        return part(1) if type.is_inexact else None
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         with using(EAGER):
