@@ -14,6 +14,7 @@ from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import may_agree
 from plait.core.tracebacks import boundary
 from plait.ir import BOOL, INDEX
+from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise
 from plait.primitives.arithmetic import maximum, minimum
 from plait.primitives.conversions import converted
@@ -22,13 +23,17 @@ from plait.transforms.cond import Branches
 _UNSET: Any = object()
 
 
+def _result(function: Any, operands: Any) -> Any:
+    return without_statements(function(*operands))
+
+
 def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequence[str]) -> Any:
     if not all(callable(function) for function in functions):
         raise ArgumentError("branches must be functions.", "To choose between values, use where.")
     operands = pytrees.map_leaves(lambda x: as_array(x) if is_array_like(x) else x, operands)
     if is_stepwise():
         return pytrees.map_leaves(as_array, functions[int(index)](*operands))
-    flats = [Flattened(partial(f, *operands), pytrees.flatten(())[1]) for f in functions]
+    flats = [Flattened(partial(_result, f, operands), pytrees.flatten(())[1]) for f in functions]
     branches, first = Branches(flats), flats[0]
     for flat, name in zip(flats, names, strict=True):
         require_structure(

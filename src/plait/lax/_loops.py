@@ -16,6 +16,7 @@ from plait.core.tracebacks import boundary
 from plait.ir import BOOL, Dim
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
+from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise, stepwise_scan
 from plait.numpy._promotion import normalize_axis
 from plait.primitives.checks import as_dim, as_size, at_least_zero
@@ -189,7 +190,7 @@ def fori_loop(
             if type(lower) is int and lower == 0
             else index + converted(bounds[0], index.dtype)
         )
-        return body_fun(converted(i, dtype).with_weak_type(weak), value), None
+        return without_statements(body_fun(converted(i, dtype).with_weak_type(weak), value)), None
 
     return _scan(body, init_val, None, steps, False, checkpoint, "fori_loop")[0]
 

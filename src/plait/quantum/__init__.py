@@ -25,6 +25,7 @@ from plait.quantum._channels import (
     PhaseDamping,
     PhaseFlip,
     QubitChannel,
+    QubitDensityMatrix,
     ResetError,
     ThermalRelaxationError,
 )
@@ -269,6 +270,7 @@ __all__ = [
     "QasmError",
     "QuantumPhaseEstimation",
     "QubitChannel",
+    "QubitDensityMatrix",
     "QubitUnitary",
     "RMSPropOptimizer",
     "ResetError",

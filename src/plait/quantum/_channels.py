@@ -190,6 +190,23 @@ class ThermalRelaxationError(Channel):
         return [(1 - up, _ZERO + kept * _ONE), (dephased, _ONE), (down, _DECAY), (up, _EXCITE)]
 
 
+class QubitDensityMatrix(Channel):
+    """Replace the state of some wires by the density matrix `state`."""
+
+    num_params, ndim_params = 1, (2,)
+
+    def __init__(self, state: Any, wires: Any, id: str | None = None) -> None:
+        super().__init__(state, wires=wires, id=id)
+        _dense.require_narrow(2 * len(self.wires))
+        _dense.require_square(self.data[0], len(self.wires), "a density matrix")
+        known = constant_value(self.data[0])
+        if known is not None and not np.allclose(known.trace(0, -2, -1), 1, atol=_dense.TOLERANCE):
+            raise ArgumentError("a density matrix must have trace 1.")
+
+    def superoperator(self) -> Array:
+        return pnp.outer(self.data[0].ravel(), np.eye(2 ** len(self.wires)).ravel())
+
+
 class QubitChannel(Channel):
     """The channel with the Kraus matrices `K_list`."""
 

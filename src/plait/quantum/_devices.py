@@ -199,6 +199,10 @@ class Device(Node):
                 "Use fewer wires, or c_dtype=complex64 to halve the size.",
             )
 
+    def with_density_matrix(self) -> Device:
+        """The same simulator, for mixed states."""
+        return MixedDevice.__new__(MixedDevice).replace(**vars(self))
+
     def initial_state(self, wires: int, preparations: Sequence[Preparation]) -> State:
         return State.initial(wires, self.is_mixed, self.c_dtype, preparations)
 

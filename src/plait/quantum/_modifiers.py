@@ -12,6 +12,7 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError, UnsupportedError
 from plait.lax import fori_loop
+from plait.primitives.checks import require
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Prod, times
 from plait.quantum._gates import PauliX
@@ -83,13 +84,25 @@ class Adjoint(_Distributive):
         return f"{self.base.label(decimals, base_label)}†"
 
 
-def _control_values(wires: Wires, values: Any) -> tuple[bool, ...]:
+def _not_a_bit() -> ArgumentError:
+    return ArgumentError("a control value is 0 or 1.")
+
+
+def _control_value(bit: Any) -> Any:
+    """A truth value, which stays an array if it is traced."""
+    is_traced = isinstance(bit, Array) and constant_value(bit) is None
+    bit = bit if is_traced else int(bit)
+    require((bit == 0) | (bit == 1), _not_a_bit)
+    return bit == 1
+
+
+def _control_values(wires: Wires, values: Any) -> tuple[Any, ...]:
     if values is None:
         return (True,) * len(wires)
-    bits = [int(bit) for bit in (values if isinstance(values, str) else np.atleast_1d(values))]
-    if len(bits) != len(wires) or not set(bits) <= {0, 1}:
+    bits = list(values) if isinstance(values, Sequence) or np.ndim(values) else [values]
+    if len(bits) != len(wires):
         raise ArgumentError(f"{len(wires)} control wires need as many bits, not {values}.")
-    return tuple(map(bool, bits))
+    return tuple(map(_control_value, bits))
 
 
 class Controlled(_Distributive):
@@ -112,11 +125,10 @@ class Controlled(_Distributive):
 
     def own_matrix(self) -> Array:
         _dense.require_narrow(len(self.wires))
-        chosen: np.ndarray = np.eye(1)
         size = 2 ** len(self.base.wires)
-        for value in self.control_values:
-            chosen = np.kron(chosen, np.diag([not value, value]))
-        others = np.kron(np.eye(len(chosen)) - chosen, np.eye(size))
+        index = sum(value * 2**k for k, value in enumerate(reversed(self.control_values)))
+        chosen = pnp.diag(1.0 * (pnp.arange(2 ** len(self.control_wires)) == index))
+        others = pnp.kron(np.eye(len(chosen)) - chosen, np.eye(size))
         return pnp.kron(chosen, self.base.matrix()) + others
 
     def decomposition(self) -> list[Operator]:

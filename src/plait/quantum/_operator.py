@@ -14,6 +14,7 @@ from plait.core.array import Array, as_array, is_array_like
 from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.core.sizes import may_agree
 from plait.ir import Dim
+from plait.lax._statements import Statement
 from plait.quantum import _dense
 from plait.quantum._nodes import Node, constant_value
 from plait.quantum._recording import record, retract, stop_recording
@@ -43,7 +44,7 @@ def as_parameter(value: Any) -> Array:
     return pnp.asarray(value) if isinstance(value, list | tuple) else as_array(value)
 
 
-class Operator(Node, metaclass=_AppliedWhenMade):
+class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     """Something that acts on wires. Inside a circuit, making one applies it.
 
     A subclass defines one of `compute_matrix`, `generator` and `compute_decomposition`. Array
@@ -99,6 +100,10 @@ class Operator(Node, metaclass=_AppliedWhenMade):
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def has_taken_effect(self) -> bool:
+        return self.place is not None
 
     @property
     def parameters(self) -> list[Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -23,10 +24,11 @@ from plait.core.sizes import size_array
 from plait.core.state import state, using
 from plait.ir import ArrayType
 from plait.ir.prune import prune
+from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, Shots
 from plait.quantum._measurements import MeasurementProcess, StateMP
 from plait.quantum._operator import common_batch_size
-from plait.quantum._outcomes import Path, traverse, tree_of
+from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
 from plait.quantum._recording import (
     Circuit,
     FoldingRecording,
@@ -38,6 +40,7 @@ from plait.quantum._recording import (
 )
 from plait.quantum._shifts import Rules, estimate, finite_differences, parameter_shift
 from plait.quantum._statistics import Statistic, statistics_of
+from plait.quantum._unread import without_unread_outcomes
 from plait.quantum._walk import Walker, branches_on_outcomes
 from plait.quantum._wires import Register, WireError, Wires
 
@@ -54,6 +57,7 @@ _IDLE_OPTIONS = {
     "mcm_method",
 }
 _FINITE_STEP = 1e-5
+_WIDEST_BORROWED_MIXTURE = 10
 _UNSET: Any = object()
 
 
@@ -99,12 +103,30 @@ class Execution:
         self.lanes = common_batch_size([part.batch_size for part in parts])
         self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
         self.refills = node.postselect_mode == "fill-shots"
-        self.has_outcomes = any(map(branches_on_outcomes, self.circuit.program.equations))
         self._check(measurements)
         wants_amplitudes = any(isinstance(m, StateMP) for m in measurements)
         self.rules = None if wants_amplitudes else node.shift_rules()
+        if self.has_outcomes:
+            self._average_unread_outcomes(operators)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return any(map(branches_on_outcomes, self.circuit.program.equations))
+
+    def _average_unread_outcomes(self, operators: Sequence[Any]) -> None:
+        """A density matrix needs no run for each of them, and costs as much as `2**wires` runs."""
+        program, wires = without_unread_outcomes(self.circuit.program), len(self.register)
+        saved = most_measurements(self.circuit.program) - most_measurements(program)
+        is_plain = type(self.device) is Device and not self.node.shots
+        is_noisy = any(isinstance(operator, Channel) for operator in operators)
+        if is_plain and not is_noisy and wires < saved and wires <= _WIDEST_BORROWED_MIXTURE:
+            self.device = self.device.with_density_matrix()
+        if self.device.is_mixed:
+            self.circuit = self.circuit._replace(program=program)
 
     def _measurements(self, result: Any) -> list[MeasurementProcess]:
+        self.is_stacked = isinstance(result, np.ndarray) and result.ndim > 0
+        result = result.tolist() if self.is_stacked else result
         measurements, self.outline = pytrees.flatten(result, _is_measurement)
         if not measurements or not all(map(_is_measurement, measurements)):
             raise ArgumentError(
@@ -200,7 +222,9 @@ class Execution:
     def result(self) -> Any:
         key = self.device.next_key() if self.node.shots else None
         entries = without_dead_code(partial(self._results, key))
-        results = tuple(self.outline.unflatten(entry) for entry in entries)
+        results: Any = tuple(self.outline.unflatten(entry) for entry in entries)
+        if self.is_stacked:
+            results = tuple(pnp.array(entry) for entry in results)
         if self.node.diff_method is None:
             results = pytrees.map_leaves(_Opaque(), results)
         return results if self.node.shots.has_partitioned_shots else results[0]
@@ -278,7 +302,10 @@ class QNode:
     def shift_rules(self) -> Rules | None:
         """How gates are shifted for derivatives, or `None` if the simulator is differentiated."""
         if self.diff_method == "finite-diff":
-            return finite_differences(self.gradient_kwargs.get("h", _FINITE_STEP))
+            # The cube root of the noise balances it against the error of a central difference.
+            noise = min(self.shots) ** -0.5 if self.shots else np.finfo(self.device.c_dtype).eps
+            step = max(_FINITE_STEP, float(noise) ** (1 / 3))
+            return finite_differences(self.gradient_kwargs.get("h", step))
         is_exact = self.device.is_differentiable and not self.shots
         if self.diff_method in ("adjoint", "backprop") and not is_exact:
             raise ArgumentError(
@@ -296,6 +323,8 @@ class QNode:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "shots" in kwargs and "shots" not in inspect.signature(self.func).parameters:
+            return self.update(shots=kwargs.pop("shots"))(*args, **kwargs)
         return Execution(self, args, kwargs).result()
 
     def __repr__(self) -> str:

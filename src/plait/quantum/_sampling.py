@@ -193,6 +193,7 @@ def draw(probabilities: Array, budget: Budget, key: Array, one_by_one: bool = Fa
     size, chances = len(probabilities), pnp.maximum(probabilities.astype(float), 0)
     drops = budget.is_lossy and not budget.refills
     share = (chances.sum() if budget.is_lossy and budget.refills else 1.0) / budget.total
+    share = pnp.where(pnp.isnan(chances.sum()), np.nan, share)
     if size == 1 and not (drops or one_by_one):
         return Draw(pnp.zeros(1, int), pnp.full(1, budget.count, int), share)
     if not one_by_one and size * _SHOTS_IN_A_COUNT <= budget.total:
@@ -279,9 +280,8 @@ class Sampler:
         """A word that shares its shots with no other takes one binomial count."""
         count, total = self.budget[:2]
         chances = (1 + self.state.pauli_expectations(words)) / 2
-        return (2 * binomials(key, count, chances) - count) / total, pnp.full(
-            len(words), count / total
-        )
+        means = (2 * binomials(key, count, chances) - count) / total
+        return pnp.where(pnp.isnan(chances), np.nan, means), pnp.full(len(words), count / total)
 
     def _shared_words(self, groups: Sequence[_Group], key: Array) -> tuple[list[int], Any, Any]:
         """One loop serves all the groups that hold only Pauli words."""

@@ -18,7 +18,7 @@ from plait.core.traces import Recorded, definition
 from plait.ir import BOOL, Equation, Program, Var
 from plait.primitives.checks import require
 from plait.quantum._arithmetic import Composite, Hermitian, Projector
-from plait.quantum._channels import Channel
+from plait.quantum._channels import Channel, PhaseFlip, ResetError
 from plait.quantum._dense import TOLERANCE
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import PauliX
@@ -128,7 +128,9 @@ class Walker:
         if isinstance(primitive, Apply):
             operator = primitive.operator_on(operands)
             if isinstance(operator, MidMeasure):
-                return [self._measure(operator)] * primitive.has_outcome
+                if primitive.has_outcome:
+                    return [self._measure(operator)]
+                operator = self._unread(operator)
             self.add(operator if self.lane is None else operator.lane(self.lane))
             return ()
         if not holds_gates(equation):
@@ -235,7 +237,17 @@ class Walker:
         outer = [wire for scope, _ in self.scopes for wire in scope.wires]
         positions = self.register.positions([*begin.wires, *outer])[: len(begin.wires)]
         self.fresh = self.fresh - set(positions) if begin.wires.is_static else set()
-        self.items[start:] = [x.controlled(positions, begin.values) for x in self.items[start:]]
+        inside, self.items[start:] = self.items[start:], []
+        values = tuple(isinstance(value, Array) or value for value in begin.values)
+        self._flip_traced_controls(begin)
+        self.items += [item.controlled(positions, values) for item in inside]
+        self._flip_traced_controls(begin)
+
+    def _flip_traced_controls(self, begin: Begin) -> None:
+        """Between two flips, a control on 1 is a control on 0."""
+        for wire, value in zip(begin.wires, begin.values, strict=True):
+            if isinstance(value, Array):
+                self._add_gate(FlipIf(~value, wires=[wire]))
 
     # Control flow
 
@@ -278,10 +290,19 @@ class Walker:
 
     # Mid-circuit measurements
 
-    def settle(self) -> Any:
-        """Run the gates so far, and return the path with the state that they lead to."""
+    def _require_no_scope(self) -> None:
         if self.scopes:
             raise ArgumentError("a mid-circuit measurement cannot be controlled or inverted.")
+
+    def _unread(self, measurement: MidMeasure) -> Channel:
+        """The average over the outcomes of a measurement."""
+        self._require_no_scope()
+        wires = measurement.wires
+        return ResetError(1.0, 0.0, wires) if measurement.reset else PhaseFlip(0.5, wires)
+
+    def settle(self) -> Any:
+        """Run the gates so far, and return the path with the state that they lead to."""
+        self._require_no_scope()
         self.fresh.clear()
         self.path = self.path.after(self.preparations, self.tape())
         return self.path

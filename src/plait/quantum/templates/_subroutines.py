@@ -10,6 +10,7 @@ from plait.core.errors import ArgumentError
 from plait.quantum._gates import SWAP, Hadamard, PauliX, PauliZ
 from plait.quantum._matrix_gates import BasisState, QubitUnitary
 from plait.quantum._modifiers import Adjoint, Controlled, Pow
+from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operator
 from plait.quantum._rotations import ControlledPhaseShift, GlobalPhase
 from plait.quantum._wires import WireError, Wires
@@ -47,11 +48,17 @@ class FlipSign(Template):
     def __init__(self, n: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(wires=wires, id=id)
         self.require_wires(1)
-        self.hyperparameters["bits"] = BasisState(n, self.wires).data[0].tolist()
+        (bits,) = BasisState(n, self.wires).data
+        self.hyperparameters["bits"] = bits if constant_value(bits) is None else bits.tolist()
 
     @staticmethod
-    def compute_decomposition(wires: Wires, bits: list[int]) -> None:
-        _flip_sign(bits, wires)
+    def compute_decomposition(wires: Wires, bits: Any) -> None:
+        if isinstance(bits, list):
+            _flip_sign(bits, wires)
+        else:
+            BasisState(1 - bits, wires)
+            _flip_sign([1] * len(wires), wires)
+            BasisState(1 - bits, wires)
 
 
 class GroverOperator(Template):
