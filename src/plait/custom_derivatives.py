@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import NoneType
 from typing import Any
 
 from plait.api.closures import closure_convert, custom_gradient
@@ -22,7 +21,7 @@ __all__ = [
 __getattr__ = lazy_attributes(__name__)
 
 # A tangent that is known to be zero is `None`, so `isinstance(tangent, SymbolicZero)` finds it.
-SymbolicZero = NoneType
+SymbolicZero = type(None)
 
 
 def custom_vjp_primal_tree_values(tree: Any) -> Any:

@@ -99,3 +99,30 @@ def test_even_powers_of_a_length_are_smooth_at_the_origin(length):
     assert_close(plait.jit(plait.vmap(plait.hessian(plait.jit(well))))(points), expected)
     slope = plait.jit(plait.grad(lambda ps: pnp.sum(plait.lax.map(well, ps))))
     assert_close(plait.jacrev(slope)(points)[[0, 1], :, [0, 1]], expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, plait.jit], ids=["eager", "jit"])
+def test_what_where_does_not_select_puts_no_nan_in_a_gradient(wrap):
+    def total(x, scale):
+        inner = pnp.where(x > 2, pnp.sqrt(x - 2), scale * pnp.log(x) / x)
+        return pnp.sum(pnp.where(x <= 0, scale * x, inner))
+
+    x = np.array([-1.0, 0.0, 1.0, 6.0])
+    by_x, by_scale = wrap(plait.grad(total, (0, 1)))(x, 3.0)
+    assert_close(by_x, [3.0, 3.0, 3.0, 0.25])
+    assert_close(by_scale, -1.0)
+    for outer in (plait.jacfwd, plait.jacrev):
+        assert_close(wrap(outer(plait.grad(total)))(x, 3.0), np.diag([0, 0, -9, -1 / 32]))
+
+
+def test_a_value_that_is_also_used_outside_a_selection_keeps_its_whole_gradient():
+    def total(x):
+        y = pnp.sin(x)
+        return pnp.sum(pnp.where(x > 0, y, 0.0) + pnp.where(x > 0, 0.0, 2 * y) + y)
+
+    x = np.array([-1.0, 2.0])
+    assert_close(plait.jit(plait.grad(total))(x), [3, 2] * np.cos(x))
+
+
+def test_a_zero_that_no_selection_made_does_not_hide_an_infinite_slope():
+    assert np.isnan(plait.grad(lambda x: pnp.cbrt(x) ** 3)(0.0))

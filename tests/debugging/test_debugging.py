@@ -56,7 +56,7 @@ def test_debug_nans_names_the_line_inside_a_loop(debug_nans, transform):
 def test_debug_nans_names_the_line_of_a_backward_pass(debug_nans):
     def masked(x):
         root = pnp.sqrt(x)
-        return pnp.where(x > 0, root, 0.0).sum()
+        return ((x > 0) * root).sum()
 
     with pytest.raises(plait.NanError, match=r"root = pnp.sqrt"):
         plait.jit(plait.grad(masked))(np.array([1.0, 0.0]))

@@ -14,6 +14,7 @@ from plait.core.state import blaming
 from plait.ir import ArrayType, Program, Var
 from plait.primitives.arithmetic import add_cotangents
 from plait.transforms.forward import Flat, LinearMap, record_linear
+from plait.transforms.selections import Selections
 
 
 def accumulate(operand: Any, cotangent: Array | None) -> None:
@@ -50,12 +51,13 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
 
     for atom, cotangent in zip(program.outputs, cotangents, strict=True):
         accumulate(read(atom), cotangent)
+    selections = Selections(program.outputs, read)
     for equation in reversed(pending):
         incoming = [linear.pop(var).total for var in equation.results]
         if all(cotangent is None for cotangent in incoming):
             continue
-        primitive, arguments = known.primitive(equation), list(map(read, equation.operands))
         with blaming(equation.source):
+            primitive, arguments = known.primitive(equation), selections.operands(equation)
             outgoing = primitive.transpose(
                 incoming if primitive.multiple_results else incoming[0], *arguments
             )
