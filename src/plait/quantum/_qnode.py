@@ -25,7 +25,7 @@ from plait.core.state import state, using
 from plait.ir import ArrayType
 from plait.ir.prune import prune
 from plait.quantum._channels import Channel
-from plait.quantum._devices import Device, Experiment, Shots
+from plait.quantum._devices import Device, Experiment, MixedDevice, Shots
 from plait.quantum._measurements import MeasurementProcess, StateMP
 from plait.quantum._operator import common_batch_size
 from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
@@ -121,7 +121,7 @@ class Execution:
         is_noisy = any(isinstance(operator, Channel) for operator in operators)
         if is_plain and not is_noisy and wires < saved and wires <= _WIDEST_BORROWED_MIXTURE:
             self.device = self.device.with_density_matrix()
-        if self.device.is_mixed:
+        if isinstance(self.device, MixedDevice):
             self.circuit = self.circuit._replace(program=program)
 
     def _measurements(self, result: Any) -> list[MeasurementProcess]:
