@@ -125,3 +125,8 @@ def test_an_angle_that_is_nan_shows_in_sampled_results(shots):
         return qml.expval(qml.Z(0)), qml.expval(qml.Y(0)), qml.var(qml.Z(0)), qml.probs()
 
     assert all(np.isnan(result).all() for result in plait.jit(circuit)(np.nan))
+
+
+def test_a_method_of_measuring_that_would_change_the_statistics_is_refused():
+    with pytest.raises(ValueError, match="mcm_method"):
+        qml.QNode(qml.state, qml.device("default.qubit"), mcm_method="single-branch-statistics")

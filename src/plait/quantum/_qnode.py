@@ -45,6 +45,7 @@ from plait.quantum._walk import Walker, branches_on_outcomes
 from plait.quantum._wires import Register, WireError, Wires
 
 _DIFF_METHODS = ("best", "adjoint", "backprop", "parameter-shift", "finite-diff", None)
+_MCM_METHODS = (None, "deferred", "one-shot", "tree-traversal", "device")
 _POSTSELECT_MODES = (None, "hw-like", "fill-shots")
 # PennyLane's options that choose how a result is computed or cached, but not what it is.
 _IDLE_OPTIONS = {
@@ -296,6 +297,7 @@ class QNode:
         self.postselect_mode, self.gradient_kwargs = postselect_mode, dict(gradient_kwargs or {})
         _require_choice("diff_method", diff_method, _DIFF_METHODS)
         _require_choice("postselect_mode", postselect_mode, _POSTSELECT_MODES)
+        _require_choice("mcm_method", options.get("mcm_method"), _MCM_METHODS)
         if unknown := (options.keys() - _IDLE_OPTIONS) | (self.gradient_kwargs.keys() - {"h"}):
             raise UnsupportedError(f"a QNode has no option {', '.join(sorted(unknown))}.")
 
