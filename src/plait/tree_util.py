@@ -100,7 +100,7 @@ def _subtrees(treedef: PyTreeDef, tree: Any) -> list[Any]:
 
 
 def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -> Any:
-    """`tree` with `f(leaf, *others)` for each leaf, where `others` are from the same place in `rest`.
+    """`tree` with `f(leaf, *others)` for each leaf, and `others` from the same place in `rest`.
 
     Example:
         >>> plait.tree.map(lambda a, b: a + b, {"w": (1, 2)}, {"w": (10, 20)})

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,15 @@ import plait.quantum as qml
 pytest.importorskip("openqasm3")
 DATA = Path(__file__).parent / "data"
 STATES = json.loads((DATA / "states.json").read_text())
+
+
+@pytest.fixture
+def default_recursion_limit():
+    """Importing PyTensor raises the limit, and deep nesting then simply loads."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)
+    yield
+    sys.setrecursionlimit(before)
 
 
 def run(source, measurement=None, wires=None, **inputs):
@@ -181,6 +191,7 @@ def definitions(count, calls):
     ],
     ids=lambda value: value[:30],
 )
+@pytest.mark.usefixtures("default_recursion_limit")
 def test_a_fault_is_named_with_its_line(statement, cause, capsys):
     with pytest.raises(qml.QasmError, match=f"line 4: .*{cause}") as raised:
         qml.from_qasm(f"OPENQASM 3;\r\n// Two qubits\r\nqubit[2] q;\r\n{statement}\r\nx q;")

@@ -77,7 +77,7 @@ class Differentiation(Trace):
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
         outer, state.trace = state.trace, self.parent
         try:
-            if not any([type(x) is Dual and x.owner is self for x in operands]):
+            if not any(map(self.owns, operands)):
                 return self.parent.apply(primitive, operands)
             primals, tangents = zip(*map(self.separate, operands), strict=True)
             if primitive.is_power and (smooth := self._through_square(primitive, *operands)):
@@ -126,7 +126,7 @@ def jvp_from_tangent_rule(
     primitive: Primitive, primals: Sequence[Array], tangents: Sequence[Any]
 ) -> tuple[Any, Any]:
     results = apply(primitive, primals)
-    if not any([result.type.is_inexact for result in results]):
+    if not any(result.type.is_inexact for result in results):
         return results, [None] * len(results)
     if primitive.is_linear:
         return results, apply(primitive, tangents)
