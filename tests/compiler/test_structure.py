@@ -255,3 +255,17 @@ def test_costly_functions_of_a_matrix_vector_product_are_vectorised():
     a, x = rng.normal(size=(500, 25)), rng.normal(size=25)
     report = explained(lambda a, x: pnp.log1p(pnp.exp(a @ x)).sum(), a, x)
     assert any("500 lanes" in kernel and "at a time" in kernel for kernel in report.kernels)
+
+
+def test_saved_carries_survive_the_growth_of_their_block():
+    def product(x, steps):
+        def step(state):
+            return state[0] + 1, state[1] * (1 + x / (state[0] + 1) ** 2)
+
+        return lax.while_loop(lambda state: state[0] < steps, step, (0, 1.0))[1]
+
+    slope = plait.jit(plait.grad(product))
+    for steps in (3_000_000, 40_000, 3_000_000):
+        squares = np.arange(1.0, steps + 1) ** 2
+        expected = np.prod(1 + 0.5 / squares) * np.sum(1 / (squares + 0.5))
+        assert_allclose(slope(0.5, steps), expected, rtol=1e-10)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Reduce(Primitive):
 
     def result_type(self, x: ArrayType) -> ArrayType:
         self.combine.result_dtype(x.dtype, x.dtype)
-        return x.with_shape(x.shape[axis] for axis in self._kept(x.ndim))
+        return ArrayType([n for axis, n in enumerate(x.shape) if axis not in self.over], x.dtype)
 
     def evaluate(self, x: np.ndarray) -> Any:
         return self.combine.ufunc.reduce(
@@ -101,9 +101,12 @@ class Reduce(Primitive):
         ]
 
 
+_reduction = lru_cache(maxsize=256)(Reduce)
+
+
 def reduce_with(combine: Any, x: Array, axes: Iterable[int]) -> Array:
     over = tuple(sorted(axes))
-    return Reduce(combine, over)(x) if over else x
+    return _reduction(combine, over)(x) if over else x
 
 
 def reduce_sum(x: Array, axes: Iterable[int]) -> Array:

@@ -7,6 +7,7 @@
 @kept_lock = internal global i32 0
 
 declare ptr @malloc(i64)
+declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
 declare ptr @memmove(ptr, ptr, i64)
@@ -66,8 +67,8 @@ define internal ptr @remove_kept(i64 %position) {
   ret ptr %block
 }
 
-; The newest kept block of one to two times the size, or null.
-define internal ptr @reuse(i64 %size) {
+; The newest kept block that has the size, and less than `slack` more; or null.
+define internal ptr @reuse(i64 %size, i64 %slack) {
 start:
   call void @lock_kept()
   %count = load i64, ptr @kept_count
@@ -82,7 +83,7 @@ look:
   %candidate = load ptr, ptr %place
   %capacity = call i64 @capacity(ptr %candidate)
   %spare = sub i64 %capacity, %size
-  %fits = icmp ult i64 %spare, %size
+  %fits = icmp ult i64 %spare, %slack
   br i1 %fits, label %take, label %search
 take:
   %taken = call ptr @remove_kept(i64 %position)
@@ -91,6 +92,33 @@ done:
   %block = phi ptr [null, %search], [%taken, %take]
   store atomic i32 0, ptr @kept_lock release, align 4
   ret ptr %block
+}
+
+define internal ptr @block_in(ptr %raw) alwaysinline {
+  %address = ptrtoint ptr %raw to i64
+  %past = add i64 %address, 79
+  %aligned = and i64 %past, -64
+  %block = inttoptr i64 %aligned to ptr
+  ret ptr %block
+}
+
+; The advice covers all that malloc gave: realloc cannot move a mapping that advice has split.
+define internal void @adopt(ptr %block, i64 %size, ptr %raw) {
+start:
+  call void @label_block(ptr %block, i64 %size, ptr %raw)
+  %huge = icmp uge i64 %size, $SMALLEST_IN_HUGE_PAGES
+  br i1 %huge, label %advise, label %done
+advise:
+  %address = ptrtoint ptr %raw to i64
+  %page = and i64 %address, -$PAGE_BYTES
+  %pages = inttoptr i64 %page to ptr
+  %before = sub i64 %address, %page
+  %padded = add i64 %size, 88
+  %length = add i64 %before, %padded
+  call i32 @madvise(ptr %pages, i64 %length, i32 $HUGE_PAGE_ADVICE)
+  br label %done
+done:
+  ret void
 }
 
 define internal ptr @allocate(i64 %size) {
@@ -103,7 +131,7 @@ measure:
   %large = icmp uge i64 %size, $SMALLEST_KEPT
   br i1 %large, label %recycle, label %fresh
 recycle:
-  %old = call ptr @reuse(i64 %size)
+  %old = call ptr @reuse(i64 %size, i64 %size)
   %found = icmp ne ptr %old, null
   br i1 %found, label %done, label %fresh
 fresh:
@@ -112,21 +140,51 @@ fresh:
   %refused = icmp eq ptr %raw, null
   br i1 %refused, label %done, label %label
 label:
-  %address = ptrtoint ptr %raw to i64
-  %past = add i64 %address, 79
-  %aligned = and i64 %past, -64
-  %new = inttoptr i64 %aligned to ptr
-  call void @label_block(ptr %new, i64 %size, ptr %raw)
-  %huge = icmp uge i64 %size, $SMALLEST_IN_HUGE_PAGES
-  br i1 %huge, label %advise, label %done
-advise:
-  %page = and i64 %address, -4096
-  %pages = inttoptr i64 %page to ptr
-  call i32 @madvise(ptr %pages, i64 %size, i32 $HUGE_PAGE_ADVICE)
+  %new = call ptr @block_in(ptr %raw)
+  call void @adopt(ptr %new, i64 %size, ptr %raw)
   br label %done
 done:
-  %block = phi ptr [%old, %recycle], [null, %fresh], [%new, %label], [%new, %advise]
+  %block = phi ptr [%old, %recycle], [null, %fresh], [%new, %label]
   ret ptr %block
+}
+
+; A larger block with the first `keep` bytes of `old`, which it replaces; or null.
+; realloc moves the pages of a large block without holding two copies of them.
+define internal ptr @enlarge(ptr %old, i64 %size, i64 %keep) {
+start:
+  %large = icmp uge i64 %keep, $SMALLEST_KEPT
+  %movable = select i1 $GUARDED, i1 false, i1 %large
+  br i1 %movable, label %recycle, label %fresh
+fresh:
+  %allocated = call ptr @allocate(i64 %size)
+  %no_memory = icmp eq ptr %allocated, null
+  br i1 %no_memory, label %refuse, label %copy
+recycle:
+  %kept = call ptr @reuse(i64 %size, i64 $MOST_KEPT_BYTES)
+  %found = icmp ne ptr %kept, null
+  br i1 %found, label %copy, label %move
+copy:
+  %new = phi ptr [%allocated, %fresh], [%kept, %recycle]
+  call ptr @memmove(ptr %new, ptr %old, i64 %keep)
+  call void @release(ptr %old)
+  ret ptr %new
+move:
+  %old_raw = call ptr @origin(ptr %old)
+  %from = ptrtoint ptr %old_raw to i64
+  %to = ptrtoint ptr %old to i64
+  %offset = sub i64 %to, %from
+  %padded = add i64 %size, 80
+  %raw = call ptr @realloc(ptr %old_raw, i64 %padded)
+  %refused = icmp eq ptr %raw, null
+  br i1 %refused, label %refuse, label %realign
+realign:
+  %moved = call ptr @block_in(ptr %raw)
+  %contents = getelementptr i8, ptr %raw, i64 %offset
+  call ptr @memmove(ptr %moved, ptr %contents, i64 %keep)
+  call void @adopt(ptr %moved, i64 %size, ptr %raw)
+  ret ptr %moved
+refuse:
+  ret ptr null
 }
 
 define internal void @release(ptr %block) {
@@ -184,12 +242,10 @@ try:
   %needed = add i64 %size, 1
   %twice_kept = mul i64 %keep, 2
   %wanted = call i64 @llvm.smax.i64(i64 %needed, i64 %twice_kept)
-  %new = call ptr @allocate(i64 %wanted)
+  %new = call ptr @enlarge(ptr %old, i64 %wanted, i64 %keep)
   %refused = icmp eq ptr %new, null
   br i1 %refused, label %refuse, label %replace
 replace:
-  call ptr @memmove(ptr %new, ptr %old, i64 %keep)
-  call void @release(ptr %old)
   store ptr %new, ptr %slot
   %capacity = call i64 @capacity(ptr %new)
   %field = getelementptr i64, ptr %slot, i64 1
