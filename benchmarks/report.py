@@ -62,7 +62,7 @@ def draw(records):
         bars = axes.barh(names, [x - 1 for x in ratios], left=1, label=group)
         axes.bar_label(bars, [f"{x:.1f}" for x in ratios], padding=3)
     axes.set(xscale="log", xlabel="best peer's run time over plait's", ylim=(len(records), -1))
-    axes.margins(x=0.08)
+    axes.margins(x=0.12)
     axes.legend()
     figure.savefig(DOCS / "performance.svg", metadata={"Date": None})
 
