@@ -285,7 +285,7 @@ def vector_loop(
     return [spread(x, lanes) for x in values]
 
 
-def tasks(count: Any, task: Callable[[Scalar], None], parallel: bool = True) -> None:
+def tasks(count: Any, task: Callable[[Scalar], object], parallel: bool = True) -> None:
     """Run `task(i)` for `i` below `count`, as a function of its own, on the thread pool.
 
     Tasks give results through memory. Equal tasks share their code.
@@ -313,7 +313,7 @@ def shared_tasks(
     _run_tasks(names[key], count, values, parallel)
 
 
-def _task_function(task: Callable[[Scalar], None]) -> tuple[str, Function]:
+def _task_function(task: Callable[[Scalar], object]) -> tuple[str, Function]:
     module = current.module
     outer = module.function
     module.function = inner = Function(module, outer)
