@@ -7,7 +7,6 @@ they were first started from one of those.
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,7 +16,7 @@ _ROOM_FOR_FENV_T = 256
 
 @cache
 def _c_library() -> ctypes.CDLL:
-    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    return ctypes.CDLL(None)
 
 
 class FloatingPointMode:

@@ -211,7 +211,7 @@ class Hermitian(Operator):
         super().__init__(A, wires=wires, id=id)
         _dense.require_square(self.data[0], len(self.wires), "the matrix of Hermitian")
         values = constant_value(self.data[0])
-        if values is not None and not np.allclose(values, np.swapaxes(values, -1, -2).conj()):
+        if values is not None and not _dense.is_hermitian(values):
             raise ArgumentError("the matrix of an observable must be Hermitian.")
 
     @staticmethod

@@ -14,7 +14,6 @@ from plait.quantum import _dense
 from plait.quantum._dense import PAULIS
 from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation
-from plait.quantum._wires import WireError
 
 Mixture = Sequence[tuple[Any, Any]]
 _ZERO, _DECAY, _EXCITE, _ONE = np.eye(4).reshape(4, 2, 2)
@@ -102,10 +101,7 @@ class PauliError(_Noise):
 
     def __init__(self, operators: str, p: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(p, wires=wires, id=id)
-        if not set(operators) <= set(PAULIS):
-            raise ArgumentError(f"a Pauli word has the letters I, X, Y and Z, not {operators!r}.")
-        if len(operators) != len(self.wires):
-            raise WireError(f"the word {operators!r} does not fit the wires {list(self.wires)}.")
+        _dense.require_pauli_word(operators, self.wires)
         self.hyperparameters["operators"] = "".join(operators)
 
     @classmethod

@@ -42,6 +42,17 @@ def is_unitary(matrix: np.ndarray, tolerance: float = TOLERANCE) -> bool:
     return bool(np.abs(product - np.eye(matrix.shape[-1])).max(initial=0) <= tolerance)
 
 
+def is_hermitian(matrix: np.ndarray) -> bool:
+    return np.allclose(matrix, np.swapaxes(matrix, -1, -2).conj())
+
+
+def require_pauli_word(word: str, wires: Wires) -> None:
+    if not set(word) <= set(PAULIS):
+        raise ArgumentError(f"a Pauli word has the letters I, X, Y and Z, not {word!r}.")
+    if len(word) != len(wires):
+        raise WireError(f"the word {word!r} does not fit the wires {list(wires)}.")
+
+
 def require_square(matrix: Array, wires: int, what: str) -> None:
     if matrix.type.shape[-2:] != (2**wires, 2**wires):
         raise ShapeError(
@@ -121,7 +132,7 @@ def frequencies(eigenvalues: Sequence[float]) -> tuple[float, ...]:
 def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.ndarray]]:
     """Each `(s, A, B)` such that `exp(i x G)` is the sum of `A cos(s x) + B sin(s x)`."""
     generator = np.frombuffer(content, complex).reshape(size, size)
-    if not np.allclose(generator, generator.conj().T):
+    if not is_hermitian(generator):
         raise ArgumentError("a generator must be Hermitian.")
     values, vectors = np.linalg.eigh(generator)
 

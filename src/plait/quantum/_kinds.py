@@ -21,6 +21,7 @@ from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE
 from plait.quantum._wires import Wires
 
 _PLAIN_ATTRIBUTES = {"wires", "data", "id", "_hyperparameters"}
+_ROUNDING = 1e-13  # The sweep undoes a gate only if it is this close to unitary.
 
 
 class Action(NamedTuple):
@@ -82,7 +83,7 @@ def _analyse(prototype: Operator, parameter_count: int) -> _Analysis:
         action = _action_of(matrix - np.eye(len(matrix)))
         if np.array_equal(matrix[action.part], _dense.PAULIS["X"]):
             action = action._replace(form=EXCHANGE)
-        return _Analysis(action, matrix[action.part], None, _dense.is_unitary(matrix, 1e-13))
+        return _Analysis(action, matrix[action.part], None, _dense.is_unitary(matrix, _ROUNDING))
     if prototype.has_generator and parameter_count == 1 and _is_library(prototype):
         generator = prototype.generator_matrix()
         return _Analysis(_action_of(generator), None, generator, True)
@@ -200,8 +201,8 @@ def prototype_of(operator: Operator) -> Operator:
 def _has_unitary_matrix(operator: Operator) -> bool:
     """Whether gates like this one can be undone to rounding, for an operator that is constant."""
     if isinstance(operator, DiagonalQubitUnitary):
-        return bool(np.abs(np.abs(operator.data[0].contents) - 1).max() <= 1e-13)
+        return bool(np.abs(np.abs(operator.data[0].contents) - 1).max() <= _ROUNDING)
     if isinstance(operator, StatePrep):
-        return bool(abs(np.linalg.norm(operator.data[0].contents) - 1) <= 1e-13)
+        return bool(abs(np.linalg.norm(operator.data[0].contents) - 1) <= _ROUNDING)
     with using(EAGER):
-        return _dense.is_unitary(np.asarray(operator.matrix()), 1e-13)
+        return _dense.is_unitary(np.asarray(operator.matrix()), _ROUNDING)

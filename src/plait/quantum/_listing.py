@@ -17,7 +17,7 @@ from plait.core.primitive import apply
 from plait.ir import BOOL, INDEX, Equation, Program
 from plait.quantum import _dense
 from plait.quantum._dynamic import MidMeasure
-from plait.quantum._measurements import MeasurementProcess
+from plait.quantum._measurements import MeasurementProcess, is_measurement
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End, Modified
 from plait.quantum._operator import Operator, common_batch_size
 from plait.quantum._recording import (
@@ -209,9 +209,6 @@ def recorded(qfunc: Callable[..., Any], *args: Any, **kwargs: Any) -> Script:
     """
     function = getattr(qfunc, "func", qfunc) if hasattr(qfunc, "device") else qfunc
     args, kwargs = with_traceable_arrays((args, kwargs))
-
-    def is_measurement(value: Any) -> bool:
-        return isinstance(value, MeasurementProcess)
 
     def measurements() -> list[Any]:
         result = pytrees.flatten(function(*args, **kwargs), is_measurement)[0]

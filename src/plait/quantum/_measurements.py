@@ -56,6 +56,10 @@ class MeasurementProcess(Node):
         return f"{self.name}({f'wires={list(self.wires)}' if subject is None else repr(subject)})"
 
 
+def is_measurement(value: Any) -> bool:
+    return isinstance(value, MeasurementProcess)
+
+
 class _Moment(MeasurementProcess):
     def __init__(self, op: Any) -> None:
         if op is None or isinstance(op, list | tuple):

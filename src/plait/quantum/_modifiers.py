@@ -279,7 +279,7 @@ class Evolution(Exp):
 
     def own_matrix(self) -> Array:
         generator = constant_value(self.base.matrix())
-        if generator is None or not np.allclose(generator, generator.conj().T):
+        if generator is None or not _dense.is_hermitian(generator):
             return Exp(self.base, -1j * self.data[0]).own_matrix()
         energies, vectors = np.linalg.eigh(generator)
         return vectors * pnp.exp(-1j * self.data[0] * energies) @ vectors.conj().T

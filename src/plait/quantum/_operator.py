@@ -228,9 +228,7 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     def eigvals(self) -> Array:
         """The eigenvalues: real and ascending if the matrix is known to be Hermitian."""
         values = constant_value(matrix := self.matrix())
-        is_hermitian = values is not None and np.allclose(
-            values, np.swapaxes(values, -1, -2).conj()
-        )
+        is_hermitian = values is not None and _dense.is_hermitian(values)
         return (pnp.linalg.eigvalsh if is_hermitian else pnp.linalg.eigvals)(matrix)
 
     def expand(self) -> None:

@@ -18,6 +18,8 @@ from plait.quantum._metric import metric_tensor
 from plait.quantum._training import marked_like, marked_positions
 
 Objective = Callable[..., Any]
+# Directions whose eigenvalue is below this share of the largest differ from zero by rounding.
+_SINGULAR = 1e-12
 
 
 def _is_trained(argument: Any) -> bool:
@@ -233,7 +235,3 @@ class QNGOptimizer(GradientDescentOptimizer):
             for square, part in zip(squares, parts, strict=True)
         ]
         return self.stepsize * pnp.concatenate(natural)
-
-
-# Directions whose eigenvalue is below this share of the largest differ from zero by rounding.
-_SINGULAR = 1e-12

@@ -26,7 +26,7 @@ from plait.ir import ArrayType
 from plait.ir.prune import prune
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice, Shots
-from plait.quantum._measurements import MeasurementProcess, StateMP
+from plait.quantum._measurements import MeasurementProcess, StateMP, is_measurement
 from plait.quantum._operator import common_batch_size
 from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
 from plait.quantum._recording import (
@@ -60,10 +60,6 @@ _IDLE_OPTIONS = {
 _FINITE_STEP = 1e-5
 _WIDEST_BORROWED_MIXTURE = 10
 _UNSET: Any = object()
-
-
-def _is_measurement(value: Any) -> bool:
-    return isinstance(value, MeasurementProcess)
 
 
 def _inferred_wires(parts: Sequence[Any]) -> Wires:
@@ -128,8 +124,8 @@ class Execution:
     def _measurements(self, result: Any) -> list[MeasurementProcess]:
         self.is_stacked = isinstance(result, np.ndarray) and result.ndim > 0
         result = result.tolist() if self.is_stacked else result
-        measurements, self.outline = pytrees.flatten(result, _is_measurement)
-        if not measurements or not all(map(_is_measurement, measurements)):
+        measurements, self.outline = pytrees.flatten(result, is_measurement)
+        if not measurements or not all(map(is_measurement, measurements)):
             raise ArgumentError(
                 f"a quantum function must return measurements, not {result!r}.",
                 "Return expval, probs, sample and their kin, alone or in tuples and dictionaries.",

@@ -10,12 +10,11 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array
-from plait.core.errors import ArgumentError
 from plait.quantum._arithmetic import Hermitian, prod
-from plait.quantum._dense import PAULIS, controlled, evolution, pauli_matrix
+from plait.quantum._dense import PAULIS, controlled, evolution, pauli_matrix, require_pauli_word
 from plait.quantum._gates import CNOT, PAULI_GATES, SX, Hadamard, Identity
 from plait.quantum._operator import Operation, Operator
-from plait.quantum._wires import WireError, Wires
+from plait.quantum._wires import Wires
 
 _HALF_TURNS, _PHASES = (-0.5, 0.5), (0.0, 1.0)
 
@@ -233,10 +232,7 @@ class PauliRot(OneAngle):
 
     def __init__(self, theta: Any, pauli_word: str, wires: Any, id: str | None = None) -> None:
         super().__init__(theta, wires, id)
-        if not set(pauli_word) <= set(PAULIS):
-            raise ArgumentError(f"a Pauli word has the letters I, X, Y and Z, not {pauli_word!r}.")
-        if len(pauli_word) != len(self.wires):
-            raise WireError(f"the word {pauli_word!r} does not fit the wires {list(self.wires)}.")
+        require_pauli_word(pauli_word, self.wires)
         self.hyperparameters["pauli_word"] = pauli_word
 
     @property

@@ -89,9 +89,15 @@ class Setting:
             for position in turn.positions:
                 self.turns[_name(position)], self.positions[_name(position)] = turn, position
 
+    @property
+    def distinct(self) -> list[Turn]:
+        """Its turns, each once, although one may span several wires."""
+        return list({id(turn): turn for turn in self.turns.values()}.values())
+
     def turned(self, state: State) -> State:
-        distinct = {id(turn): turn for turn in self.turns.values()}.values()
-        gates = [t.gate() for t in distinct if not (isinstance(t.basis, str) and t.basis == "Z")]
+        gates = [
+            t.gate() for t in self.distinct if not (isinstance(t.basis, str) and t.basis == "Z")
+        ]
         return state.after(Tape.of(gates)) if gates else state
 
     def bits(self, outcomes: Array) -> Bits:
@@ -123,8 +129,9 @@ def _common(parts: Sequence[Eigenbasis | None], combine: Callable[..., Any]) -> 
         setting.add(basis.turns)
     if len(bases) < len(parts):
         return None
-    turns = list({id(turn): turn for turn in setting.turns.values()}.values())
-    return Eigenbasis(turns, lambda bits: combine([basis.values(bits) for basis in bases]))
+    return Eigenbasis(
+        setting.distinct, lambda bits: combine([basis.values(bits) for basis in bases])
+    )
 
 
 def _dense_eigenbasis(observable: Operator, positions: Sequence[Any]) -> Eigenbasis:

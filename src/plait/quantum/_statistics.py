@@ -123,7 +123,7 @@ def _require_hermitian(term: Operator) -> None:
         if isinstance(factor, Hermitian | Projector) or not factor.wires.is_static:
             continue
         values = constant_value(factor.matrix())
-        if values is not None and not np.allclose(values, values.conj().T):
+        if values is not None and not _dense.is_hermitian(values):
             raise ArgumentError(f"{factor!r} is not Hermitian, so it cannot be measured.")
 
 

@@ -39,9 +39,8 @@ def _power_series(x: Scalar, order: int, sign: int) -> Scalar:
 
     first = math.prod([x / (2 * k) for k in range(1, order + 1)], start=like(x, 1))
     start = [first, first, like(x, 1)]
-    return control.repeat(lambda _, total, term, k: abs(term) > 1e-18 * abs(total), step, start)[1][
-        0
-    ]
+    _, sums = control.repeat(lambda _, total, term, k: abs(term) > 1e-18 * abs(total), step, start)
+    return sums[0]
 
 
 def _upwards(

@@ -9,7 +9,7 @@ import numpy as np
 from pytensor.tensor.basic import AllocEmpty
 
 from plait.core.array import Array
-from plait.core.errors import RaggedError, ShapeError
+from plait.core.errors import ShapeError
 from plait.core.sizes import size_array
 from plait.core.state import state
 from plait.core.traces import definition, mark_nonnegative
@@ -21,7 +21,7 @@ from plait.primitives.checks import Require, at_least_zero
 from plait.primitives.shapes import repeat_over, reshape, zeros
 from plait.primitives.slices import Concatenate, UpdateSlice, slice_axis
 from plait.pytensor._values import cast
-from plait.transforms.loop_staging import outer_shape
+from plait.transforms.loop_staging import outer_dim
 
 # When only this many of the last rows are wanted, they are carries.
 _LONGEST_WINDOW = 16
@@ -79,11 +79,7 @@ def _like(new: Array, old: Array) -> Array:
 
 def _has_fixed_shape(x: Array) -> bool:
     """Whether the shape of a value in the body is provably the same at every step."""
-    try:
-        outer_shape(state.trace, x.type.shape)
-    except RaggedError:
-        return False
-    return True
+    return all(outer_dim(state.trace, dim) is not None for dim in x.type.shape)
 
 
 class _History(Part):

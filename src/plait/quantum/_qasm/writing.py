@@ -170,7 +170,7 @@ def _turns_to_z(script: Script, register: Register) -> list[Operator]:
                 )
             setting.add(turns)
     gates: list[Operator] = []
-    for turn in {id(turn): turn for turn in setting.turns.values()}.values():
+    for turn in setting.distinct:
         wires = [register.wires[position] for position in turn.positions]
         letter = turn.basis if isinstance(turn.basis, str) else None
         if letter in ("X", "Y"):
