@@ -8,6 +8,7 @@ from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_
 from plait.api.explain import explain
 from plait.api.habits import (
     Device,
+    block_until_ready,
     checkpoint_policies,
     debug_nans,
     default_backend,
@@ -32,7 +33,7 @@ from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from plait.api.jit import clear_caches, jit
 from plait.api.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
-from plait.api.staging import block_until_ready, checkpoint, eval_shape, make_program
+from plait.api.staging import checkpoint, eval_shape, make_program
 from plait.api.vmap import vmap
 from plait.core.array import Array
 from plait.core.config import config

@@ -92,6 +92,11 @@ def typeof(x: Any) -> ShapeDtypeStruct:
     return ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type)
 
 
+def block_until_ready(x: Any) -> Any:
+    """Return `x`. plait's calls are synchronous, so every result is ready."""
+    return x
+
+
 def effects_barrier() -> None:
     """Do nothing. A call's effects are complete when it returns."""
 
@@ -150,7 +155,8 @@ def log_compiles(new_val: bool = True) -> AbstractContextManager[None]:
 def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
     """A context in which, in every thread, nothing is compiled and `jit` does not trace.
 
-    The bodies of loops and branches are still traced; `debug.print` shows their values.
+    Loops and branches run as plain Python. Under `vmap` they are still traced, and `debug.print`
+    shows their values.
     """
     return _setting("disable_jit", disable)
 

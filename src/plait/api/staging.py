@@ -69,8 +69,3 @@ def checkpoint(
         return flat.rebuild(Branches([flat], is_checkpoint=True).select(scalar(0, INDEX)))
 
     return recomputed
-
-
-def block_until_ready(x: Any) -> Any:
-    """Return `x`. plait's calls are synchronous, so every result is ready."""
-    return x

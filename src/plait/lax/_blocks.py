@@ -18,7 +18,7 @@ from plait.ir import INDEX
 from plait.primitives.arithmetic import minimum
 from plait.primitives.conversions import converted
 from plait.primitives.elementary import sqrt
-from plait.primitives.slices import slice_axis
+from plait.primitives.slices import reversed_along, slice_axis
 from plait.transforms.cond import Branches
 from plait.transforms.lists import cut
 from plait.transforms.loop_staging import Outcome, StagedLoop, loop
@@ -37,8 +37,7 @@ def blocked_scan(staged: StagedLoop, carries: Sequence[Array], rows: Sequence[Ar
         width = converted(sqrt(converted(steps, FLOAT)), INDEX) + 1
 
     def in_order(x: Array) -> Array:
-        n = x.type.shape[0]
-        return slice_axis(x, 0, n - 1, n, -1) if original.reverse else x
+        return reversed_along(x, 0) if original.reverse else x
 
     ordered = list(map(in_order, rows))
 

@@ -17,11 +17,11 @@ from plait.core.namespaces import lazy_attributes
 from plait.core.sizes import size_array
 from plait.ir import Shape
 from plait.kernel.scalars import real_dtype
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, normalize_axis
 from plait.primitives.checks import as_shape
 from plait.primitives.conversions import converted
 from plait.primitives.shapes import reshape, without
-from plait.random._uniform import require_option
 
 __all__ = [
     "Initializer",
@@ -148,8 +148,8 @@ def variance_scaling(
             those of a convolution's window, count for both.
         distribution: "normal", "uniform", or "truncated_normal" for a cut at two deviations.
     """
-    require_option("mode", mode, "fan_in", "fan_out", "fan_avg", "fan_geo_avg")
-    require_option("distribution", distribution, "normal", "uniform", "truncated_normal")
+    check_choice("mode", mode, ("fan_in", "fan_out", "fan_avg", "fan_geo_avg"))
+    check_choice("distribution", distribution, ("normal", "uniform", "truncated_normal"))
 
     def draw(key: Any, shape: Shape, dtype: np.dtype) -> Array:
         _require_rank(shape, 2 if in_axis == -2 else 0)

@@ -23,6 +23,14 @@ def reject_out(out: Any) -> None:
         raise ArgumentError("arrays are immutable, so out= must be None.", "Use the result.")
 
 
+def refuse_in_place(name: str, inplace: bool) -> None:
+    if inplace:
+        raise ArgumentError(
+            f"{name} cannot work in place, since arrays are immutable.",
+            "Pass inplace=False, and use the result.",
+        )
+
+
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in choices:
         raise ArgumentError(

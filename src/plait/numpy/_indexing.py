@@ -8,7 +8,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.ir import BOOL, INDEX
 from plait.numpy._access import read, write
-from plait.numpy._arguments import reject_out, with_rank
+from plait.numpy._arguments import refuse_in_place, reject_out, with_rank
 from plait.numpy._joining import stack
 from plait.numpy._promotion import broadcast_together, normalize_axis, promote_dtypes, to_array
 from plait.numpy._selections import integer_index, true_positions, unravelled
@@ -133,11 +133,7 @@ def put_along_axis(
     arr: Any, indices: Any, values: Any, axis: int | None, inplace: bool = True, *, mode: Any = None
 ) -> Array:
     """A copy with `values` at the places that `take_along_axis` reads. Needs `inplace=False`."""
-    if inplace:
-        raise ArgumentError(
-            "arrays are immutable, so put_along_axis cannot work in place.",
-            "Pass inplace=False, and use the result.",
-        )
+    refuse_in_place("put_along_axis", inplace)
     whole = to_array(arr)
     x, axis = _flat_or_axis(whole, axis)
     return reshape(write(x, _along_axis(x, indices, axis), values, mode=mode), whole.type.shape)

@@ -18,7 +18,7 @@ from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
 from plait.primitives.arithmetic import add, maximum, minimum
 from plait.primitives.checks import as_dim, at_least_zero, require
 from plait.primitives.conversions import converted
-from plait.primitives.indexing import Scatter, _OutOfRange, checked_index
+from plait.primitives.indexing import OutOfRange, Scatter, checked_index
 from plait.primitives.logic import where
 from plait.primitives.reductions import Cumulative, reduce_sum, reduce_with
 from plait.primitives.shapes import Iota, broadcast, reshape, zeros
@@ -223,7 +223,7 @@ class Selection:
             if type(extent) is int and -extent * self._wraps <= index < extent:
                 return index % extent
             if type(extent) is int and self._mode == "raise":
-                raise _OutOfRange(axis)(index, extent)
+                raise OutOfRange(axis)(index, extent)
             index = scalar(index, INDEX)
         end = size_array(extent)
         if self._mode == "raise":

@@ -18,7 +18,7 @@ from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
 from plait.primitives import shapes
 from plait.primitives.checks import as_dim, as_shape, as_size
 from plait.primitives.indexing import gather
-from plait.primitives.slices import Concatenate, slice_axis
+from plait.primitives.slices import Concatenate, reversed_along, slice_axis
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
@@ -196,7 +196,7 @@ def flip(m: Any, axis: Any = None) -> Array:
     """Reverse the order of the elements along `axis`, or along all axes."""
     x = to_array(m)
     for k in normalize_axes(axis, x.ndim):
-        x = slice_axis(x, k, x.type.shape[k] - 1, x.type.shape[k], -1)
+        x = reversed_along(x, k)
     return x
 
 

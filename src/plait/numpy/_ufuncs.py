@@ -11,7 +11,7 @@ from plait.core.dtypes import inexact_dtype
 from plait.core.errors import ArgumentError
 from plait.ir.sizes import product
 from plait.numpy._access import write
-from plait.numpy._arguments import reject_out, require_elements, with_rank
+from plait.numpy._arguments import refuse_in_place, reject_out, require_elements, with_rank
 from plait.numpy._creation import array, full
 from plait.numpy._promotion import (
     broadcast_to,
@@ -187,11 +187,7 @@ class ufunc:
 
     def at(self, a: Any, indices: Any, b: Any = None, /, *, inplace: bool = True) -> Array:
         """A copy of `a`, updated at `indices` by this function. Needs `inplace=False`."""
-        if inplace:
-            raise ArgumentError(
-                f"arrays are immutable, so {self.__name__}.at cannot work in place.",
-                "Pass inplace=False, and use the result.",
-            )
+        refuse_in_place(f"{self.__name__}.at", inplace)
         x = to_array(a)
         if b is None:
             return x.at[indices].apply(self)

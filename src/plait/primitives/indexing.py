@@ -32,7 +32,7 @@ from plait.primitives.shapes import (
 )
 
 
-class _OutOfRange(NamedTuple):
+class OutOfRange(NamedTuple):
     axis: int
 
     def __call__(self, index: int, extent: int) -> IndexingError:
@@ -57,7 +57,7 @@ class CheckIndex(Piecewise):
         wrong = (index < -extent) | (index >= extent)
         if wrong.any():
             first = (np.broadcast_to(x, wrong.shape)[wrong][0] for x in (index, extent))
-            raise _OutOfRange(self.axis)(*first)
+            raise OutOfRange(self.axis)(*first)
         return np.where(index < 0, index + extent, index)
 
     def simplify(self, producer: Any, index: Array, extent: Array) -> Any:
@@ -66,7 +66,7 @@ class CheckIndex(Piecewise):
     def emit(self, index: Any, extent: Any) -> Any:
         wrapped = select(index < 0, index + extent, index)
         inside = bitcast(wrapped, np.uint64) < bitcast(extent, np.uint64)
-        control.check(inside, _OutOfRange(self.axis), index, extent)
+        control.check(inside, OutOfRange(self.axis), index, extent)
         return wrapped
 
     @classmethod

@@ -154,6 +154,11 @@ def slice_axis(x: Array, axis: int, start: Dim, count: Dim, step: int = 1) -> Ar
     return Slice(*axis_window(x.type.shape, axis, start, count, step))(x)
 
 
+def reversed_along(x: Array, axis: int) -> Array:
+    length = x.type.shape[axis]
+    return slice_axis(x, axis, length - 1, length, -1)
+
+
 def axis_window(shape: Shape, axis: int, start: Dim, count: Dim, step: int = 1) -> tuple[Any, ...]:
     parts = [(start, count, step) if a == axis else (0, n, 1) for a, n in enumerate(shape)]
     return tuple(zip(*parts, strict=True))

@@ -17,7 +17,7 @@ from plait.kernel.scalars import constant, convert, lesser, lift, select
 from plait.primitives.conversions import imaginary_part, real_part, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import all_mapped, iota, move_axis
-from plait.primitives.slices import slice_axis
+from plait.primitives.slices import reversed_along
 
 _LONGEST_NETWORK = 12
 _MERGE_STEP_WORK = 12
@@ -173,11 +173,6 @@ class Sort(Primitive):
             Sample(cls(), "i32[9,n] f64[9,n]"),
             Sample(cls(2), "bool[n] u8[n] i64[n]", 0, 5),
         ]
-
-
-def reversed_along(x: Array, axis: int) -> Array:
-    length = x.type.shape[axis]
-    return slice_axis(x, axis, length - 1, length, -1)
 
 
 def real_keys(keys: Sequence[Array]) -> list[Array]:

@@ -16,13 +16,14 @@ from plait.core.array import Array, scalar
 from plait.core.dtypes import FLOAT
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.ir import INDEX, Shape
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
 from plait.primitives.checks import as_shape, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.special import lgamma
 from plait.random._keys import hashed_positions, one_key, random_bits, sample_dtype, subkeys
 from plait.random._transformed import random_signs, two_uniforms
-from plait.random._uniform import real_parameters, require_option, uniform_above, unit_uniform
+from plait.random._uniform import real_parameters, uniform_above, unit_uniform
 
 _SINGLE = np.dtype(np.float32)
 _SMALL_MEAN = 10  # Up to this mean, events are counted one by one.
@@ -45,7 +46,7 @@ def _own_dtype(*parameters: Any) -> np.dtype:
 
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> Array:
     """Truth values that hold with probability `p`. `mode="high"` resolves smaller ones."""
-    require_option("mode", mode, "low", "high")
+    check_choice("mode", mode, ("low", "high"))
     shape, dtype, (p,) = real_parameters(shape, _own_dtype(p), p)
     if mode == "low":
         return unit_uniform(one_key(key), shape, dtype) < p

@@ -13,6 +13,7 @@ from plait.core.dtypes import FLOAT
 from plait.core.errors import ShapeError
 from plait.core.sizes import may_agree
 from plait.ir import Shape
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes
 from plait.primitives.checks import as_shape, as_size
 from plait.primitives.conversions import converted, stop_gradient
@@ -20,7 +21,6 @@ from plait.random._keys import one_key, sample_dtype, subkeys
 from plait.random._uniform import (
     normal,
     real_parameters,
-    require_option,
     sample_shape,
     standard_normal,
     uniform_above,
@@ -66,7 +66,7 @@ def two_uniforms(key: Array, shape: Shape, dtype: np.dtype) -> tuple[Array, Arra
 
 def gumbel(key: Any, shape: Any = (), dtype: Any = None, mode: str | None = None) -> Array:
     """Standard Gumbel samples. With `mode="high"`, twice the bits reach further into the tail."""
-    require_option("mode", mode, None, "low", "high", "highest")
+    check_choice("mode", mode, (None, "low", "high", "highest"))
     shape, dtype, _ = real_parameters(shape, dtype)
     key, tiny = one_key(key), float(np.finfo(dtype).tiny)
     if mode in (None, "low"):
@@ -196,7 +196,7 @@ def multivariate_normal(
     key: Any, mean: Any, cov: Any, shape: Any = None, dtype: Any = None, method: str = "cholesky"
 ) -> Array:
     """Normal vectors along a new last axis. For a singular `cov` use the method "eigh" or "svd"."""
-    require_option("method", method, "cholesky", "eigh", "svd")
+    check_choice("method", method, ("cholesky", "eigh", "svd"))
     mean, cov = promote_dtypes(mean, cov, inexact=True)
     if not mean.ndim or not may_agree(cov.type.shape[-2:], mean.type.shape[-1:] * 2):
         raise ShapeError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.core.array import Array, scalar
-from plait.core.errors import ArgumentError, DTypeError
+from plait.core.errors import DTypeError
 from plait.ir import Shape
 from plait.kernel.scalars import real_dtype
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
@@ -35,11 +35,6 @@ def real_parameters(
     shape = sample_shape(shape, *(x.type.shape for x in arrays))
     arrays = [converted(x, dtype) for x in arrays]
     return shape, dtype, [broadcast_to(x, shape) if x.ndim else x for x in arrays]
-
-
-def require_option(name: str, value: Any, *choices: Any) -> None:
-    if value not in choices:
-        raise ArgumentError(f"{name} must be one of {choices}, not {value!r}.")
 
 
 def unit_uniform(key: Array, shape: Shape, dtype: Any) -> Array:

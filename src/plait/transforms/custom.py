@@ -163,7 +163,7 @@ def _discover_captures(recording: Recording, rule: Rule, arguments: Sequence[Arr
             results, slopes = _record_rule(trial, rule, arguments, active)
             for value in (*results, *compact(slopes)):
                 trial.atom(value)
-    except Exception:
+    except Exception:  # A rule that fails matters only once it is needed, and raises again then.
         pass
     finally:
         _discovery.active = False

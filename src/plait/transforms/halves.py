@@ -49,9 +49,6 @@ class Unzipped:
         self.equations: list[Equation] = self._known.equations
         self.linear_outputs = list(map(self._linear.is_linear, self._outputs))
 
-    def known_output(self, position: int) -> object:
-        return self._known.atom(self._outputs[position])
-
     def divide(
         self, linear_outputs: Sequence[bool], saves: Policy, transient: Collection[Var] = ()
     ) -> Halves:

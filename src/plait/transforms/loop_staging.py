@@ -20,7 +20,7 @@ from plait.primitives.checks import require
 from plait.primitives.logic import less_equal
 from plait.primitives.reductions import reduce_with
 from plait.primitives.shapes import reshape
-from plait.primitives.slices import Concatenate, slice_axis
+from plait.primitives.slices import Concatenate, reversed_along, slice_axis
 
 # (index, carries, rows) -> (next carries, values to stack, values to concatenate)
 Step = Callable[[Array, list[Array], list[Array]], tuple[Any, Any, Any]]
@@ -61,7 +61,7 @@ class UnprovenStack(NamedTuple):
             found.append(mark_nonnegative(maximum(most, 0)))
         shape = [steps, *(found.pop(0) if dim is None else dim for dim in self.shape)]
         stack = reshape(conform(flat, (product(shape),)), shape)
-        return slice_axis(stack, 0, steps - 1, steps, -1) if reverse else stack
+        return reversed_along(stack, 0) if reverse else stack
 
 
 class StagedLoop(NamedTuple):

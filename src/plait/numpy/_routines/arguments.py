@@ -42,14 +42,6 @@ def demand(
     require(holds, _Refusal(kind, cause, remedy), *values)
 
 
-def refuse_in_place(name: str, inplace: bool) -> None:
-    if inplace:
-        raise ArgumentError(
-            f"{name} cannot work in place, since arrays are immutable.",
-            "Pass inplace=False, and use the result.",
-        )
-
-
 def of_rank(x: Any, name: str, *ranks: int) -> Array:
     array = to_array(x)
     if array.ndim not in ranks:

@@ -12,7 +12,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError, IndexingError, ShapeError
 from plait.ir import BOOL, Dim
 from plait.ir.sizes import product
-from plait.numpy._arguments import check_choice, reject_out, with_rank
+from plait.numpy._arguments import check_choice, refuse_in_place, reject_out, with_rank
 from plait.numpy._promotion import (
     broadcast_shapes,
     broadcast_to,
@@ -30,7 +30,6 @@ from plait.numpy._routines.arguments import (
     of_rank,
     pick,
     positions,
-    refuse_in_place,
     with_shape,
 )
 from plait.numpy._routines.sets import selected_rows

@@ -18,8 +18,7 @@ from plait.numpy._routines.quantiles import median
 from plait.primitives.checks import as_size, at_least_zero
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import iota, move_axis
-from plait.primitives.slices import UpdateSlice, slice_axis
-from plait.primitives.sorting import reversed_along
+from plait.primitives.slices import UpdateSlice, reversed_along, slice_axis
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": lambda x: pnp.max(x, 0),

@@ -15,7 +15,6 @@ from plait.numpy.linalg._arguments import choice, matrices, square
 from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
 from plait.primitives.arithmetic import absolute
-from plait.primitives.conversions import imaginary_part, real_part
 from plait.primitives.elementary import root_of_squares
 from plait.primitives.logic import equal, where
 from plait.primitives.reductions import reduce_sum
@@ -32,8 +31,7 @@ def _flat_at_zero(function: Callable[[Array], Array], x: Array) -> Array:
 
 def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
     if order is None or order == 2:
-        squares = x * x if x.dtype.kind == "f" else real_part(x) ** 2 + imaginary_part(x) ** 2
-        return root_of_squares(reduce_sum(squares, axes))
+        return root_of_squares(reduce_sum(absolute.square(x), axes))
     if not isinstance(order, numbers.Real):
         raise ArgumentError(f"the order of a vector norm must be a Python number, not {order!r}.")
     sizes = absolute(x)

@@ -10,6 +10,7 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.lax._windows import windows
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 
 _EXTENSIONS: dict[str, dict[str, str]] = {
@@ -40,11 +41,6 @@ def detrend(
         slope = (piece @ ramp / pnp.where(count > 1, ramp @ ramp, 1))[..., None]
         pieces.append(piece - piece.mean(-1, keepdims=True) - slope * ramp)
     return pnp.moveaxis(pnp.concatenate(pieces, -1), -1, axis)
-
-
-def _one_of(value: Any, name: str, *options: Any) -> None:
-    if value not in options:
-        raise ArgumentError(f"{name} must be one of {options}, not {value!r}.")
 
 
 def _padded_last(x: Array, before: Any, after: Any, **how: Any) -> Array:
@@ -97,7 +93,7 @@ def stft(
     axis: int = -1,
 ) -> tuple[Array, Array, Array]:
     """The short-time Fourier transform: frequencies, times, and spectra with time last."""
-    _one_of(boundary, "boundary", None, *_EXTENSIONS)
+    check_choice("boundary", boundary, (None, *_EXTENSIONS))
     (x,) = promote_dtypes(x, inexact=True)
     axis, is_onesided = normalize_axis(axis, x.ndim), return_onesided and x.dtype.kind == "f"
     x = pnp.moveaxis(x, axis, -1)
@@ -166,8 +162,8 @@ def csd(
     average: str = "mean",
 ) -> tuple[Array, Array]:
     """Frequencies, and the cross spectral density by Welch's method."""
-    _one_of(scaling, "scaling", "density", "spectrum")
-    _one_of(average, "average", "mean", "median")
+    check_choice("scaling", scaling, ("density", "spectrum"))
+    check_choice("average", average, ("mean", "median"))
     x, y = (pnp.moveaxis(v, axis, -1) for v in promote_dtypes(x, y, inexact=True))
     if x.type.shape[-1] != y.type.shape[-1]:
         longest = pnp.maximum(x.shape[-1], y.shape[-1])
