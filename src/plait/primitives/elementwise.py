@@ -126,7 +126,7 @@ class Elementwise(Primitive):
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
-        if cls.fields or not hasattr(cls, "ufunc"):
+        if not all(hasattr(cls, name) for name in ("ufunc", *cls.fields)):
             return ()
         dtypes = [dtype for kind in cls.kinds for dtype in _SAMPLE_DTYPES[kind].split()]
         operands = [" ".join([f"{dtype}[n]"] * cls.arity) for dtype in dtypes]
