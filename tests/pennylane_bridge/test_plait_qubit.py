@@ -97,17 +97,26 @@ def several(x):
     return qml.var(qml.Z(1)), qml.probs([1, 0])
 
 
+@pytest.fixture
+def jax():
+    module = pytest.importorskip("jax")
+    node = qml.QNode(several, qml.device("default.qubit"), diff_method="parameter-shift")
+    try:
+        node(module.numpy.zeros(2))
+    except ImportError:
+        pytest.skip("this PennyLane does not work with this JAX, even on its own device")
+    return module
+
+
 @pytest.mark.parametrize("device_vjp", [False, True])
-def test_jacobians_under_jax(device_vjp):
-    jax = pytest.importorskip("jax")
+def test_jacobians_under_jax(jax, device_vjp):
     with jax.enable_x64(True):
         ours, theirs = on_both(several, jax.jacrev, diff_method="adjoint", device_vjp=device_vjp)
         x = jax.numpy.array(ANGLES[:2])
         assert_same(ours(x), theirs(x))
 
 
-def test_sampled_gradients_under_jax():
-    jax = pytest.importorskip("jax")
+def test_sampled_gradients_under_jax(jax):
     node = qml.QNode(several, qml.device("plait.qubit", seed=0), shots=10_000)
     slope = jax.grad(lambda x: node([x, 0.0])[1][0])(1.0)
     assert slope == pytest.approx(-np.sin(1.0) / 2, abs=0.025)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,8 @@ __all__ = [
     "uint16", "uint32", "uint64", "unsignedinteger",
 ]  # fmt: skip
 
-e, euler_gamma, inf, nan, newaxis, pi = math.e, np.euler_gamma, np.inf, np.nan, None, np.pi
+e = np.e  # type: ignore[misc]  # mypy sometimes takes it for a caught exception.
+euler_gamma, inf, nan, newaxis, pi = np.euler_gamma, np.inf, np.nan, None, np.pi
 dtype, ndarray, ComplexWarning = np.dtype, Array, np.exceptions.ComplexWarning
 generic, number, integer, inexact = np.generic, np.number, np.integer, np.inexact
 signedinteger, unsignedinteger = np.signedinteger, np.unsignedinteger
