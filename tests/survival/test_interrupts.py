@@ -8,6 +8,7 @@ from child import in_child
 
 import plait
 import plait.numpy as pnp
+import plait.quantum as qml
 from plait import lax
 
 
@@ -19,7 +20,19 @@ def products(n):
     return lax.fori_loop(0, n, lambda i, x: pnp.tanh(x @ x), pnp.eye(300))
 
 
+@qml.qnode(qml.device("default.qubit", wires=20))
+def deep_circuit(n):
+    @qml.for_loop(0, pnp.minimum(n, 300_000), 1)  # Its gates are listed before they run.
+    def layer(i):
+        qml.RY(0.1, wires=i % 20)
+        qml.CNOT(wires=[i % 20, (i + 7) % 20])
+
+    layer()
+    return qml.expval(qml.Z(0))
+
+
 ENDLESS = {
+    "circuit": deep_circuit,
     "while": counted,
     "lanes on threads": lambda n: plait.vmap(counted)(n + pnp.arange(5000)),
     "fused sum": lambda n: pnp.sin(pnp.arange(n) * 1.0).sum(),
