@@ -20,10 +20,10 @@ from plait.runtime import llvm
 
 
 def traced_program(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
-    """The simplified program that `jit(fun)` runs for these arguments, and its operands."""
+    """The program that `jit(fun)` runs for these arguments, and its operands."""
     jitted = fun if isinstance(fun, Jitted) else Jitted(fun, (), None)
     traced, operands = jitted.prepare(args, kwargs)
-    return simplify(traced.call.program), [*traced.captured, *operands]
+    return traced.call.program, [*traced.captured, *operands]
 
 
 def place(*sources: Source) -> str:
@@ -122,4 +122,6 @@ def explain(fun: Callable[..., Any]) -> Callable[..., Explanation]:
         >>> len(report.kernels), report.buffers, report.callbacks
         (1, [], [])
     """
-    return boundary(lambda *args, **kwargs: Explanation(traced_program(fun, args, kwargs)[0]))
+    return boundary(
+        lambda *args, **kwargs: Explanation(simplify(traced_program(fun, args, kwargs)[0]))
+    )

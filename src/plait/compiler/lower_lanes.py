@@ -122,7 +122,6 @@ class _Lanes:
             lanes,
             lambda i, _, *s: steps.step(i, s, homes),
             self.neutral,
-            contiguous=repeatable,
             repeatable=repeatable,
             whole_steps=is_even or has_rest,
             work=steps.polling_work(lanes),

@@ -235,7 +235,6 @@ def vector_loop(
     step: Step,
     state: Sequence[Any] = (),
     *,
-    contiguous: bool = True,
     repeatable: bool = False,
     whole_steps: bool = False,
     work: int = 0,
@@ -246,7 +245,7 @@ def vector_loop(
     `lanes`, some lanes of the last step redo an index: `fresh` is false in those, and their state
     is left as it was. `repeatable` says that they may also redo an earlier index, of which there
     are enough to fill the lanes.
-    Without `contiguous`, one copy of the code serves any count, but reads memory lane by lane.
+    Otherwise such a loop reads memory lane by lane.
     `whole_steps` promises that `count` is a multiple of `lanes`.
     """
     function = _function()
@@ -274,13 +273,8 @@ def vector_loop(
     full, steps = quotient(count, lanes), quotient(count + (lanes - 1), lanes)
     if whole_steps or (isinstance(count, int) and count % lanes == 0):
         values = loop(full, whole, values, work)
-    elif not contiguous:
-        values = loop(steps, clamped, values, work)
-    elif repeatable:
-        values = loop(steps, overlapping, values, work)
     else:
-        done = loop(full, whole, values, work)
-        values = branch(full < steps, lambda: clamped(full, *done), lambda: done)
+        values = loop(steps, overlapping if repeatable else clamped, values, work)
     function.lanes = 1
     return [spread(x, lanes) for x in values]
 
