@@ -8,13 +8,14 @@ import pytest
 from child import in_child, run_python
 
 import plait
-from plait.runtime import disk_cache, llvm
+from plait.runtime import disk_cache, llvm, support
 
 
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
     """The texts that LLVM is given, with an empty cache."""
-    plait.jit(abs)(1.0)
+    for part in support.PARTS:
+        support.address(part.exports[0])
     monkeypatch.setenv("PLAIT_CACHE_DIR", str(tmp_path / "cache"))
     texts, original = [], llvm.machine_code
     monkeypatch.setattr(
@@ -32,6 +33,14 @@ def test_cached_code_is_reused_and_still_names_its_errors(compilations):
     with pytest.raises(IndexError, match=r"(?s)index 30 .*x\[i\] \* 2"):
         pick(30)
     assert len(compilations) == 1
+
+
+@in_child()
+def test_the_runtime_is_compiled_as_far_as_it_is_needed():
+    assert plait.jit(lambda x: x + 1)(1.0) == 2
+    assert set(support._addresses) == {"plait_enter"}
+    assert plait.jit(lambda x: x + 1)(np.zeros(10**6)).sum() == 10**6
+    assert {"plait_run_parallel", "plait_poll", "plait_reserve"} < set(support._addresses)
 
 
 def test_cached_code_calls_the_right_callback(compilations):

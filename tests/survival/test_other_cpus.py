@@ -73,4 +73,6 @@ def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, re
     target = llvm.target_for(triple, cpu, features)
     text = generate(plait.explain(workload)(*ARGUMENTS).program, target)[1].text()
     assert register in llvm.machine_code(text, target, as_assembly=True)
-    assert "plait_enter" in llvm.machine_code(support.source(), target, as_assembly=True, level=0)
+    for part in support.PARTS:
+        assembly = llvm.machine_code(support.source(part), target, as_assembly=True, level=0)
+        assert all(symbol in assembly for symbol in part.exports)

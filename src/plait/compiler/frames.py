@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -235,6 +235,9 @@ class Frame:
             self.drop(other)
             self.bind(other, moved)
         return True
+
+
+LowerProgram = Callable[[Program, Sequence[Any], Sequence[Any]], Frame]
 
 
 class Context:

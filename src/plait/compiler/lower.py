@@ -10,6 +10,8 @@ import numpy as np
 from plait.compiler.cuts import is_all_small
 from plait.compiler.frames import Context, Frame, temporaries
 from plait.compiler.host import lower_on_host
+from plait.compiler.lower_branches import lower_cond
+from plait.compiler.lower_loops import lower_nest
 from plait.compiler.nests import Nest
 from plait.compiler.packing import packed
 from plait.compiler.segments import Segmented
@@ -38,14 +40,11 @@ def _in_memory(context: Context) -> Any:
 
 
 def _results(context: Context) -> Sequence[Any]:
-    from plait.compiler.lower_branches import lower_cond
-    from plait.compiler.lower_loops import lower_nest
-
     operation = context.equation.operation
     if isinstance(operation, Nest):
-        return lower_nest(context)
+        return lower_nest(context, lower_program)
     if isinstance(operation, Cond):
-        return lower_cond(context)
+        return lower_cond(context, lower_program)
     rules = [_in_memory]
     if is_all_small(context.equation):
         rules[:0] = packed, _unrolled

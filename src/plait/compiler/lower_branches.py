@@ -11,13 +11,13 @@ import numpy as np
 from plait.compiler.frames import (
     OWN_BLOCK,
     Context,
+    LowerProgram,
     borrowed,
     deliver,
     lent,
     take_blocks,
     temporaries,
 )
-from plait.compiler.lower import lower_program
 from plait.compiler.placement import shared_origin
 from plait.ir import ArrayType, substitute
 from plait.kernel import control, memory
@@ -48,8 +48,9 @@ def hand_over(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
 class _Branching:
     """Results are in registers, in memory that all branches write, or in a block of their own."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, lower_program: LowerProgram) -> None:
         self.context, self.cond = context, context.equation.operation
+        self.lower_program = lower_program
         self.small: list[int] = []
         self.homes: dict[int, View] = {}
         self.slots: dict[int, Slot] = {}
@@ -76,7 +77,7 @@ class _Branching:
             OWN_BLOCK if k in self.slots else free.get(k) for k in range(len(program.outputs))
         ]
         with temporaries():
-            frame = lower_program(program, inputs, wanted)
+            frame = self.lower_program(program, inputs, wanted)
             outputs = frame.outputs()
             scalars, blocks = (
                 flat([outputs[k] for k in self.small]),
@@ -112,5 +113,5 @@ class _Branching:
         return [(self.homes if k in self.homes else results)[k] for k in range(len(variables))]
 
 
-def lower_cond(context: Context) -> list[Any]:
-    return _Branching(context).results()
+def lower_cond(context: Context, lower_program: LowerProgram) -> list[Any]:
+    return _Branching(context, lower_program).results()

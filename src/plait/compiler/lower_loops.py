@@ -9,6 +9,7 @@ from plait.compiler.costs import work
 from plait.compiler.frames import (
     OWN_BLOCK,
     Context,
+    LowerProgram,
     borrowed,
     deliver,
     fills_its_block,
@@ -16,7 +17,6 @@ from plait.compiler.frames import (
     take_blocks,
     temporaries,
 )
-from plait.compiler.lower import lower_program
 from plait.compiler.lower_branches import flat, hand_over, unflat, view_of_block
 from plait.compiler.lower_lanes import run_lanes
 from plait.compiler.packing import loop_in_vectors
@@ -62,8 +62,8 @@ class Steps:
     `slots`, which each step exchanges for the block of its result.
     """
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, lower_program: LowerProgram) -> None:
+        self.context, self.lower_program = context, lower_program
         self.nest = nest = context.equation.operation
         self.first = nest.size_count
         self.types, stacked, joined = nest.output_parts(context.result_types[self.first :])
@@ -123,7 +123,7 @@ class Steps:
         ]
         with temporaries():
             current.module.depth += 1
-            frame = lower_program(nest.body, inputs, [*wanted, *places])
+            frame = self.lower_program(nest.body, inputs, [*wanted, *places])
             carries, stacked, pieces = nest.output_parts(frame.outputs())
             lengths = list(state[len(self.initial) :])
             for k, (output, piece) in enumerate(zip(self.joined, pieces, strict=True)):
@@ -186,5 +186,5 @@ class Steps:
         ]
 
 
-def lower_nest(context: Context) -> list[Any]:
-    return Steps(context).run()
+def lower_nest(context: Context, lower_program: LowerProgram) -> list[Any]:
+    return Steps(context, lower_program).run()

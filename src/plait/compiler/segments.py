@@ -7,7 +7,7 @@ from a Python loop, are generated once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from plait.compiler.costs import equation_work
 from plait.compiler.cuts import is_all_small
-from plait.compiler.frames import Frame, Stored
+from plait.compiler.frames import Frame, LowerProgram, Stored
 from plait.ir import INDEX, Program, Var
 from plait.ir.fingerprint import fingerprint
 from plait.kernel import control, memory
@@ -94,7 +94,7 @@ class Segmented:
         pairs = zip(variables, starts, strict=True)
         return {var: Stored(base, start // var.type.dtype.itemsize) for var, start in pairs}
 
-    def lower(self, program: Program, lower_program: Callable[..., Frame]) -> None:
+    def lower(self, program: Program, lower_program: LowerProgram) -> None:
         frame, lanes = self.frame, current.module.function.lanes
         loose = [var for var in program.inputs if not isinstance(frame.values[var], Stored)]
         fresh = self._new_places([*loose, *program.outputs])

@@ -206,7 +206,12 @@ def real_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def constant(value: Any, dtype: Any = INDEX) -> Any:
-    dtype = np.dtype(dtype)
+    if type(value) is int and dtype is INDEX and 0 <= value < len(_SMALL_INDICES):
+        return _SMALL_INDICES[value]
+    return _new_constant(value, np.dtype(dtype))
+
+
+def _new_constant(value: Any, dtype: np.dtype) -> Any:
     if dtype.kind == "c":
         value = complex(value)
         return Complex(*(constant(part, real_dtype(dtype)) for part in (value.real, value.imag)))
@@ -224,6 +229,9 @@ def constant(value: Any, dtype: Any = INDEX) -> Any:
     scalar = Scalar(dtype, 1, text)
     scalar.constant = number
     return scalar
+
+
+_SMALL_INDICES = [_new_constant(k, INDEX) for k in range(65)]  # Most constants are among these.
 
 
 def lift(value: Any, dtype: Any = INDEX) -> Any:

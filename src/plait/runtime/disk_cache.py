@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -32,9 +31,7 @@ def _private_folder() -> Path:
     return private
 
 
-@cache
-def source_stamp() -> str:
-    """Changes whenever a file of plait does."""
+def _source_stamp() -> str:
     stamps = [
         (name, (status := os.stat(f"{parent}/{name}")).st_size, status.st_mtime_ns)
         for parent, _, names in sorted(os.walk(PACKAGE_FOLDER))
@@ -46,6 +43,11 @@ def source_stamp() -> str:
 
 def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+# Changes whenever a file of plait does. Taken later, it could describe files other than those that
+# this process has loaded, whose code would then be stored as theirs.
+SOURCE_STAMP = _source_stamp()
 
 
 def _checksum(key: str, content: bytes) -> bytes:

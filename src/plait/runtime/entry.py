@@ -31,7 +31,7 @@ class _MethodDef(ctypes.Structure):
 
 @cache
 def _method() -> int:
-    method = _MethodDef(b"compiled", support.library().address("plait_enter"), _TAKES_ONE_OBJECT)
+    method = _MethodDef(b"compiled", support.address("plait_enter"), _TAKES_ONE_OBJECT)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))  # Builtins point to it until the end.
     return ctypes.addressof(method)
 
@@ -75,7 +75,8 @@ def make_entry(
         wrapping = 0, 0
         if weak_outputs is not None and not type.variables:
             wrapping = reference(type), id(bool(weak_outputs[k]))
-        outputs.append((cell, type.ndim, reference(type.dtype), is_preallocated(type), *wrapping))
+        drop = 0 if is_preallocated(type) else support.address("plait_drop_block")
+        outputs.append((cell, type.ndim, reference(type.dtype), drop, *wrapping))
     counts = len(inputs), len(outputs), len(cells)
     tables = map(pointer, (cells, inputs, outputs))
     description = np.array([code.address, id(handler), *counts, *tables, code.is_brief], np.int64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -20,23 +19,15 @@ from plait.core.traces import EAGER
 from plait.ir import Program
 from plait.ir.caching import cached_property
 from plait.kernel.code import Site
-from plait.kernel.libraries import SYMBOL_PREFIX
 from plait.kernel.memory import GUARDED
 from plait.runtime import disk_cache, llvm, support
 from plait.runtime.digest import describe
 from plait.runtime.entry import Entry, make_entry
 
-_FORTRAN_SYMBOL = re.compile(SYMBOL_PREFIX.encode() + rb"\w+")
 # Code that reads and writes fewer elements, without a loop, is over before the GIL would be.
 _MOST_BRIEF_ELEMENTS = 4096
 
-
-@lru_cache(maxsize=64)
-def _library(code: bytes) -> llvm.Library:
-    support.library()
-    for symbol in set(_FORTRAN_SYMBOL.findall(code)):
-        support.link_fortran(symbol.decode())
-    return llvm.Library(code)
+_library = lru_cache(maxsize=64)(support.load)
 
 
 class _Code:
@@ -89,7 +80,7 @@ class Executable:
         description = describe(self.program)
         if description is None:
             return support.cached_code(self.sites.generate())
-        setting = repr((llvm.VERSION, llvm.host(), disk_cache.source_stamp(), GUARDED))
+        setting = repr((llvm.VERSION, llvm.host(), disk_cache.SOURCE_STAMP, GUARDED))
         key = disk_cache.key_of(description, setting)
         code = disk_cache.read(key)
         if code is None:

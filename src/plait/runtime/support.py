@@ -6,11 +6,13 @@ import ctypes
 import importlib
 import mmap
 import os
+import re
 import string
 import sys
 import time
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,17 +22,16 @@ from plait.kernel.libraries import SYMBOL_PREFIX
 from plait.kernel.memory import GUARDED
 from plait.runtime import disk_cache, llvm
 
-_PARTS = ("status", "memory", "guards", "threads", "entry")
-_EXPORTS = (
-    "reserve",
-    "release_slots",
-    "fail",
-    "call_back",
-    "poll",
-    "nanoseconds",
-    "run_serial",
-    "run_parallel",
-)
+
+class Part(NamedTuple):
+    """Files that are compiled together, once some code needs one of their exports."""
+
+    files: tuple[str, ...]
+    exports: tuple[str, ...]
+    variables: Callable[[], dict[str, list[int]]] = dict
+
+
+_SYMBOL = re.compile(rb"plait_\w+")
 _MOST_THREADS = 1024
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of C functions.
 
@@ -63,7 +64,7 @@ def _slot_offset(name: str) -> int:
     return 8 * list(words).index(id(marker))
 
 
-def source() -> str:
+def source(part: Part) -> str:
     advice = getattr(mmap, "MADV_HUGEPAGE", None)
     settings = {
         "SMALLEST_KEPT": 1 << 16,
@@ -83,7 +84,7 @@ def source() -> str:
         "WRITABLE": 0x400,
     } | {f"{name.upper()}_OFFSET": _slot_offset(name) for name in ("contents", "type", "weak_type")}
     folder = Path(__file__).with_name("native")
-    text = "\n".join((folder / f"{part}.ll").read_text("utf-8") for part in _PARTS)
+    text = "\n".join((folder / f"{name}.ll").read_text("utf-8") for name in part.files)
     return string.Template(text).substitute(settings)
 
 
@@ -104,31 +105,43 @@ def _objects() -> list[int]:
     return [*map(id, objects), api[_NEW_FROM_DESCR], api[_SET_BASE_OBJECT]]
 
 
-def _load() -> llvm.Library:
-    threads = thread_count()
-    library = llvm.Library(cached_code(source(), level=0))
+PARTS = (
+    Part(("call", "entry"), ("plait_enter",), lambda: {"plait_objects": _objects()}),
+    Part(("call", "status"), ("plait_fail", "plait_call_back", "plait_poll", "plait_nanoseconds")),
+    Part(("memory", "guards"), ("plait_reserve", "plait_release_slots", "plait_drop_block")),
+    Part(
+        ("call", "threads"),
+        ("plait_run_serial", "plait_run_parallel"),
+        lambda: {"plait_thread_count": [thread_count()]},
+    ),
+)
+_EXPORTERS = {symbol: part for part in PARTS for symbol in part.exports}
+_addresses: dict[str, int] = {}
+
+
+def _load_part(part: Part) -> None:
+    variables, text = part.variables(), source(part)
+    library = load(cached_code(text, level=0), part.exports)
     library.keep_forever()
-    for name in _EXPORTS:
-        llvm.define_symbol(f"plait_{name}", library.address(f"plait_{name}"))
-    for name, words in {"plait_objects": _objects(), "plait_thread_count": [threads]}.items():
+    for name, words in variables.items():
         ctypes.memmove(library.address(name), np.array(words, np.uintp).tobytes(), 8 * len(words))
-    reset = ctypes.CFUNCTYPE(None)(library.address("plait_reset"))
-    reset()
-    os.register_at_fork(after_in_child=reset)
-    return library
+    if "@plait_reset" in text:
+        reset = ctypes.CFUNCTYPE(None)(library.address("plait_reset"))
+        reset()
+        os.register_at_fork(after_in_child=reset)
+    for symbol in part.exports:
+        _addresses[symbol] = library.address(symbol)
+        llvm.define_symbol(symbol, _addresses[symbol])
 
 
-_loaded: list[llvm.Library] = []
-
-
-def library() -> llvm.Library:
+def address(symbol: str) -> int:
     with llvm.lock:
-        if not _loaded:
-            _loaded.append(_load())
-    return _loaded[0]
+        if symbol not in _addresses:
+            _load_part(_EXPORTERS[symbol])
+        return _addresses[symbol]
 
 
-def link_fortran(symbol: str) -> None:
+def _link_fortran(symbol: str) -> None:
     """Resolve a BLAS or LAPACK routine from SciPy."""
     name = symbol.removeprefix(SYMBOL_PREFIX)
     for package in ("cython_blas", "cython_lapack"):
@@ -137,3 +150,13 @@ def link_fortran(symbol: str) -> None:
             capsule = routines[name]
             return llvm.define_symbol(symbol, _capsule_pointer(capsule, _capsule_name(capsule)))
     raise LookupError(f"SciPy has no BLAS or LAPACK routine {name}")
+
+
+def load(code: bytes, own: Collection[str] = ()) -> llvm.Library:
+    """An object file, linked to the helpers and routines that it names and does not `own`."""
+    for symbol in {name.decode() for name in _SYMBOL.findall(code)}.difference(own):
+        if symbol in _EXPORTERS:
+            address(symbol)
+        elif symbol.startswith(SYMBOL_PREFIX):
+            _link_fortran(symbol)
+    return llvm.Library(code)

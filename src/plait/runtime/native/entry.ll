@@ -5,8 +5,9 @@
 %Entry = type { ptr, ptr, i64, i64, i64, ptr, ptr, ptr, i64 }
 ; rank (-1: trust the ndarray), extents (~k: the value of input k), dtype, weak_type
 %Input = type { i64, ptr, ptr, ptr }
-; first cell, rank, dtype, is preallocated, ArrayType (null: leave it an ndarray), weak_type
-%Output = type { i64, i64, ptr, i64, ptr, ptr }
+; first cell, rank, dtype, the destructor of its block (null: it is preallocated),
+; ArrayType (null: leave it an ndarray), weak_type
+%Output = type { i64, i64, ptr, ptr, ptr, ptr }
 ; After the object header: data, rank, extents, strides, base, dtype, flags
 %NdArray = type { [$HEADER_BYTES x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }
 ; Array, Constant, ndarray, float, int, False, True, None, float64, int64,
@@ -15,6 +16,7 @@
 
 @plait_objects = global %Objects zeroinitializer
 
+declare ptr @memmove(ptr, ptr, i64)
 declare void @Py_IncRef(ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
 declare ptr @PyList_New(i64)
@@ -24,7 +26,6 @@ declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyType_GenericAlloc(ptr, i64)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
-declare ptr @PyCapsule_GetPointer(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare void @PyErr_Restore(ptr, ptr, ptr)
@@ -167,12 +168,6 @@ refuse:
   ret ptr null
 }
 
-define internal void @drop_block(ptr %capsule) {
-  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
-  call void @release(ptr %block)
-  ret void
-}
-
 define internal void @set_field(ptr %object, i64 %offset, ptr %value) alwaysinline {
   %place = getelementptr i8, ptr %object, i64 %offset
   store ptr %value, ptr %place
@@ -186,6 +181,7 @@ start:
   %first = extractvalue %Output %output, 0
   %rank = extractvalue %Output %output, 1
   %dtype = extractvalue %Output %output, 2
+  %drop = extractvalue %Output %output, 3
   %type = extractvalue %Output %output, 4
   %weak = extractvalue %Output %output, 5
   %cell = getelementptr i64, ptr %cells, i64 %first
@@ -196,20 +192,23 @@ start:
   %create = call ptr @object(i64 10)
   %is_handed = icmp ne ptr %block, null
   %flags = select i1 %is_handed, i32 $WRITABLE, i32 0
+  br i1 %is_handed, label %own, label %create_array
+own:
+  %capsule = call ptr @PyCapsule_New(ptr %block, ptr null, ptr %drop)
+  %no_owner = icmp eq ptr %capsule, null
+  br i1 %no_owner, label %discard, label %create_array
+create_array:
+  %owner = phi ptr [null, %start], [%capsule, %own]
   call void @Py_IncRef(ptr %dtype)
   %array = call ptr %create(
     ptr %ndarray, ptr %dtype, i32 %narrow_rank, ptr %extents, ptr null, ptr %block, i32 %flags,
     ptr null)
   %no_array = icmp eq ptr %array, null
-  br i1 %no_array, label %discard, label %created
+  br i1 %no_array, label %disown, label %created
 created:
   %data = call ptr @data(ptr %array)
   store ptr %data, ptr %cell
-  br i1 %is_handed, label %own, label %finish
-own:
-  %owner = call ptr @PyCapsule_New(ptr %block, ptr null, ptr @drop_block)
-  %no_owner = icmp eq ptr %owner, null
-  br i1 %no_owner, label %discard, label %attach
+  br i1 %is_handed, label %attach, label %finish
 attach:
   %set_base = call ptr @object(i64 11)
   call i32 %set_base(ptr %array, ptr %owner)
@@ -231,16 +230,18 @@ fill:
   ret ptr %wrapper
 done:
   ret ptr %array
-discard:
-  call void @release(ptr %block)
-  br label %give_up
+disown:
+  call void @Py_DecRef(ptr %owner)
+  br label %discard
 give_up:
   call void @Py_DecRef(ptr %array)
+  br label %discard
+discard:
   ret ptr null
 }
 
 ; Make the results that are, or are not, preallocated; false if one of them failed.
-define internal i1 @make_results(ptr %table, i64 %count, i64 %which, ptr %cells, ptr %results) {
+define internal i1 @make_results(ptr %table, i64 %count, i1 %which, ptr %cells, ptr %results) {
 start:
   br label %next
 next:
@@ -251,9 +252,10 @@ next:
   br i1 %more, label %look, label %done
 look:
   %row = getelementptr %Output, ptr %table, i64 %k
-  %flag_field = getelementptr %Output, ptr %row, i32 0, i32 3
-  %flag = load i64, ptr %flag_field
-  %is_due = icmp eq i64 %flag, %which
+  %drop_field = getelementptr %Output, ptr %row, i32 0, i32 3
+  %drop = load ptr, ptr %drop_field
+  %is_preallocated = icmp eq ptr %drop, null
+  %is_due = icmp eq i1 %is_preallocated, %which
   br i1 %is_due, label %make, label %next
 make:
   %result = call ptr @new_result(ptr %row, ptr %cells)
@@ -329,7 +331,7 @@ prepare:
   %no_list = icmp eq ptr %results, null
   br i1 %no_list, label %give_up, label %allocate
 allocate:
-  %ready = call i1 @make_results(ptr %outputs, i64 %output_count, i64 1, ptr %cells, ptr %results)
+  %ready = call i1 @make_results(ptr %outputs, i64 %output_count, i1 1, ptr %cells, ptr %results)
   br i1 %ready, label %begin, label %give_up
 begin:
   %thread = call i64 @pthread_self()
@@ -351,7 +353,7 @@ end:
   %succeeded = icmp eq i32 %status, 0
   br i1 %succeeded, label %collect, label %fail
 collect:
-  %whole = call i1 @make_results(ptr %outputs, i64 %output_count, i64 0, ptr %cells, ptr %results)
+  %whole = call i1 @make_results(ptr %outputs, i64 %output_count, i1 0, ptr %cells, ptr %results)
   br i1 %whole, label %done, label %give_up
 done:
   ret ptr %results

@@ -11,6 +11,16 @@ declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
 declare ptr @memmove(ptr, ptr, i64)
+declare i32 @sched_yield()
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+
+; After a fork, a thread that is gone may have been changing the list.
+define void @plait_reset() {
+  store i64 0, ptr @kept_count
+  store i64 0, ptr @kept_bytes
+  store i32 0, ptr @kept_lock
+  ret void
+}
 
 define internal i64 @capacity(ptr %block) alwaysinline {
   %field = getelementptr i64, ptr %block, i64 -2
@@ -229,6 +239,13 @@ append:
   store atomic i32 0, ptr @kept_lock release, align 4
   br label %done
 done:
+  ret void
+}
+
+; The destructor of the capsule that owns a result's block.
+define void @plait_drop_block(ptr %capsule) {
+  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  call void @release(ptr %block)
   ret void
 }
 

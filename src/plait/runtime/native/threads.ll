@@ -16,6 +16,8 @@
 @mutex = internal global [16 x i64] zeroinitializer
 @wake = internal global [16 x i64] zeroinitializer
 
+declare i32 @plait_poll(ptr)
+declare i64 @plait_nanoseconds()
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
@@ -34,9 +36,6 @@ define void @plait_reset() {
   store i64 0, ptr @sleepers
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @wake, ptr null)
-  store i64 0, ptr @kept_count
-  store i64 0, ptr @kept_bytes
-  store i32 0, ptr @kept_lock
   ret void
 }
 
