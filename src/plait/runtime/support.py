@@ -77,6 +77,7 @@ def source(part: Part) -> str:
         "PRIVATE_PAGES": mmap.MAP_PRIVATE | mmap.MAP_ANON,
         "MONOTONIC_CLOCK": time.CLOCK_MONOTONIC,
         "SIGNAL_NANOSECONDS": 50_000_000,
+        "MOST_THREADS": _MOST_THREADS,
         "SPIN_NANOSECONDS": 300_000,
         "HEADER_BYTES": object.__basicsize__,
         "KIND_OFFSET": object.__basicsize__ - 8,

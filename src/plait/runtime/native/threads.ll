@@ -1,14 +1,16 @@
 ; The thread pool. It runs one job at a time; whoever finds it busy works alone.
-; The caller takes tasks from the front and workers from the back, so that over the steps of a
-; loop each core mostly meets the same data. Idle workers spin briefly, and then sleep.
+; Each thread has a share of the tasks, so that from job to job a core mostly meets the same data.
+; Jobs go through the shares in alternate directions: one starts with what the last left in the cache.
+; A thread that has run out takes from the far end of another's share. Idle ones spin, then sleep.
 
 %Job = type { ptr, ptr, ptr }  ; the task's function, the call, the cells
+%Share = type [8 x i64]  ; A cache line. Its first word has the first task, and above it the end.
 
 @plait_thread_count = global i64 1
 @job = internal global %Job zeroinitializer, align 64
 @unclaimed = internal global i64 0, align 64
-@front = internal global i64 0
-@back = internal global i64 0
+@backwards = internal global i1 true
+@shares = internal global [$MOST_THREADS x %Share] zeroinitializer, align 64
 @unfinished = internal global i64 0, align 64
 @busy = internal global i32 0, align 64
 @workers = internal global i64 0
@@ -39,8 +41,62 @@ define void @plait_reset() {
   ret void
 }
 
+define internal void @deal(i64 %count, i64 %threads) {
+start:
+  %was_backwards = load i1, ptr @backwards
+  %is_backwards = xor i1 %was_backwards, true
+  store i1 %is_backwards, ptr @backwards
+  br label %next
+next:
+  %owner = phi i64 [0, %start], [%following, %next]
+  %first = phi i64 [0, %start], [%end, %next]
+  %following = add i64 %owner, 1
+  %scaled = mul i64 %following, %count
+  %end = udiv i64 %scaled, %threads
+  %upper = shl i64 %end, 32
+  %word = or i64 %upper, %first
+  %share = getelementptr %Share, ptr @shares, i64 %owner
+  store atomic i64 %word, ptr %share monotonic, align 8
+  %more = icmp slt i64 %following, %threads
+  br i1 %more, label %next, label %done
+done:
+  ret void
+}
+
+; The number of a task for a thread that has a claim, which ensures that one is left.
+define internal i64 @take(i64 %self) {
+start:
+  %is_backwards = load i1, ptr @backwards
+  %threads = load i64, ptr @plait_thread_count
+  br label %look
+look:
+  %owner = phi i64 [%self, %start], [%neighbour, %move_on], [%owner, %race]
+  %share = getelementptr %Share, ptr @shares, i64 %owner
+  %word = load atomic i64, ptr %share monotonic, align 8
+  %first = and i64 %word, 4294967295
+  %end = lshr i64 %word, 32
+  %is_empty = icmp eq i64 %first, %end
+  br i1 %is_empty, label %move_on, label %race
+move_on:
+  %following = add i64 %owner, 1
+  %neighbour = urem i64 %following, %threads
+  br label %look
+race:
+  %is_foreign = icmp ne i64 %owner, %self
+  %from_end = xor i1 %is_backwards, %is_foreign
+  %change = select i1 %from_end, i64 -4294967296, i64 1
+  %rest = add i64 %word, %change
+  %outcome = cmpxchg ptr %share, i64 %word, i64 %rest monotonic monotonic
+  %won = extractvalue { i64, i1 } %outcome, 1
+  br i1 %won, label %done, label %look
+done:
+  %last = sub i64 %end, 1
+  %task = select i1 %from_end, i64 %last, i64 %first
+  ret i64 %task
+}
+
 ; Run one task, if any is left. A claim keeps the job from ending, so its fields stay valid.
-define internal i1 @run_next(ptr %end, i64 %direction) {
+define internal i1 @run_next(i64 %self) {
 start:
   br label %claim
 claim:
@@ -53,7 +109,7 @@ race:
   %won = extractvalue { i64, i1 } %outcome, 1
   br i1 %won, label %claimed, label %claim
 claimed:
-  %task = atomicrmw add ptr %end, i64 %direction seq_cst
+  %task = call i64 @take(i64 %self)
   %job = load %Job, ptr @job
   %function = extractvalue %Job %job, 0
   %call = extractvalue %Job %job, 1
@@ -71,11 +127,12 @@ idle:
   ret i1 false
 }
 
-define internal ptr @worker(ptr %unused) {
+define internal ptr @worker(ptr %number) {
 start:
+  %self = ptrtoint ptr %number to i64
   br label %work
 work:
-  %ran = call i1 @run_next(ptr @back, i64 -1)
+  %ran = call i1 @run_next(i64 %self)
   br i1 %ran, label %work, label %rest
 rest:
   %since = call i64 @plait_nanoseconds()
@@ -117,7 +174,8 @@ count:
   %short = icmp slt i64 %more, %wanted
   br i1 %short, label %create, label %done
 create:
-  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr null)
+  %number = inttoptr i64 %more to ptr
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %number)
   store i64 %more, ptr @workers
   br label %count
 done:
@@ -151,7 +209,8 @@ define i32 @plait_run_parallel(ptr %call, ptr %function, ptr %cells, i64 %count)
 start:
   %threads = load i64, ptr @plait_thread_count
   %has_threads = icmp sgt i64 %threads, 1
-  %has_tasks = icmp sgt i64 %count, 1
+  %beyond_two = sub i64 %count, 2
+  %has_tasks = icmp ult i64 %beyond_two, 2147483648  ; A share counts in half a word.
   %shareable = and i1 %has_threads, %has_tasks
   br i1 %shareable, label %enter, label %alone
 enter:
@@ -167,9 +226,7 @@ publish:
   %with_call = insertvalue %Job %with_function, ptr %call, 1
   %job = insertvalue %Job %with_call, ptr %cells, 2
   store %Job %job, ptr @job
-  %last = sub i64 %count, 1
-  store i64 0, ptr @front
-  store i64 %last, ptr @back
+  call void @deal(i64 %count, i64 %threads)
   store i64 %count, ptr @unfinished
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
   %asleep = load atomic i64, ptr @sleepers seq_cst, align 8
@@ -181,7 +238,7 @@ rouse:
   call i32 @pthread_cond_broadcast(ptr @wake)
   br label %work
 work:
-  %ran = call i1 @run_next(ptr @front, i64 1)
+  %ran = call i1 @run_next(i64 0)
   br i1 %ran, label %work, label %wait
 wait:
   %rounds = phi i64 [0, %work], [%round, %yield], [%round, %nap]
