@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from plait.core.array import Array
@@ -15,7 +14,7 @@ from plait.core.traces import EAGER, mark_nonnegative
 from plait.ir import Dim
 from plait.ir.sizes import is_nonnegative
 from plait.numpy._promotion import to_array
-from plait.primitives.checks import require
+from plait.primitives.checks import Complaint, require
 
 
 def reject_out(out: Any) -> None:
@@ -67,18 +66,7 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     return dividend if divisor == 1 else counted(size_array(dividend) // size_array(divisor))
 
 
-@dataclass(frozen=True)
-class SizeComplaint:
-    """Makes the error for a failed check of sizes, which fill the gaps of `cause`."""
-
-    cause: str
-    remedy: str = ""
-
-    def __call__(self, *sizes: int) -> ShapeError:
-        return ShapeError(self.cause.format(*map(int, sizes)), self.remedy)
-
-
-def require_equal(a: Dim, b: Dim, complaint: SizeComplaint, *shown: Dim) -> None:
+def require_equal(a: Dim, b: Dim, complaint: Complaint, *shown: Dim) -> None:
     if a != b:
         static = isinstance(a, int) and isinstance(b, int)
         holds = False if static else size_array(a) == size_array(b)
@@ -87,5 +75,5 @@ def require_equal(a: Dim, b: Dim, complaint: SizeComplaint, *shown: Dim) -> None
 
 def require_elements(size: Dim, purpose: str, remedy: str = "") -> None:
     if not is_nonnegative(size - 1):
-        complaint = SizeComplaint(f"{purpose} of a zero-size array has no value.", remedy)
+        complaint = Complaint(ShapeError, f"{purpose} of a zero-size array has no value.", remedy)
         require(size != 0 and size_array(size) > 0, complaint)

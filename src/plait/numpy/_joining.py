@@ -15,7 +15,6 @@ from plait.core.sizes import conform, may_agree, size_array
 from plait.ir import Dim, Shape
 from plait.ir.sizes import divide_exactly
 from plait.numpy._arguments import (
-    SizeComplaint,
     counted,
     quotient,
     reject_out,
@@ -26,6 +25,7 @@ from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 from plait.numpy._selections import span_of
 from plait.numpy._shapes import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
 from plait.primitives.arithmetic import minimum
+from plait.primitives.checks import Complaint
 from plait.primitives.conversions import converted
 from plait.primitives.shapes import move_axis, reshape, without
 from plait.primitives.slices import Concatenate, slice_axis
@@ -137,7 +137,7 @@ def _sections(x: Array, count: int, axis: int, equal: bool) -> list[Array]:
     length = quotient(n, count) if exact is None else exact
     if equal:
         cause = f"an axis of size {{}} does not split into {count} equal sections."
-        require_equal(n, length * count, SizeComplaint(cause, "Use array_split."), n)
+        require_equal(n, length * count, Complaint(ShapeError, cause, "Use array_split."), n)
     spare = 0 if equal else n - length * count
     longer = [
         min(spare, k) if isinstance(spare, int) else counted(minimum(size_array(spare), k))

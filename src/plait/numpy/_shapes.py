@@ -13,10 +13,10 @@ from plait.core.sizes import conform, size_array
 from plait.ir import Dim, Shape
 from plait.ir.sizes import divide_exactly, product
 from plait.numpy import _promotion
-from plait.numpy._arguments import SizeComplaint, check_choice, quotient, require_equal, with_rank
+from plait.numpy._arguments import check_choice, quotient, require_equal, with_rank
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
 from plait.primitives import shapes
-from plait.primitives.checks import as_dim, as_shape, as_size
+from plait.primitives.checks import Complaint, as_dim, as_shape, as_size
 from plait.primitives.indexing import gather
 from plait.primitives.slices import Concatenate, reversed_along, slice_axis
 
@@ -76,7 +76,9 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     if have != want:
         if isinstance(have, int) and isinstance(want, int):
             raise ShapeError(f"cannot reshape {x.type}, of size {have}, to the shape {shape}.")
-        complaint = SizeComplaint("cannot reshape an array of size {} to a shape of size {}.")
+        complaint = Complaint(
+            ShapeError, "cannot reshape an array of size {} to a shape of size {}."
+        )
         require_equal(have, want, complaint, have, want)
         x = conform(shapes.reshape(x, (have,)), (want,), "cannot reshape")
     return shapes.reshape(x, dims)

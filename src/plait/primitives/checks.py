@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plait.core.array import Array, as_array
-from plait.core.errors import DTypeError, ShapeError
+from plait.core.errors import DTypeError, PlaitError, ShapeError
 from plait.core.primitive import Primitive, Sample
 from plait.core.sizes import size_array
 from plait.core.traces import definition, dim_of, mark_nonnegative
@@ -45,6 +46,18 @@ class Require(Primitive):
     @classmethod
     def samples(cls) -> Sequence[Sample]:
         return [Sample(lambda n: (cls(_negative_size)(n >= 0, n), n)[1], "i64[]", 0, 5)]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """Makes the error of a failed check. The check's integers fill the gaps of `cause`."""
+
+    kind: type[PlaitError]
+    cause: str
+    remedy: str = ""
+
+    def __call__(self, *values: int) -> PlaitError:
+        return self.kind(self.cause.format(*map(int, values)), self.remedy)
 
 
 def require(holds: Any, error: control.ErrorMaker, *values: Any) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
-from plait.core.errors import ShapeError
+from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, may_agree, size_array
 from plait.ir import INDEX, Dim, Shape
 from plait.numpy._promotion import broadcast_to, normalize_axis, promote_dtypes, to_array
-from plait.primitives.checks import as_shape, as_size, require
+from plait.primitives.checks import Complaint, as_shape, as_size, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.shapes import Iota, move_axis, reshape
 from plait.primitives.slices import slice_axis
-from plait.random._counts import Demand, randint
+from plait.random._counts import randint
 from plait.random._keys import WORD, one_key, random_bits, subkeys
 from plait.random._transformed import gumbel
 from plait.random._uniform import sample_shape, unit_uniform
@@ -56,7 +56,9 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
 
 
 def _require_enough(available: Any, draws: Dim) -> None:
-    rule = Demand("cannot draw {} different items from {} that are possible. Use replace=True.")
+    rule = Complaint(
+        ArgumentError, "cannot draw {} different items from {} that are possible. Use replace=True."
+    )
     require(available >= size_array(draws), rule, size_array(draws), available)
 
 
@@ -70,7 +72,9 @@ def _weighted_positions(key: Array, p: Array, shape: Shape, replace: bool, mode:
     draws: Any = math.prod(shape)  # type: ignore[arg-type]
     total = pnp.sum(p)
     is_usable = pnp.all(p >= 0) & (total > 0) & pnp.isfinite(total)
-    rule = Demand("choice needs weights p that are finite, not negative and not all zero.")
+    rule = Complaint(
+        ArgumentError, "choice needs weights p that are finite, not negative and not all zero."
+    )
     require(is_usable | (size_array(draws) == 0), rule)
     if not replace:
         _require_enough(pnp.sum(p > 0), draws)
@@ -105,7 +109,7 @@ def choice(
         positions = _weighted_positions(key, weights, shape, replace, mode)
     elif replace:
         is_possible = (size_array(size) > 0) | (size_array(draws) == 0)
-        require(is_possible, Demand("choice cannot draw from no items."))
+        require(is_possible, Complaint(ArgumentError, "choice cannot draw from no items."))
         positions = randint(key, shape, 0, size_array(size))
     else:
         _require_enough(size_array(size), draws)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.ir import INDEX, Shape
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
-from plait.primitives.checks import as_shape, require
+from plait.primitives.checks import Complaint, as_shape, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.special import lgamma
 from plait.random._keys import hashed_positions, one_key, random_bits, sample_dtype, subkeys
@@ -28,16 +27,6 @@ from plait.random._uniform import real_parameters, uniform_above, unit_uniform
 _SINGLE = np.dtype(np.float32)
 _SMALL_MEAN = 10  # Up to this mean, events are counted one by one.
 _STIRLING_COUNT = 1e4  # From here on, lgamma's rounding exceeds the error of Stirling's series.
-
-
-@dataclass(frozen=True)
-class Demand:
-    """The error for a parameter whose samples could not be marked as NaN."""
-
-    rule: str
-
-    def __call__(self, *values: int) -> ArgumentError:
-        return ArgumentError(self.rule.format(*values))
 
 
 def _own_dtype(*parameters: Any) -> np.dtype:
@@ -97,7 +86,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
 def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of trials up to the first success, if each succeeds with probability `p`."""
     shape, real, (p,) = real_parameters(shape, _own_dtype(p), p)
-    require(pnp.all((p > 0) & (p <= 1)), Demand("geometric needs 0 < p <= 1."))
+    require(pnp.all((p > 0) & (p <= 1)), Complaint(ArgumentError, "geometric needs 0 < p <= 1."))
     chance = uniform_above(one_key(key), shape, real, np.finfo(real).tiny)
     trials = pnp.floor(pnp.log(chance) / pnp.log1p(-p)) + 1
     return converted(trials, sample_dtype(dtype, int, "iu"))
@@ -179,7 +168,10 @@ def poisson(key: Any, lam: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Poisson counts with the mean `lam`, which must be finite and not negative."""
     shape, _, (mean,) = real_parameters(shape, FLOAT, lam)
     mean = stop_gradient(mean)
-    require(pnp.all((mean >= 0) & (mean < 2.0**63)), Demand("poisson needs 0 <= lam < 2**63."))
+    require(
+        pnp.all((mean >= 0) & (mean < 2.0**63)),
+        Complaint(ArgumentError, "poisson needs 0 <= lam < 2**63."),
+    )
     counts = _poisson(one_key(key), broadcast_to(mean, shape))
     return converted(counts, sample_dtype(dtype, int, "iuf"))
 
@@ -232,7 +224,10 @@ def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> 
 def _as_counts(counts: Array, dtype: Any, default: np.dtype) -> Array:
     dtype = sample_dtype(dtype, default, "fiu")
     if dtype.kind != "f":
-        require(pnp.all(pnp.isfinite(counts)), Demand("counts need 0 <= n < inf and 0 <= p <= 1."))
+        require(
+            pnp.all(pnp.isfinite(counts)),
+            Complaint(ArgumentError, "counts need 0 <= n < inf and 0 <= p <= 1."),
+        )
     return converted(counts, dtype)
 
 

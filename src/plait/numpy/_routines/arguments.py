@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import plait.numpy as pnp
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, PlaitError, ShapeError
+from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import INDEX, Shape
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
-from plait.primitives.checks import require
+from plait.primitives.checks import Complaint, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import full, iota, move_axis, reshape
@@ -22,16 +21,6 @@ from plait.transforms.loop_staging import loop
 _LONGEST_UNROLLED = 32
 
 
-@dataclass(frozen=True)
-class _Refusal:
-    kind: type[PlaitError]
-    cause: str
-    remedy: str
-
-    def __call__(self, *values: int) -> BaseException:
-        return self.kind(self.cause.format(*values), self.remedy)
-
-
 def demand(
     holds: Any, cause: str, *values: Any, remedy: str = "", kind: Any = ArgumentError
 ) -> None:
@@ -39,7 +28,7 @@ def demand(
     if isinstance(holds, Array):
         holds = pnp.all(holds) if holds.ndim else holds
         holds = bool(holds) if holds.is_known() and not values else holds
-    require(holds, _Refusal(kind, cause, remedy), *values)
+    require(holds, Complaint(kind, cause, remedy), *values)
 
 
 def of_rank(x: Any, name: str, *ranks: int) -> Array:
