@@ -9,15 +9,11 @@ from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
 from plait.core.array import Array
 from plait.core.errors import ShapeError
-from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
+from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
 from plait.scipy.special import expit, ndtr
 
 _GELU_LINEAR = math.sqrt(8 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
-
-
-def as_inexact(x: Any) -> Array:
-    return promote_dtypes(x, inexact=True)[0]
 
 
 def identity(x: Any) -> Array:

@@ -13,8 +13,7 @@ from plait.core.array import Array
 from plait.core.dtypes import canonical_dtype
 from plait.core.errors import ArgumentError
 from plait.ir import INDEX
-from plait.nn._activations import as_inexact
-from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
+from plait.numpy._promotion import as_inexact, normalize_axes, normalize_axis, to_array
 from plait.primitives.arithmetic import add, maximum
 from plait.primitives.checks import as_size
 from plait.primitives.conversions import converted, real_part, stop_gradient

@@ -14,8 +14,8 @@ from plait.numpy._arguments import reject_out
 from plait.numpy._creation import array, zeros_like
 from plait.numpy._indexing import where
 from plait.numpy._logic import isfinite, isinf, isnan
-from plait.numpy._promotion import broadcast_together, promote_dtypes, to_array
-from plait.numpy._ufuncs import as_inexact, binary, binary_ufunc, named, operand_pair, ufunc
+from plait.numpy._promotion import as_inexact, broadcast_together, promote_dtypes, to_array
+from plait.numpy._ufuncs import binary, binary_ufunc, named, operand_pair, ufunc
 from plait.primitives import arithmetic, conversions, elementary, logic
 
 __all__ = [

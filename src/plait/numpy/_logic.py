@@ -10,8 +10,8 @@ from plait.core.array import Array
 from plait.core.errors import DTypeError
 from plait.ir import BOOL
 from plait.numpy._creation import full_like
-from plait.numpy._promotion import elementwise_operands, to_array
-from plait.numpy._ufuncs import as_inexact, binary, binary_ufunc, operand_pair
+from plait.numpy._promotion import as_inexact, elementwise_operands, to_array
+from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair
 from plait.primitives import arithmetic, logic
 from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part
 

@@ -34,6 +34,12 @@ def with_dtype(x: Array, dtype: np.dtype, weak: bool = False) -> Array:
     return (x if x.type.dtype is dtype else converted(x, dtype)).with_weak_type(weak)
 
 
+def as_inexact(value: Any) -> Array:
+    """`promote_dtypes(value, inexact=True)[0]`, but quick."""
+    x = scalar(value, FLOAT, True) if type(value) is int else to_array(value)
+    return x if x.type.is_inexact else with_dtype(x, inexact_dtype(x.dtype), x.weak_type)
+
+
 def promote_dtypes(*values: Any, inexact: bool = False) -> list[Array]:
     """The values as arrays of their common dtype, which can be made `inexact`."""
     # Python's numbers stay as they are until the dtype is known: an integer may not fit int64.

@@ -16,6 +16,7 @@ from plait.numpy._arguments import dtype_or, is_computed, reject_out, require_el
 from plait.numpy._creation import array, full
 from plait.numpy._multiplied import Product, RunningProduct
 from plait.numpy._promotion import (
+    as_inexact,
     broadcast_to,
     normalize_axes,
     normalize_axis,
@@ -23,7 +24,6 @@ from plait.numpy._promotion import (
     with_dtype,
 )
 from plait.numpy._shapes import ravel
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives import logic
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.conversions import converted, make_complex, stop_gradient

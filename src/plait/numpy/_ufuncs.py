@@ -7,19 +7,18 @@ from functools import update_wrapper
 from typing import Any
 
 from plait.core.array import Array, scalar
-from plait.core.dtypes import inexact_dtype
 from plait.core.errors import ArgumentError
 from plait.ir.sizes import product
 from plait.numpy._access import write
 from plait.numpy._arguments import refuse_in_place, reject_out, require_elements, with_rank
 from plait.numpy._creation import array, full
 from plait.numpy._promotion import (
+    as_inexact,
     broadcast_to,
     elementwise_operands,
     normalize_axes,
     normalize_axis,
     to_array,
-    with_dtype,
 )
 from plait.numpy._shapes import expand_dims, moveaxis
 from plait.primitives import logic
@@ -28,11 +27,6 @@ from plait.primitives.shapes import reshape
 
 # The kinds of array whose dtype a Python number adopts.
 _ADOPTS = {float: "fc", int: "iufc", complex: "c"}
-
-
-def as_inexact(value: Any) -> Array:
-    x = to_array(value)
-    return x if x.type.is_inexact else with_dtype(x, inexact_dtype(x.dtype), x.weak_type)
 
 
 def operand_pair(x: Any, y: Any, inexact: bool = False) -> Any:

@@ -20,10 +20,9 @@ from plait.core.namespaces import lazy_attributes
 from plait.ir import Dim
 from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice, quotient
-from plait.numpy._promotion import normalize_axes, to_array
+from plait.numpy._promotion import as_inexact, normalize_axes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank
 from plait.numpy._routines.padding import with_lengths
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.checks import as_dim, as_size
 from plait.primitives.conversions import converted
 from plait.primitives.fourier import Fft, RealFft

@@ -11,6 +11,7 @@ from plait.core.errors import ArgumentError, ShapeError
 from plait.ir import BOOL
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import (
+    as_inexact,
     broadcast_to,
     normalize_axes,
     normalize_axis,
@@ -18,7 +19,6 @@ from plait.numpy._promotion import (
     to_array,
 )
 from plait.numpy._routines.arguments import demand, flat, of_rank, with_shape
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.checks import at_least_zero
 from plait.primitives.shapes import move_axis
 from plait.primitives.slices import slice_axis

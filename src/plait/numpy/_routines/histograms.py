@@ -11,12 +11,11 @@ from plait.core.errors import ShapeError, UnsupportedError
 from plait.core.sizes import size_array
 from plait.ir import Dim
 from plait.ir.sizes import product
-from plait.numpy._promotion import promote_dtypes, to_array
+from plait.numpy._promotion import as_inexact, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_indices, as_real, demand, flat, of_rank, with_shape
 from plait.numpy._routines.differences import diff
 from plait.numpy._routines.index_tools import ix_
 from plait.numpy._routines.sorting import searchsorted
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.arithmetic import add
 from plait.primitives.checks import as_size
 from plait.primitives.indexing import Scatter

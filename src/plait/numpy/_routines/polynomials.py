@@ -10,13 +10,18 @@ from plait.core.array import Array
 from plait.core.dtypes import complex_dtype
 from plait.core.errors import ArgumentError, ShapeError
 from plait.numpy._arguments import check_choice
-from plait.numpy._promotion import broadcast_shapes, broadcast_to, promote_dtypes, to_array
+from plait.numpy._promotion import (
+    as_inexact,
+    broadcast_shapes,
+    broadcast_to,
+    promote_dtypes,
+    to_array,
+)
 from plait.numpy._routines.arguments import demand, fold, of_rank, positions, with_shape
 from plait.numpy._routines.assembly import vander
 from plait.numpy._routines.editing import trim_zeros
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.signals import convolve
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.checks import at_least_zero
 from plait.primitives.shapes import iota
 

@@ -11,11 +11,10 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.sizes import size_array
 from plait.numpy._arguments import check_choice
-from plait.numpy._promotion import normalize_axis, promote_dtypes
+from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes
 from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.sorting import searchsorted
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.checks import as_dim, as_size, at_least_zero
 from plait.primitives.indexing import gather
 from plait.primitives.products import Dot

@@ -8,9 +8,8 @@ from typing import Any
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ShapeError
-from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
+from plait.numpy._promotion import as_inexact, normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
-from plait.numpy._ufuncs import as_inexact
 from plait.primitives.conversions import converted, make_complex
 from plait.primitives.shapes import broadcast, inverse_order, permute
 
