@@ -30,11 +30,14 @@ def refuse_in_place(name: str, inplace: bool) -> None:
         )
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if value not in choices:
-        raise ArgumentError(
-            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
-        )
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """The one of `choices` that equals `value`."""
+    options = list(choices)
+    is_comparable = not isinstance(value, Array) or (value.is_known() and not value.ndim)
+    if not (is_comparable and value in options):
+        listed = ", ".join(map(repr, options))
+        raise ArgumentError(f"{name} must be one of {listed}, not {value!r}.")
+    return options[options.index(value)]
 
 
 def dtype_or(dtype: Any, default: Any = FLOAT) -> Any:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.core.errors import DTypeError, IndexingError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir import Dim
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, promote_dtypes, to_array
@@ -57,13 +57,6 @@ def square(name: str, a: Array) -> Array:
 
 def square_matrices(name: str, a: Any) -> Array:
     return square(name, *inexact(a))
-
-
-def choice(name: str, value: Any, options: Collection[Any]) -> Any:
-    if isinstance(value, Array) or value not in list(options):
-        listed = ", ".join(map(repr, options))
-        raise ArgumentError(f"{name} must be one of {listed}, not {value!r}.")
-    return value
 
 
 def _bad_pivots(rows: int) -> IndexingError:

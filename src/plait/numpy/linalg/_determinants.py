@@ -14,7 +14,8 @@ from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.primitive import Linear, not_linear
 from plait.ir import ArrayType, Dim
-from plait.numpy.linalg._arguments import choice, square_matrices
+from plait.numpy._arguments import check_choice
+from plait.numpy.linalg._arguments import square_matrices
 from plait.primitives.arithmetic import add_cotangents, multiply
 from plait.primitives.linalg.base import Composite
 from plait.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
@@ -36,7 +37,7 @@ def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
 
     Both of JAX's methods give this result, which plait always takes from an LU factorization.
     """
-    choice("method", method, (None, "lu", "qr"))
+    check_choice("method", method, (None, "lu", "qr"))
     return SlogdetResult(*LogDeterminant()(*factored(square_matrices("slogdet", a))))
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
-from plait.numpy.linalg._arguments import choice, matrices, square_matrices
+from plait.numpy._arguments import check_choice
+from plait.numpy.linalg._arguments import matrices, square_matrices
 from plait.primitives.linalg import qr as reflections
 from plait.primitives.linalg import spectral
 from plait.primitives.linalg.cholesky import Cholesky
@@ -53,7 +54,7 @@ def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> A
 def qr(a: Any, mode: str = "reduced") -> Any:
     """`Q` and `R`, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and scales."""
     a = matrices("qr", a)
-    if choice("mode", mode, ("reduced", "complete", "r", "raw", "full")) == "raw":
+    if check_choice("mode", mode, ("reduced", "complete", "r", "raw", "full")) == "raw":
         packed, taus = reflections.householder(a)
         return QRResult(transposed(packed), taus)
     result = QRResult(*reflections.qr(a, complete=mode == "complete"))
@@ -63,7 +64,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def _hermitian(name: str, a: Any, triangle: str | None, symmetrize: bool) -> Array:
     """A matrix whose lower triangle is the one meant."""
     a = square_matrices(name, a)
-    upper = choice("UPLO", triangle, (None, "L", "U", "l", "u")) in ("U", "u")
+    upper = check_choice("UPLO", triangle, (None, "L", "U", "l", "u")) in ("U", "u")
     return hermitian_part(a) if symmetrize else adjoint(a) if upper else a
 
 

@@ -10,8 +10,9 @@ from typing import Any
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, AxisError, ShapeError
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
-from plait.numpy.linalg._arguments import choice, matrices, square
+from plait.numpy.linalg._arguments import matrices, square
 from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
 from plait.primitives.arithmetic import absolute
@@ -47,7 +48,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
 
 
 def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
-    if choice("the order of a matrix norm", order, _MATRIX_ORDERS) in (None, "fro", "f"):
+    if check_choice("the order of a matrix norm", order, _MATRIX_ORDERS) in (None, "fro", "f"):
         return _vector_norm(x, 2, axes)
     x = pnp.moveaxis(x, axes, (-2, -1))
     if order == "nuc":
@@ -91,7 +92,7 @@ def cond(x: Any, p: Any = None) -> Array:
     x = matrices("cond", x)
     if 0 in x.type.shape[-2:]:
         raise ShapeError(f"the empty matrix {x.type} has no condition number.")
-    if choice("p", p, _MATRIX_ORDERS) in (None, 2, -2):
+    if check_choice("p", p, _MATRIX_ORDERS) in (None, 2, -2):
         s = svdvals(x)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:

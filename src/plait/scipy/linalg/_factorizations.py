@@ -10,9 +10,9 @@ from plait.core.dtypes import complex_dtype
 from plait.core.errors import ArgumentError
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
+from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import (
     check_rank,
-    choice,
     inexact,
     matrices,
     square,
@@ -35,7 +35,7 @@ def qr(
     check_finite: bool = True,
 ) -> tuple[Array, ...]:
     """`Q` and `R`, "full" or "economic", or only "r"; with `pivoting`, the columns' order too."""
-    choice("mode", mode, ("full", "economic", "r"))
+    check_choice("mode", mode, ("full", "economic", "r"))
     results = lax_linalg.qr(a, pivoting=pivoting, full_matrices=mode != "economic")
     return results[1:] if mode == "r" else results
 
@@ -53,7 +53,7 @@ def qr_multiply(
     a, c = inexact(a, c)
     q, *rest = qr(a, mode="economic", pivoting=pivoting)
     q = pnp.conj(q) if conjugate else q
-    return (q @ c if choice("mode", mode, ("left", "right")) == "left" else c @ q, *rest)
+    return (q @ c if check_choice("mode", mode, ("left", "right")) == "left" else c @ q, *rest)
 
 
 def svd(
@@ -65,7 +65,7 @@ def svd(
     lapack_driver: str = "gesdd",
 ) -> Any:
     """`U`, the descending singular values and `Vh`; only the values without `compute_uv`."""
-    choice("lapack_driver", lapack_driver, ("gesdd", "gesvd"))
+    check_choice("lapack_driver", lapack_driver, ("gesdd", "gesvd"))
     return linalg.svd(a, full_matrices, compute_uv)
 
 
@@ -88,7 +88,7 @@ def eigh(
     With a positive definite `b`, the problem of `type` 1 is `a v = w b v`, 2 is `a b v = w v` and 3
     is `b a v = w v`. `subset_by_index`, or `eigvals`, gives the first and last position to keep.
     """
-    choice("type", type, (1, 2, 3))
+    check_choice("type", type, (1, 2, 3))
     a, *metric = (square("eigh", x) for x in inexact(a, *([] if b is None else [b])))
     a, *metric = (x if lower else adjoint(x) for x in (a, *metric))
     if metric:
@@ -127,7 +127,7 @@ def eigh_tridiagonal(
         check_rank("eigh_tridiagonal", x, 1)
     need = "eigh_tridiagonal needs one entry fewer beside the diagonal than on it"
     e = with_extent(e, 0, at_least_zero(d.type.shape[0] - 1), need)
-    if choice("select", select, ("a", "i", "v")) != "a" and select_range is None:
+    if check_choice("select", select, ("a", "i", "v")) != "a" and select_range is None:
         raise ArgumentError(f"select={select!r} needs a select_range.")
     rows = pnp.arange(e.shape[0])
     a = pnp.diag(d).at[rows + 1, rows].set(e)
@@ -153,18 +153,18 @@ def polar(
     Either `method` takes them from an SVD, to full precision. Tied singular values do not harm
     the derivatives.
     """
-    choice("method", method, ("svd", "qdwh"))
+    check_choice("method", method, ("svd", "qdwh"))
     a = matrices("polar", a)
     _, u, v = spectral.svd(a)
     unitary = u @ adjoint(v)
-    on_right = choice("side", side, ("right", "left")) == "right"
+    on_right = check_choice("side", side, ("right", "left")) == "right"
     return unitary, hermitian_part(adjoint(unitary) @ a if on_right else a @ adjoint(unitary))
 
 
 def schur(a: Any, output: str = "real") -> tuple[Array, Array]:
     """The Schur form `T` and the unitary `Z`; a real matrix has a "real" and a "complex" one."""
     a = square_matrices("schur", a)
-    if choice("output", output, ("real", "complex")) == "complex":
+    if check_choice("output", output, ("real", "complex")) == "complex":
         a = a.astype(complex_dtype(a.dtype))
     return rare.Schur()(a)
 

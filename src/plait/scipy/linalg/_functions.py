@@ -17,9 +17,9 @@ from plait.core.array import Array
 from plait.core.dtypes import complex_dtype
 from plait.ir.types import estimate
 from plait.numpy import linalg
+from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import (
     check_rank,
-    choice,
     inexact,
     square,
     square_matrices,
@@ -83,7 +83,7 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = 
 
 def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:
     """`expm(A)`, unless `compute_expm` is false, and its derivative in the direction `E`."""
-    choice("method", method, (None, "SPS", "blockEnlarge"))
+    check_choice("method", method, (None, "SPS", "blockEnlarge"))
     a, e = (square("expm_frechet", x) for x in inexact(A, E))
     for axis in (-2, -1):
         e = with_extent(e, axis, a.type.shape[-1], "expm_frechet needs matrices of one shape")
@@ -153,7 +153,7 @@ def solve_sylvester(
 
     Whatever the `method`, a small equation is one linear system and a large one takes Schur forms.
     """
-    choice("method", method, ("schur", "eigen"))
+    check_choice("method", method, ("schur", "eigen"))
     a, b, c = _equation("solve_sylvester", A, B, C)
     if tol is not None:
         sums = linalg.eigvals(a)[..., :, None] + linalg.eigvals(b)[..., None, :]
@@ -171,7 +171,7 @@ def solve_continuous_lyapunov(a: Any, q: Any) -> Array:
 
 def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Array:
     """`x` with `x == a @ x @ a.conj().T + q`: the stationary covariance of a linear system."""
-    choice("method", method, (None, "direct", "bilinear"))
+    check_choice("method", method, (None, "direct", "bilinear"))
     a, _, q = _equation("solve_discrete_lyapunov", a, a, q)
     one = identity(a.type)
     if method == "direct" or (method is None and _is_small(q)):

@@ -12,9 +12,9 @@ from plait import numpy as pnp
 from plait.core.array import Array
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
+from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import (
     checked_pivots,
-    choice,
     inexact,
     on_columns,
     square,
@@ -36,7 +36,7 @@ _STRUCTURES = {
 
 
 def _transposition(trans: Any) -> str:
-    return _TRANSPOSITIONS[choice("trans", trans, _TRANSPOSITIONS)]
+    return _TRANSPOSITIONS[check_choice("trans", trans, _TRANSPOSITIONS)]
 
 
 def solve_triangular(
@@ -137,7 +137,7 @@ def solve(
     If `assume_a` is "sym", "her" or "pos", only the upper or `lower` triangle of `a` is read.
     """
     known = (None, *_STRUCTURES, *_STRUCTURES.values())
-    structure = _STRUCTURES.get(choice("assume_a", assume_a, known), assume_a)
+    structure = _STRUCTURES.get(check_choice("assume_a", assume_a, known), assume_a)
     a, b = inexact(a, b)
     a = square("solve", a)
     if structure == "positive definite":

@@ -11,9 +11,9 @@ import numpy as np
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
+from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes
 from plait.numpy.linalg._arguments import (
-    choice,
     inexact,
     with_common_stack,
     with_extent,
@@ -71,7 +71,7 @@ def circulant(c: Any) -> Array:
 def convolution_matrix(a: Any, n: Any, mode: str = "full") -> Array:
     """The matrix whose product with a vector of `n` entries is `convolve(a, vector, mode)`."""
     a = _vectors(a, 1)
-    m, mode = a.shape[-1], choice("mode", mode, ("full", "same", "valid"))
+    m, mode = a.shape[-1], check_choice("mode", mode, ("full", "same", "valid"))
     overlap = (min(m, n) if isinstance(m + n, int) else pnp.minimum(m, n)) - 1
     skipped, lost = {
         "full": (0, 0),
@@ -140,7 +140,7 @@ def hilbert(n: Any) -> Array:
 
 def dft(n: Any, scale: str | None = None, *, dtype: Any = None) -> Array:
     """The matrix of the discrete Fourier transform, perhaps over "sqrtn" or "n"."""
-    power = {None: 0, "sqrtn": 0.5, "n": 1}[choice("scale", scale, (None, "sqrtn", "n"))]
+    power = {None: 0, "sqrtn": 0.5, "n": 1}[check_choice("scale", scale, (None, "sqrtn", "n"))]
     if np.dtype(dtype or complex).kind != "c":
         raise ArgumentError(f"dft needs a complex dtype, not {np.dtype(dtype)}.")
     i, j = _grid(n, n)
@@ -182,7 +182,7 @@ def invhilbert(n: int) -> Array:
 
 
 def _pascal_kind(kind: str | None) -> str:
-    return choice("kind", kind, (None, "symmetric", "lower", "upper")) or "symmetric"
+    return check_choice("kind", kind, (None, "symmetric", "lower", "upper")) or "symmetric"
 
 
 def pascal(n: int, kind: str | None = None) -> Array:
