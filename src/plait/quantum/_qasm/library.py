@@ -83,7 +83,8 @@ _PLAIN = {
     "ryy": rotations.IsingYY,
     "rzz": rotations.IsingZZ,
 }
-GATES = {name: _plain(kind) for names, kind in _PLAIN.items() for name in names.split()} | {
+KINDS = {name: kind for names, kind in _PLAIN.items() for name in names.split()}
+GATES = {name: _plain(kind) for name, kind in KINDS.items()} | {
     "gphase": Standard(1, 0, lambda x, _: [rotations.GlobalPhase(-x[0])]),
     "id": _plain(gates.Identity, 1),
     "u0": Standard(1, 1, lambda _, w: [gates.Identity(w)]),

@@ -15,24 +15,12 @@ from plait.quantum._inspection import Condition, peeled
 from plait.quantum._matrix_gates import DiagonalQubitUnitary, StatePrep
 from plait.quantum._operator import Operator
 from plait.quantum._paulis import all_commute
+from plait.quantum._qasm.library import KINDS
 
-_NAMES: dict[type, str] = {
-    _gates.PauliX: "x",
-    _gates.PauliY: "y",
-    _gates.PauliZ: "z",
-    _gates.Hadamard: "h",
-    _gates.S: "s",
-    _gates.T: "t",
-    _gates.SX: "sx",
-    _gates.SWAP: "swap",
+_UNCONTROLLED = "x y z h s t sx swap rx ry rz u1 u2 u3"
+_NAMES: dict[type, str] = {KINDS[name]: name for name in _UNCONTROLLED.split()} | {
     _gates.Barrier: "barrier",
-    _rotations.RX: "rx",
-    _rotations.RY: "ry",
-    _rotations.RZ: "rz",
     _rotations.PhaseShift: "u1",
-    _rotations.U1: "u1",
-    _rotations.U2: "u2",
-    _rotations.U3: "u3",
 }
 _INVERSES = {"s": "sdg", "t": "tdg", "sx": "sxdg", "sdg": "s", "tdg": "t", "sxdg": "sx"}
 _NEGLIGIBLE = 1e-14
