@@ -15,7 +15,8 @@ from plait.api.signatures import positions, wraps
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, UnsupportedError
 from plait.quantum._devices import Experiment
-from plait.quantum._qnode import Execution, QNode, without_dead_code
+from plait.quantum._execution import Execution, without_dead_code
+from plait.quantum._qnode import QNode
 from plait.quantum._states import Preparation, State
 from plait.quantum._tape import Tape
 

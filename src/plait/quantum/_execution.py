@@ -1,0 +1,231 @@
+"""One call of a QNode: from its traced circuit to its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait import random
+from plait.api.vmap import vmap
+from plait.core import pytrees
+from plait.core.array import Array, as_array
+from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.interpreter import run
+from plait.core.primitive import Primitive
+from plait.core.sizes import size_array
+from plait.core.state import state, using
+from plait.ir import ArrayType
+from plait.ir.prune import prune
+from plait.quantum._channels import Channel
+from plait.quantum._devices import Device, Experiment, MixedDevice
+from plait.quantum._measurements import MeasurementProcess, StateMP, is_measurement
+from plait.quantum._operator import common_batch_size
+from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
+from plait.quantum._recording import (
+    Circuit,
+    FoldingRecording,
+    applications,
+    outline_of,
+    stop_recording,
+    trace_circuit,
+    with_traceable_arrays,
+)
+from plait.quantum._shifts import estimate
+from plait.quantum._statistics import Statistic, statistics_of
+from plait.quantum._unread import without_unread_outcomes
+from plait.quantum._walk import Walker, branches_on_outcomes
+from plait.quantum._wires import Register, WireError, Wires
+
+if TYPE_CHECKING:
+    from plait.quantum._qnode import QNode
+
+_WIDEST_BORROWED_MIXTURE = 10
+
+
+def _inferred_wires(parts: Sequence[Any]) -> Wires:
+    """The wires that are mentioned: sorted if they are 0 to n - 1, and else as they first occur."""
+    wires = Wires.all_wires(part.wires for part in parts)
+    if not wires.is_static:
+        raise WireError("traced wires need a device that has wires.", "Pass wires= to device.")
+    return Wires(range(len(wires))) if set(wires) == set(range(len(wires))) else wires
+
+
+def without_dead_code(function: Callable[[], Any]) -> Any:
+    """`function()`, without the scalars that were computed gate by gate and then as a vector."""
+    with using(FoldingRecording(state.trace)) as recording, stop_recording():
+        results, outline = pytrees.flatten(function())
+        program, captured = recording.finish(list(map(as_array, results)))
+    return outline.unflatten(run(prune(program)[0], captured))
+
+
+class Execution:
+    """One call of a QNode: its circuit, and the wires and settings that it runs with."""
+
+    def __init__(self, node: QNode, args: Any, kwargs: Any) -> None:
+        self.node, self.device = node, node.device
+        args, kwargs = with_traceable_arrays((args, kwargs))
+        self.circuit: Circuit = trace_circuit(
+            lambda: self._measurements(node.func(*args, **kwargs))
+        )
+        operators = list(map(outline_of, applications(self.circuit.program)))
+        measurements = self.circuit.result(
+            [Array(None, x.type) for x in self.circuit.program.outputs]
+        )
+        wires = self.device.wires
+        self.register = Register(
+            _inferred_wires(operators + measurements) if wires is None else wires
+        )
+        self.device.require_room(len(self.register))
+        parts = operators + [m.obs for m in measurements if m.obs is not None]
+        self.lanes = common_batch_size([part.batch_size for part in parts])
+        self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
+        self.refills = node.postselect_mode == "fill-shots"
+        self._check(measurements)
+        wants_amplitudes = any(isinstance(m, StateMP) for m in measurements)
+        self.rules = None if wants_amplitudes else node.shift_rules()
+        if self.has_outcomes:
+            self._average_unread_outcomes(operators)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return any(map(branches_on_outcomes, self.circuit.program.equations))
+
+    def _average_unread_outcomes(self, operators: Sequence[Any]) -> None:
+        """A density matrix needs no run for each of them, and costs as much as `2**wires` runs."""
+        program, wires = without_unread_outcomes(self.circuit.program), len(self.register)
+        saved = most_measurements(self.circuit.program) - most_measurements(program)
+        is_plain = type(self.device) is Device and not self.node.shots
+        is_noisy = any(isinstance(operator, Channel) for operator in operators)
+        if is_plain and not is_noisy and wires < saved and wires <= _WIDEST_BORROWED_MIXTURE:
+            self.device = self.device.with_density_matrix()
+        if isinstance(self.device, MixedDevice):
+            self.circuit = self.circuit._replace(program=program)
+
+    def _measurements(self, result: Any) -> list[MeasurementProcess]:
+        self.is_stacked = isinstance(result, np.ndarray) and result.ndim > 0
+        result = result.tolist() if self.is_stacked else result
+        measurements, self.outline = pytrees.flatten(result, is_measurement)
+        if not measurements or not all(map(is_measurement, measurements)):
+            raise ArgumentError(
+                f"a quantum function must return measurements, not {result!r}.",
+                "Return expval, probs, sample and their kin, alone or in tuples and dictionaries.",
+            )
+        return measurements
+
+    def _check(self, measurements: Sequence[Any]) -> None:
+        for measurement in measurements:
+            if measurement.needs_shots and not self.node.shots:
+                raise ArgumentError(
+                    f"{measurement.name} needs shots.", "Pass shots= to the device or the QNode."
+                )
+            if measurement.needs_state and self.node.shots:
+                raise ArgumentError(
+                    f"{measurement.name} cannot be estimated from shots.", "Run it with shots=None."
+                )
+            if isinstance(measurement, StateMP) and self.has_outcomes and not self.device.is_mixed:
+                raise ArgumentError(
+                    "after a mid-circuit measurement the state is a mixture, without amplitudes.",
+                    "Return density_matrix, or postselect the measurement.",
+                )
+        if self.refills and self.has_outcomes and self.is_lossy and self.node.shots:
+            raise UnsupportedError(
+                'postselect_mode="fill-shots" needs every mid-circuit measurement postselected.',
+                'Use "hw-like", which drops the other shots.',
+            )
+
+    def _walked(self, lane: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
+        walker = Walker(self.register, self.device.is_mixed, lane, path)
+        measurements = walker.walk(self.circuit)
+        if lane is not None:
+            measurements = [
+                m.replace(obs=m.obs.lane(lane)) if m.obs is not None else m for m in measurements
+            ]
+        return walker, measurements
+
+    def _statistics(self, measurements: Sequence[Any]) -> list[Statistic]:
+        return statistics_of(measurements, self.register, self.device.real_dtype)
+
+    def experiment(self, lane: Any = None) -> Experiment:
+        """The circuit as one tape, which it is if it has no outcomes."""
+        walker, measurements = self._walked(lane)
+        parts = self.register, walker.preparations, walker.tape(), measurements
+        return Experiment(*parts, self.is_lossy, self.refills)
+
+    def _on_one_tape(self, experiment: Experiment, shots: int | None, key: Any) -> list[Any]:
+        if self.rules is None:
+            moments = self.device.run(experiment, shots, key)
+        else:
+            moments = estimate(self.device, experiment, shots, key, self.rules)
+        return [
+            s.finish(own | {"total": s.weighed(own["total"])} if "total" in own else own)
+            for s, own in zip(self._statistics(experiment.measurements), moments, strict=True)
+        ]
+
+    def _on_all_paths(self, lane: Any, shots: int | None, key: Any) -> list[Any]:
+        def follow(path: Path) -> tuple[Path, list[Statistic]]:
+            walker, measurements = self._walked(lane, path)
+            return walker.settle(), self._statistics(measurements)
+
+        tree = tree_of(self.circuit.program, self.device, len(self.register), shots, self.is_lossy)
+        statistics, moments = traverse(tree, random.key(0) if key is None else key, follow)
+        return [s.finish(own) for s, own in zip(statistics, moments, strict=True)]
+
+    def _in_lane(self, lane: Any, key: Any) -> list[list[Any]]:
+        """The results for each entry of the shot vector."""
+        if self.has_outcomes:
+            once = partial(self._on_all_paths, lane)
+        else:
+            once = partial(self._on_one_tape, self.experiment(lane))
+        shots = self.node.shots
+        if not shots.has_partitioned_shots:
+            return [once(shots.total_shots, key)]
+        results, runs = [], shots.shot_vector
+        for (count, copies), own in zip(runs, random.split(key, len(runs)), strict=True):
+            if copies == 1 or (self.is_lossy and not self.refills):
+                results += [once(count, k) for k in random.split(own, copies)]
+            else:
+                rows = vmap(partial(once, count))(random.split(own, copies))
+                results += [pytrees.map_leaves(lambda x, k=k: x[k], rows) for k in range(copies)]
+        return results
+
+    def _results(self, key: Any) -> list[list[Any]]:
+        if self.lanes is None:
+            return self._in_lane(None, key)
+        count = size_array(self.lanes)
+        return vmap(self._in_lane)(
+            pnp.arange(count), key if key is None else random.split(key, count)
+        )
+
+    def result(self) -> Any:
+        key = self.device.next_key() if self.node.shots else None
+        entries = without_dead_code(partial(self._results, key))
+        results: Any = tuple(self.outline.unflatten(entry) for entry in entries)
+        if self.is_stacked:
+            results = tuple(pnp.array(entry) for entry in results)
+        if self.node.diff_method is None:
+            results = pytrees.map_leaves(_Opaque(), results)
+        return results if self.node.shots.has_partitioned_shots else results[0]
+
+
+class _Opaque(Primitive):
+    """The identity, without a derivative."""
+
+    @property
+    def name(self) -> str:
+        return "a QNode with diff_method=None"
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def batch(self, lanes: Any, mapped: Sequence[bool], x: Array) -> Array:
+        return self(x)
+
+    def simplify(self, producer: Any, x: Array) -> Array:
+        return x
