@@ -5,35 +5,33 @@ from plait.api.callbacks import io_callback, pure_callback
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
 from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
-from plait.api.explain import explain
-from plait.api.habits import (
+from plait.api.devices import (
     Device,
     block_until_ready,
-    checkpoint_policies,
-    debug_nans,
     default_backend,
     default_device,
-    default_matmul_precision,
     device_count,
     device_get,
     device_put,
     devices,
-    disable_jit,
     effects_barrier,
-    enable_x64,
-    ensure_compile_time_eval,
     local_devices,
-    log_compiles,
+    process_index,
+)
+from plait.api.explain import explain
+from plait.api.hints import (
+    checkpoint_policies,
+    default_matmul_precision,
+    enable_x64,
     named_call,
     named_scope,
-    process_index,
-    typeof,
 )
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from plait.api.jit import clear_caches, jit
+from plait.api.modes import debug_nans, disable_jit, ensure_compile_time_eval, log_compiles
 from plait.api.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
-from plait.api.staging import checkpoint, eval_shape, make_program
+from plait.api.staging import checkpoint, eval_shape, make_program, typeof
 from plait.api.vmap import vmap
 from plait.core.array import Array
 from plait.core.config import config

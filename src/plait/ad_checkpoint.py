@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from plait.api.habits import checkpoint_policies
+from plait.api.hints import checkpoint_policies
 from plait.api.staging import checkpoint
 from plait.core.namespaces import lazy_attributes
 

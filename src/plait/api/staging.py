@@ -38,6 +38,12 @@ def _record(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, A
     return program, flat.results.unflatten(map(described, outputs))
 
 
+def typeof(x: Any) -> ShapeDtypeStruct:
+    """The shape, dtype and weakness of an array or a number."""
+    x = as_array(x)
+    return ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type)
+
+
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The `ShapeDtypeStruct`s of `fun`'s result. A size that depends on values is `None`."""
     return _record(fun, args, kwargs)[1]

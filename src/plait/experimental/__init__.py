@@ -1,7 +1,7 @@
 """What JAX keeps under `jax.experimental`."""
 
 from plait.api.callbacks import io_callback
-from plait.api.habits import enable_x64
+from plait.api.hints import enable_x64
 from plait.core.namespaces import lazy_attributes
 
 __all__ = ["enable_x64", "io_callback"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.api.habits import Device
+from plait.api.devices import Device
 from plait.core.array import Array
 from plait.core.dtypes import COMPLEX, FLOAT, canonical_dtype
 from plait.core.errors import ArgumentError
