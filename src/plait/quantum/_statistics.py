@@ -19,7 +19,7 @@ from plait.core.errors import ArgumentError, ShapeError
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._counts import Counts
-from plait.quantum._dense import entropy
+from plait.quantum._entropy import entropy
 from plait.quantum._measurements import (
     CountsMP,
     DensityMatrixMP,

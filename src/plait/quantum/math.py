@@ -13,7 +13,8 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.numpy._arguments import with_rank
 from plait.numpy._promotion import normalize_axes
-from plait.quantum._dense import entropy, require_square, significant
+from plait.quantum._dense import require_square
+from plait.quantum._entropy import entropy, significant
 
 __all__ = [
     "dm_from_state_vector",
