@@ -35,7 +35,7 @@ def with_dtype(x: Array, dtype: np.dtype, weak: bool = False) -> Array:
 
 
 def as_inexact(value: Any) -> Array:
-    """`promote_dtypes(value, inexact=True)[0]`, but quick."""
+    """An argument as an array of a floating or complex dtype."""
     x = scalar(value, FLOAT, True) if type(value) is int else to_array(value)
     return x if x.type.is_inexact else with_dtype(x, inexact_dtype(x.dtype), x.weak_type)
 
