@@ -47,6 +47,20 @@ def test_one_compilation_serves_every_size_and_layout(monkeypatch):
     assert len(compilations) == 1
 
 
+def test_one_checked_entry_serves_every_size():
+    x, y = pt.dvector("x"), pt.dvector("y")
+    f, entries = build([x, y], x * y), []
+    for n in (3, 5, 0, 3):
+        for _ in range(3):
+            check(f(np.arange(float(n)), np.full(n, 2.0)), 2.0 * np.arange(n))
+        graph = compiled_graph(f)
+        assert graph.entry([*graph.sizes, np.ones(n), np.ones(n)]) is not None
+        entries.append(graph.entry)
+    assert all(entry is entries[0] for entry in entries)
+    with pytest.raises(ValueError):
+        f(np.ones(3), np.ones(5))
+
+
 def test_inputs_of_unknown_length_fuse_into_one_kernel():
     x, y, z = pt.dvectors("x", "y", "z")
     f = build([x, y, z], (pt.exp(x) * pt.sin(y) + pt.cos(z)).sum())

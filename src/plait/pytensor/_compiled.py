@@ -91,10 +91,9 @@ class CompiledGraph:
             if any(sizes[var] != substitute(dim, sizes.get) for var, dim in self.implied.items()):
                 # It raises the error of the Op whose operands do not fit.
                 return executable_for(self.as_written).run([*numbers, *arrays])
-            self.sizes = numbers
-            self.last_shapes, self.entry = shapes, _declines
+            self.sizes, self.last_shapes = numbers, shapes
         elif self.entry is _declines and all(self.is_array):
-            # Shapes that come twice in a row are likely to stay.
+            # Shapes that come twice in a row are likely to stay. The entry serves any others too.
             self.entry = self.executable.checked_entry(
                 [False] * len(self.executable.program.inputs)
             )
