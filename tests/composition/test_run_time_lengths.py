@@ -142,6 +142,34 @@ def test_windows_with_traced_bounds_can_be_stacked(wrap):
 
 
 @MODES
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_checkpointed_scan_stacks_windows_with_traced_bounds(wrap, reverse):
+    x, starts = sample(21, 6, 2), np.array([3, 0, 1, 2, 0])
+    expected = np.stack([x[i : i + 3] for i in starts])
+
+    def stacks(x, starts):
+        def step(count, i):
+            return count + 1, (x[i : i + 3], i, x[i + 1 : i + 2, 0])
+
+        return lax.scan(step, 0, starts, reverse=reverse, checkpoint=True)[1]
+
+    def total(x, starts):
+        return pnp.sum(stacks(x, starts)[0] ** 2 * pnp.arange(5.0)[:, None, None])
+
+    windows, steps, middles = wrap(stacks)(pnp.asarray(x), starts)
+    assert_close(windows, expected)
+    assert_close(steps, starts)
+    assert_close(middles, expected[:, 1:2, 0])
+    weights = np.array([5, 7, 10, 5, 3, 0])[:, None]
+    assert_close(wrap(plait.grad(total))(x, starts), 2 * x * weights)
+    slopes = wrap(plait.vmap(plait.grad(total), (0, None)))(np.stack([x, -x]), starts)
+    assert_close(slopes, np.stack([2 * x * weights, -2 * x * weights]))
+    assert wrap(stacks)(pnp.asarray(x), starts[:0])[0].shape == (0, 0, 2)
+    with pytest.raises(plait.RaggedError, match="2 in one and 3 in another"):
+        wrap(stacks)(pnp.asarray(x), starts + 1)
+
+
+@MODES
 def test_branches_may_select_different_numbers_of_elements(wrap):
     def total(x):
         return pnp.sum(lax.cond(x[0] > 0, lambda: x[x > 0], lambda: x[x < 0]) ** 2)

@@ -55,15 +55,16 @@ def blocked_scan(staged: StagedLoop, carries: Sequence[Array], rows: Sequence[Ar
             done = loop(
                 inner, count, current, [slice_axis(x, 0, dim_of(start), count) for x in ordered]
             )
-            return done.carries + done.stacked
+            return done.carries + done.stacked + done.joined
 
         following, pieces = cut(_recomputed(whole_block), len(current))
         return following, (), pieces
 
     blocks = (steps + width - 1) // width
     outcome = loop(outer, int(blocks) if blocks.is_known() else mark_nonnegative(blocks), carries)
-    stacked = [in_order(conform(x, (original.length, *x.type.shape[1:]))) for x in outcome.joined]
-    return Outcome(original.length, outcome.carries, stacked, [])
+    columns, joined = cut(outcome.joined, len(outcome.joined) - original.joined)
+    stacked = [in_order(conform(x, (original.length, *x.type.shape[1:]))) for x in columns]
+    return staged.restored(Outcome(original.length, outcome.carries, stacked, joined))
 
 
 def blocked_while(staged: StagedLoop, carries: Sequence[Array]) -> Outcome:

@@ -130,9 +130,7 @@ def _scan(
         return carry.check(returned[0]), ys, ()
 
     staged = carry.stage(
-        lambda: stage_loop(
-            step, steps, carry.values, rows, bool(reverse), checks_sizes=not checkpoint
-        )
+        lambda: stage_loop(step, steps, carry.values, rows, bool(reverse), checks_sizes=True)
     )
     outcome = (
         blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)

@@ -75,6 +75,10 @@ class StagedLoop(NamedTuple):
         self, carries: Sequence[Array], rows: Sequence[Array] = (), via: Any = apply
     ) -> Outcome:
         outcome = self.primitive.outcome(via(self.primitive, [*self.captured, *carries, *rows]))
+        return self.restored(outcome)
+
+    def restored(self, outcome: Outcome) -> Outcome:
+        """The primitive's `outcome`, with the unproven stacks checked and put together."""
         stacked, joined = list(outcome.stacked), list(outcome.joined)
         for stack in reversed(self.unproven):
             extents, flat = stacked[stack.position], joined.pop()
