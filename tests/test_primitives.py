@@ -9,17 +9,26 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plait
-from plait.core.primitive import Primitive
+from plait import lax
+from plait.core.primitive import Primitive, Sample
 from plait.ir.types import SHORT_NAMES
+from plait.primitives.reductions import Reduce
 
 DTYPES = {name: dtype for dtype, name in SHORT_NAMES.items()}
 # `n`, and whether it is a run-time size. 3 fits in registers; 70 needs loops and a partial vector.
 SIZES = [(3, False), (70, False), (0, False), (19, True), (0, True)]
 LANES = 3
+PACKAGES = ("plait.primitives", "plait.transforms", "plait.numpy")
+
+
+def is_concrete(kind):
+    """A leaf, or a primitive that is used itself although others refine it, as `Reduce` is."""
+    is_public = not kind.__name__.startswith("_")
+    return not kind.__subclasses__() or (is_public and "samples" in vars(kind) and kind.samples())
 
 
 def concrete_primitives():
-    for package in ("plait.primitives", "plait.transforms"):
+    for package in PACKAGES:
         for module in pkgutil.walk_packages(
             importlib.import_module(package).__path__, f"{package}."
         ):
@@ -28,15 +37,33 @@ def concrete_primitives():
     while pending:
         children = pending.pop().__subclasses__()
         pending += children
-        found += [kind for kind in children if not kind.__subclasses__()]
-    homes = ("plait.core", "plait.primitives", "plait.transforms")
+        found += filter(is_concrete, children)
+    homes = ("plait.core", *PACKAGES)
     return sorted({kind for kind in found if kind.__module__.startswith(homes)}, key=str)
+
+
+def lane_sums(x):
+    """A sum over lanes, and its derivative inside the `vmap`, which leaves only `Reduce`s."""
+
+    def lane(row):
+        total, pullback = plait.vjp(lambda r: lax.psum(r * r, "lanes"), row)
+        return total, pullback(row)[0]
+
+    return plait.vmap(lane, axis_name="lanes")(x)
+
+
+def lane_extremes(x):
+    return plait.vmap(lambda row: (lax.pmax(row, 0), lax.pmin(row, 0)), axis_name=0)(x)
 
 
 CASES = [
     pytest.param(kind, sample, id=f"{kind.__name__}-{k}")
     for kind in concrete_primitives()
     for k, sample in enumerate(kind.samples())
+] + [
+    pytest.param(Reduce, Sample(lane_sums, "f64[n,2]"), id="AcrossLanes-0"),
+    pytest.param(Reduce, Sample(lane_sums, "c128[3,n]"), id="AcrossLanes-1"),
+    pytest.param(Reduce, Sample(lane_extremes, "f64[4,n]"), id="AcrossLanes-2"),
 ]
 
 
@@ -94,7 +121,8 @@ def assert_same(actual, expected, single, slack=1.0):
 
 def test_every_primitive_has_samples():
     lacking = [kind.__name__ for kind in concrete_primitives() if not kind.samples()]
-    assert lacking == ["NoDerivative"]  # It only ever raises; see test_errors.py.
+    # The first exists only inside a vmap, so `CASES` adds it. The second only ever raises.
+    assert sorted(lacking) == ["AcrossLanes", "NoDerivative"]
 
 
 @pytest.mark.parametrize(("kind", "sample"), CASES)

@@ -7,10 +7,8 @@ from test_primitives import as_function, assert_same, concrete_primitives, draw,
 
 import plait
 from plait.interop import to_jax
-from plait.numpy._multiplied import Product, RunningProduct
-from plait.numpy._sinc import Sinc
 
-KINDS = [*concrete_primitives(), Product, RunningProduct, Sinc]
+KINDS = concrete_primitives()
 # The manual lists these. The samples of the last two also have forms that are translated.
 WITHOUT_TRANSLATION = {
     *("BesselJ", "BesselK", "Callback", "ColumnPivots", "Hessenberg", "Schur"),

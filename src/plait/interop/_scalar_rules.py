@@ -12,7 +12,6 @@ from jax import lax
 from plait.core.sizes import Cast, SizeValue
 from plait.interop._rules import CHECKS, TRANSLATIONS, translates
 from plait.ir import INDEX
-from plait.numpy._sinc import Sinc
 from plait.primitives import arithmetic, conversions, special
 from plait.primitives.bessel import BesselI
 from plait.primitives.checks import Require
@@ -20,6 +19,7 @@ from plait.primitives.elementary import SechSquared
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import CheckIndex
 from plait.primitives.logic import Where
+from plait.primitives.sinc import Sinc
 from plait.primitives.threefry import Threefry
 
 TRANSLATIONS |= {

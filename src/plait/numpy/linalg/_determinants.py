@@ -1,4 +1,7 @@
-"""Determinants, with derivatives of every order at every rank."""
+"""Determinants, with derivatives of every order at every rank.
+
+These primitives stand above `plait.primitives`, because their rules need a branch and `einsum`.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +15,20 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
-from plait.core.primitive import Linear, not_linear
+from plait.core.primitive import Linear, Sample, not_linear
 from plait.ir import ArrayType, Dim
 from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import square_matrices
 from plait.primitives.arithmetic import add_cotangents, multiply
 from plait.primitives.linalg.base import Composite
 from plait.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
-from plait.primitives.linalg.matrices import adjoint, identity, on_diagonal, per_row
+from plait.primitives.linalg.matrices import (
+    adjoint,
+    identity,
+    on_diagonal,
+    per_row,
+    well_conditioned,
+)
 from plait.primitives.linalg.spectral import svd
 from plait.primitives.reductions import reduce_with
 from plait.primitives.shapes import broadcast, iota
@@ -68,6 +77,16 @@ class Determinant(Composite):
 
     def is_costly(self, *operands: ArrayType) -> bool:
         return False
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        specs = "f64[n,n]", "c128[n,2,2]", "f32[n,3,3]", "f64[2,5,5]"
+        return [Sample(lambda a: cls()(*factored(_near_identity(a))), spec) for spec in specs]
+
+
+def _near_identity(x: Array) -> Array:
+    """For samples: a matrix whose determinant is moderate at every size."""
+    return well_conditioned(x) / 4
 
 
 def _written_out_cofactors(a: Array) -> Array:
@@ -123,6 +142,21 @@ class Cofactors(Composite):
     def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         # As a loop over the directions, the lanes share one SVD.
         return super().batch(lanes, mapped, *operands) if mapped[0] else NotImplemented
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        def along(a: Array, *directions: Array) -> Array:
+            return cls()(*factored(_near_identity(a)), *directions)
+
+        def singular(a: Array) -> Array:
+            return cls()(*factored(_near_identity(a).at[..., 0].set(0)))
+
+        return [
+            Sample(along, "f64[n,n]"),
+            Sample(along, "f32[n,4,4]"),
+            Sample(along, "c128[n,4,4] c128[n,4,4]"),
+            Sample(singular, "f64[n,4,4]"),
+        ]
 
 
 def _products_without(s: Array, count: int) -> Array:
