@@ -10,7 +10,7 @@ from plait.core.primitive import Axes
 from plait.ir import Atom, Dim, Equation, Var
 from plait.ir.types import is_small
 from plait.primitives.elementwise import Elementwise
-from plait.primitives.shapes import Broadcast, Iota, Transpose
+from plait.primitives.shapes import Broadcast, Iota, Transpose, renumbered
 from plait.primitives.slices import Concatenate, Slice
 
 # An axis this short is left to be unrolled inside the loop over a longer one.
@@ -76,7 +76,9 @@ class Cuts:
     """
 
     def __init__(self, equations: Sequence[Equation], orders: dict[Var, tuple[int, ...]]) -> None:
-        self.orders: dict[Any, tuple[int, ...]] = orders  # Axes, from the outermost in memory.
+        # For what is not dense in C order: its axes, from the outermost in memory.
+        self.orders: dict[Any, tuple[int, ...]] = orders
+        self._gapped: set[Any] = set(orders)  # Even their rows may have gaps.
         self.chosen: dict[Equation, Cut] = {}
         self.floating: dict[Any, tuple[Equation, Axes]] = {}
         self._depths: dict[Any, int] = {}
@@ -96,6 +98,12 @@ class Cuts:
         """Whether it is expected in C order without gaps. A floating value may not exist whole."""
         return atom not in self.orders and atom not in self.floating
 
+    def row_order(self, atom: Atom, axis: int) -> tuple[int, ...] | None:
+        """That of its rows along `axis`, unless they are expected dense in C order."""
+        order = renumbered(self.order(atom), axis)
+        is_dense = self.order(atom)[0] == axis and atom not in self._gapped
+        return None if is_dense and list(order) == sorted(order) else order
+
     def _consider(self, equation: Equation) -> None:
         operation = equation.operation
         if isinstance(operation, Transpose):
@@ -103,6 +111,11 @@ class Cuts:
             self.orders[equation.results[0]] = tuple(map(operation.order.index, inner))
         elif isinstance(operation, Slice):
             self.orders[equation.results[0]] = self.order(equation.operands[0])
+        if isinstance(operation, Transpose | Slice):
+            (x,) = equation.operands
+            cuts_rows = isinstance(operation, Slice) and None in operation.whole_axes(x.type)[2:]
+            if cuts_rows or x in self._gapped:
+                self._gapped.add(equation.results[0])
         axes = operation.axes(*[x.type for x in equation.operands])
         if axes is None or not (ranking := self._rank_labels(equation, axes)):
             return

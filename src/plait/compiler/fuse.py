@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,6 @@ from plait.primitives.shapes import (
     Reshape,
     Transpose,
     inverse_order,
-    renumbered,
     without,
 )
 from plait.transforms.cond import Cond
@@ -155,11 +154,9 @@ class _Group(Environment):
                     self._record_step(step, carries)
             wanted = [*((var, None) for var in self.totals), *self.stacked]
             body = prune(recording.finish([self.lanes[key] for key in wanted])[0])[0]
-        orders = [*map(self.cuts.order, self.captured), (), *[()] * len(carries)]
-        orders += [renumbered(self.cuts.order(atom), axis) for atom, axis in self.rows]
-        return fuse(
-            body, {v: o for v, o in zip(body.inputs, orders, strict=True) if sorted(o) != list(o)}
-        )
+        orders = [*map(self.cuts.orders.get, self.captured), None, *[None] * len(carries)]
+        orders += [self.cuts.row_order(atom, axis) for atom, axis in self.rows]
+        return _fuse_with(body, orders)
 
     def _result(self, var: Var, type: ArrayType, restore: Any) -> Var:
         """A result of the loop, from which the operation `restore` gives `var`."""
@@ -220,20 +217,30 @@ def _with_operation(equation: Equation, operation: Any) -> Equation:
     return Equation(operation, equation.operands, equation.results, equation.source)
 
 
-def _alone(step: Step) -> Equation:
-    operation = step.equation.operation
+def _fuse_with(program: Program, orders: Iterable[tuple[int, ...] | None]) -> Program:
+    """`orders` are those of the first inputs, or `None` for one that is dense."""
+    return fuse(
+        program, {v: order for v, order in zip(program.inputs, orders, strict=False) if order}
+    )
+
+
+def _alone(equation: Equation, cuts: Cuts) -> Equation:
+    operation, orders = equation.operation, list(map(cuts.orders.get, equation.operands))
     if isinstance(operation, Nest):
-        return _with_operation(step.equation, operation.replace(body=fuse(operation.body)))
+        whole = operation.captured + operation.carried
+        orders[operation.captured :] = [None] * (1 + operation.carried)
+        orders += [cuts.row_order(x, 0) for x in equation.operands[whole:]]
+        return _with_operation(equation, operation.replace(body=_fuse_with(operation.body, orders)))
     if isinstance(operation, Cond):
-        branches = tuple(map(fuse, operation.branches))
-        return _with_operation(step.equation, operation.replace(branches=branches))
-    return step.equation
+        branches = tuple(_fuse_with(branch, orders[1:]) for branch in operation.branches)
+        return _with_operation(equation, operation.replace(branches=branches))
+    return equation
 
 
 def fuse(program: Program, orders: Orders | None = None) -> Program:
     """A program whose equations are loops, branches, views, library calls, or on small arrays.
 
-    `orders` gives the axes of inputs that are not in C order, from the outermost in memory.
+    `orders` gives the axes of inputs that are not dense in C order, from the outermost in memory.
     """
     equations = [
         _with_operation(e, as_nest(e.operation)) if isinstance(e.operation, Loop) else e
@@ -246,7 +253,7 @@ def fuse(program: Program, orders: Orders | None = None) -> Program:
     fused: list[Equation] = []
     for group in groups:
         if not group[0].cut:
-            fused.append(_alone(group[0]))
+            fused.append(_alone(group[0].equation, cuts))
         elif _is_flat_work(group, cuts):
             fused += _flattened(group, leaving)
         else:

@@ -39,6 +39,7 @@ _REGISTERS_BY_WORK = ((10, 4), (150, 2))
 _MOST_UNEVEN_LANES = 16
 _HEAVY_STEP = 60
 _WORTH_TWO_COPIES = 600
+_MOST_SCALAR_STEPS = 2
 _MOST_EQUATIONS_AROUND_INLINE = 300
 
 
@@ -112,20 +113,27 @@ class _Lanes:
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
         is_even = static and self.length % lanes == 0
-        # For the last few, a step either redoes some, or has a second copy without lanes.
-        repeatable = static and not in_place and (self.each >= _HEAVY_STEP or not self.folds)
+        # For the last few, a step redoes some, or has a second copy: one that does, or a scalar one.
+        may_redo = static and not in_place
+        repeatable = may_redo and (self.each >= _HEAVY_STEP or not self.folds)
         has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES
         bulk = quotient(count, lanes) * lanes if has_rest else count
-        totals = control.vector_loop(
+
+        def in_lanes(start: Any, count: Any, totals: list[Any], **options: Any) -> list[Any]:
+            return control.vector_loop(
+                start, count, lanes, lambda i, _, *s: steps.step(i, s, homes), totals, **options
+            )
+
+        totals = in_lanes(
             start,
             bulk,
-            lanes,
-            lambda i, _, *s: steps.step(i, s, homes),
             self.neutral,
             repeatable=repeatable,
             whole_steps=is_even or has_rest,
             work=steps.polling_work(lanes),
         )
+        if has_rest and may_redo and self.length % lanes > _MOST_SCALAR_STEPS:
+            totals, has_rest = in_lanes(start + bulk, count - bulk, totals, repeatable=True), False
         parts = [_across_lanes(fold, x, lanes) for fold, x in zip(self.folds, totals, strict=True)]
         state = self._merged(state, parts)
         return one_by_one(start + bulk, count - bulk, state, 0) if has_rest else state

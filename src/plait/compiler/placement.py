@@ -12,10 +12,9 @@ from plait.transforms.cond import Cond
 
 
 def _overwrites_most(equation: Equation) -> bool:
-    """Whether the update is better computed into a new array, with the border copied to it."""
-    operation, (whole, part) = equation.operation, (x.type for x in equation.operands)
-    regular = not (operation.size_variables or whole.variables) and set(operation.steps) == {1}
-    return regular and 2 * part.size > whole.size  # type: ignore[operator]
+    """Whether it is an update that is better computed into a new array, with the border copied to it."""
+    operation = equation.operation
+    return isinstance(operation, UpdateSlice) and operation.covers_most(equation.operands[0].type)
 
 
 def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
@@ -27,7 +26,7 @@ def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
             positions: Any = ()
             if isinstance(operation, Transpose | Reshape | Concatenate):
                 positions = range(len(equation.operands))
-            elif isinstance(operation, UpdateSlice) and _overwrites_most(equation):
+            elif _overwrites_most(equation):
                 positions = [1]
             elif operation.updates_in_place and equation.operands[0] in dying:
                 positions = [0]
@@ -50,7 +49,7 @@ def _updated_operand(equation: Equation, position: int) -> Atom | None:
     if isinstance(operation, Cond):
         origin = shared_origin(operation, position)
         return None if origin is None else equation.operands[1 + origin]
-    if isinstance(operation, UpdateSlice) and _overwrites_most(equation):
+    if _overwrites_most(equation):
         return None
     return equation.operands[0] if operation.updates_in_place and position == 0 else None
 

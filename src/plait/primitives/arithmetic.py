@@ -297,7 +297,7 @@ class Maximum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(x.is_nan() | (y < x), x, y)
+            return select(y.is_nan(), y, greater(x, y))
         return x | y if x.dtype.kind == "b" else greater(x, y)
 
 
@@ -309,7 +309,7 @@ class Minimum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(x.is_nan() | (x < y), x, y)
+            return select(y.is_nan(), y, lesser(x, y))
         return x & y if x.dtype.kind == "b" else lesser(x, y)
 
 

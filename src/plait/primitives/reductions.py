@@ -11,6 +11,7 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
+from plait.ir.types import estimate
 from plait.kernel import control, memory
 from plait.kernel.memory import View
 from plait.kernel.scalars import constant
@@ -18,6 +19,8 @@ from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.conversions import converted
 from plait.primitives.logic import equal, where
 from plait.primitives.shapes import Reshape, Transpose, broadcast, permute, renumbered
+
+_NARROWEST_RUNNING_ROW = 8
 
 
 def _pairwise(combine: Any, values: list[Any]) -> Any:
@@ -114,18 +117,22 @@ def reduce_sum(x: Array, axes: Iterable[int]) -> Array:
 
 
 class Cumulative(Primitive):
-    """Running combination along the last axis. Only sums have a derivative here."""
+    """Running combination along the axis before the last `inner`. Only sums have a derivative here."""
 
     combine: Any
     reverse: bool = False
+    inner: int = 0
+
+    def _accumulate(self, ufunc: Any, x: np.ndarray, *dtype: Any) -> Any:
+        order = (..., slice(None, None, -1 if self.reverse else 1), *[slice(None)] * self.inner)
+        return ufunc.accumulate(x[order], -1 - self.inner, *dtype)[order]
 
     def result_type(self, x: ArrayType) -> ArrayType:
         self.combine.result_dtype(x.dtype, x.dtype)
         return x
 
     def evaluate(self, x: np.ndarray) -> Any:
-        order = slice(None, None, -1 if self.reverse else 1)
-        return self.combine.ufunc.accumulate(x[..., order], -1, x.dtype)[..., order]
+        return self._accumulate(self.combine.ufunc, x, x.dtype)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return self(*tangents) if self.combine == add else NotImplemented
@@ -138,13 +145,21 @@ class Cumulative(Primitive):
     def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self(x)
 
+    def simplify(self, producer: Any, x: Array) -> Any:
+        """Down the columns of an array, whole rows are combined at a time."""
+        maker, operands = producer(x)
+        if self.inner or not isinstance(maker, Transpose):
+            return None
+        row = operands[0].type.shape[maker.order[-1] + 1 :]
+        is_wide = estimate(row) >= _NARROWEST_RUNNING_ROW
+        return maker(self.replace(inner=len(row))(*operands)) if row and is_wide else None
+
     def axes(self, x: ArrayType) -> Axes:
-        labels = [*range(x.ndim - 1), None]
+        labels = [*range(x.ndim - 1 - self.inner), *[None] * (1 + self.inner)]
         return Axes([labels], [labels])
 
     def unroll(self, x: np.ndarray) -> Any:
-        order = slice(None, None, -1 if self.reverse else 1)
-        return np.frompyfunc(self.combine.emit, 2, 1).accumulate(x[..., order], -1)[..., order]
+        return self._accumulate(np.frompyfunc(self.combine.emit, 2, 1), x)
 
     def lower(self, context: Any, x: View) -> View:
         result, work = context.new_result(), memory.polling_work(x)
@@ -159,7 +174,24 @@ class Cumulative(Primitive):
             start = -0.0 if self.combine == add else self.combine.identity(x.dtype)
             control.loop(source.shape[0], step, [constant(start, x.dtype)], work)
 
-        memory.for_each_core(x.ndim - 1, [x, result], along_row)
+        def combine_into(target: View, total: View, source: View) -> None:
+            target[()] = self.combine.emit(total[()], source[()])
+
+        def by_rows(source: View, target: View) -> None:
+            length = source.shape[0]
+            first, step = (length - 1, -1) if self.reverse else (0, 1)
+
+            def advance(i: Any) -> None:
+                last = first + step * i
+                rows = target.at(last + step), target.at(last), source.at(last + step)
+                memory.for_each(rows, combine_into, work)
+
+            control.branch(length > 0, lambda: memory.copy(target.at(first), source.at(first)))
+            control.loop(length - 1, advance, work=work)
+
+        memory.for_each_core(
+            x.ndim - 1 - self.inner, [x, result], by_rows if self.inner else along_row
+        )
         return result
 
     @classmethod
@@ -168,4 +200,6 @@ class Cumulative(Primitive):
             Sample(cls(add), "f64[3,n]"),
             Sample(cls(add, reverse=True), "c128[n,4]"),
             Sample(cls(maximum), "i32[n]"),
+            Sample(cls(add, inner=1), "f32[2,n,40]"),
+            Sample(cls(add, reverse=True, inner=2), "f64[n,n,3]"),
         ]

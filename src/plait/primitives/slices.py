@@ -15,11 +15,11 @@ from plait.core.sizes import size_array
 from plait.core.traces import capture_key, definition
 from plait.ir import ArrayType, Dim, Shape
 from plait.ir.sizes import is_nonnegative
-from plait.ir.types import is_small
+from plait.ir.types import estimate, is_small
 from plait.kernel import memory
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add
-from plait.primitives.elementwise import literal_value
+from plait.primitives.elementwise import Elementwise, literal_value
 from plait.primitives.indexing import Scatter, gather
 from plait.primitives.logic import less, where
 from plait.primitives.shapes import (
@@ -27,6 +27,7 @@ from plait.primitives.shapes import (
     Iota,
     all_mapped,
     broadcast,
+    full,
     iota,
     or_zeros,
     without,
@@ -194,7 +195,39 @@ class UpdateSlice(_Windowed):
     def simplify(self, producer: Any, x: Array, update: Array) -> Any:
         if self.moves_among_registers(x.type):
             return Scatter(unique=True)(x, update, *self.indices())
-        return update if None not in self.whole_axes(x.type) else None
+        if None not in self.whole_axes(x.type):
+            return update
+        maker, operands = producer(x)
+        if isinstance(maker, UpdateSlice) and maker.window == self.window:
+            return self(operands[0], update)
+        return self._as_sum_with_padding(producer, x, update)
+
+    def covers_most(self, x: ArrayType) -> bool:
+        is_regular = not (self.size_variables or x.variables) and set(self.steps) == {1}
+        return is_regular and 2 * estimate(self.shape) > x.estimated_size
+
+    def _as_sum_with_padding(self, producer: Any, x: Array, update: Array) -> Array | None:
+        """A later `x[window] += term` of several, as in the transpose of a stencil, as a plain sum.
+
+        The sums then share one pass, and windows of one shape share the padded term. Its border is
+        -0, which leaves every number as it is.
+        """
+        total, parts = producer(update)
+        if total != add or x.type.is_small or x.dtype.kind != "f" or not self.covers_most(x.type):
+            return None
+        (read, sources), term = producer(parts[0]), parts[1]
+        if read != Slice(*self.window) or capture_key(sources[0]) != capture_key(x):
+            return None
+        is_term = isinstance(producer(term)[0], Elementwise | Slice) and term.type == update.type
+        if not (is_term and _ends_with_window(producer, x)):
+            return None
+        gaps = tuple(whole - part for whole, part in zip(x.type.shape, self.shape, strict=True))
+        room = x.type.with_shape(
+            [whole + gap for whole, gap in zip(x.type.shape, gaps, strict=True)]
+        )
+        padded = self.replace(starts=gaps)(full(room, -0.0), term)
+        starts = tuple(gap - start for gap, start in zip(gaps, self.starts, strict=True))
+        return add(x, Slice(starts, x.type.shape, self.steps)(padded))
 
     def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
         """Only small rows are lanes, since large parts are better written in place."""
@@ -223,6 +256,15 @@ class UpdateSlice(_Windowed):
             Sample(lambda x, u: cls((0, 4), u.type.shape, (1, -2))(x, u), "f64[n,5] f64[n,3]"),
             Sample(lambda x, u: cls((1, 1), (10, 10), (1, 1))(x, -u), "f32[12,12] f32[10,10]"),
         ]
+
+
+def _ends_with_window(producer: Any, x: Array) -> bool:
+    """Whether the last step to `x` wrote a window, or added one that is padded."""
+    maker, operands = producer(x)
+    if maker == add:
+        maker, operands = producer(operands[1])
+        return isinstance(maker, Slice) and isinstance(producer(operands[0])[0], UpdateSlice)
+    return isinstance(maker, UpdateSlice)
 
 
 class Concatenate(Primitive):
