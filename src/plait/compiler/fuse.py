@@ -227,10 +227,8 @@ def _fuse_with(program: Program, orders: Iterable[tuple[int, ...] | None]) -> Pr
 def _alone(equation: Equation, cuts: Cuts) -> Equation:
     operation, orders = equation.operation, list(map(cuts.orders.get, equation.operands))
     if isinstance(operation, Nest):
-        whole = operation.captured + operation.carried
-        orders[operation.captured :] = [None] * (1 + operation.carried)
-        orders += [cuts.row_order(x, 0) for x in equation.operands[whole:]]
-        return _with_operation(equation, operation.replace(body=_fuse_with(operation.body, orders)))
+        body = _fuse_with(operation.body, orders[: operation.captured])
+        return _with_operation(equation, operation.replace(body=body))
     if isinstance(operation, Cond):
         branches = tuple(_fuse_with(branch, orders[1:]) for branch in operation.branches)
         return _with_operation(equation, operation.replace(branches=branches))

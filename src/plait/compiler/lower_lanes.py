@@ -113,7 +113,7 @@ class _Lanes:
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
         is_even = static and self.length % lanes == 0
-        # For the last few, a step redoes some, or has a second copy: one that does, or a scalar one.
+        # For the last few, a step redoes some, or has a second copy that does or that is scalar.
         may_redo = static and not in_place
         repeatable = may_redo and (self.each >= _HEAVY_STEP or not self.folds)
         has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES

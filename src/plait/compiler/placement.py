@@ -12,7 +12,7 @@ from plait.transforms.cond import Cond
 
 
 def _overwrites_most(equation: Equation) -> bool:
-    """Whether it is an update that is better computed into a new array, with the border copied to it."""
+    """Whether it is an update that is better computed into a new array, beside the old border."""
     operation = equation.operation
     return isinstance(operation, UpdateSlice) and operation.covers_most(equation.operands[0].type)
 

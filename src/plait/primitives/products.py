@@ -13,7 +13,7 @@ from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate, is_small
-from plait.kernel import gemm, libraries, memory
+from plait.kernel import gemm, libraries, memory, midsize
 from plait.kernel.memory import View
 from plait.kernel.scalars import constant
 from plait.primitives.arithmetic import add, add_cotangents, multiply
@@ -22,6 +22,8 @@ from plait.primitives.shapes import move_axis, permute
 # Below these sizes a fused loop beats a blocked product.
 _THINNEST_BLOCKED = 5
 _LEAST_BLAS_WORK = 1000
+# The same for a product with a vector. A larger matrix is better read once, in a fused loop.
+_THINNEST_APPLIED, _LARGEST_APPLIED = 16, 1 << 16
 # From here on the tuning of BLAS outweighs the cost of its separate threads.
 _SMALLEST_FOR_BLAS = 1024
 _COSTLY_WORK = 1 << 10
@@ -93,6 +95,11 @@ class Dot(Primitive):
         if x.dtype.kind != "f":
             thick = min(m, k, n) >= _THINNEST_BLOCKED
             return x.is_inexact and thick and m * k * n >= _LEAST_BLAS_WORK
+        if min(m, n) == 1:
+            is_static = not (x.variables or y.variables)
+            return (
+                is_static and min(m * n, k) >= _THINNEST_APPLIED and m * k * n <= _LARGEST_APPLIED
+            )
         # With two small sides, the third does better in SIMD lanes.
         has_lanes = any(map(is_small, [(m, k), (k, n), (m, n)]))
         return k >= _THINNEST_BLOCKED and min(m, n) > 1 and not has_lanes
@@ -147,12 +154,18 @@ class Dot(Primitive):
             Sample(cls(1, 2), "c128[2,11,n,2] c128[2,n,2,3,4]"),
             Sample(cls(0, 1), "i32[n,n] i32[n,n]"),
             Sample(cls(1, 0), "f64[n,2] f64[n,3]"),
+            Sample(cls(0, 1), "f32[19,37] f32[37]"),
+            Sample(cls(1, 1), "f64[n,17] f64[n,17,69]"),
         ]
 
 
 def _gemm(x: View, y: View, result: View) -> None:
     (m, k), n = x.shape, y.shape[1]
     is_huge = all(isinstance(extent, int) and extent >= _SMALLEST_FOR_BLAS for extent in (m, k, n))
+    is_static = all(isinstance(extent, int) for extent in (m, k, n))
+    if x.dtype.kind == "f" and is_static and min(m, n) == 1 < min(m * n, k):
+        matrix, vector, total = (x, y.T, result.T) if n == 1 else (y.T, x, result)
+        return midsize.apply_matrix(matrix, vector.at(0), total.at(0))
     if x.dtype.kind == "f" and not is_huge:
         return gemm.multiply(x, y, result)
     # BLAS is column-major, so it computes the transposed product.

@@ -117,7 +117,7 @@ def reduce_sum(x: Array, axes: Iterable[int]) -> Array:
 
 
 class Cumulative(Primitive):
-    """Running combination along the axis before the last `inner`. Only sums have a derivative here."""
+    """Running combination along the axis before the last `inner`. Only sums have a derivative."""
 
     combine: Any
     reverse: bool = False

@@ -33,7 +33,7 @@ def lapack(routine: str, dtype: np.dtype) -> Any:
     return get_lapack_funcs(routine, dtype=dtype)
 
 
-def _beats_a_call(x: ArrayType) -> bool:
+def beats_a_call(x: ArrayType) -> bool:
     """Whether inline code is quicker than LAPACK, although `x` may be too large for SIMD lanes."""
     return x.estimated_size <= _LARGEST_INLINE**2 and not x.variables
 
@@ -113,7 +113,7 @@ class OnMatrices(Primitive):
     def lower(self, context: Any, *operands: View) -> Any:
         if self.lower_one is None:
             return NotImplemented
-        if all(map(_beats_a_call, (*context.operand_types, *context.result_types))):
+        if all(map(beats_a_call, (*context.operand_types, *context.result_types))):
             inline = self.unroll(*map(context.registers, range(len(operands))))
             if inline is not NotImplemented:
                 return inline

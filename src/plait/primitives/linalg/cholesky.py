@@ -12,19 +12,21 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.primitive import Linear, Sample, not_linear
 from plait.ir import ArrayType
-from plait.kernel import control, libraries, maths, memory
+from plait.kernel import control, libraries, maths, memory, midsize
 from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, constant, convert, lesser, quotient, select
 from plait.primitives.conversions import conjugate
-from plait.primitives.linalg.base import OnMatrices, lapack, minus_products
+from plait.primitives.linalg.base import OnMatrices, beats_a_call, lapack, minus_products
 from plait.primitives.linalg.matrices import (
     adjoint,
     on_diagonal,
+    transposed,
     triangle,
     well_conditioned,
 )
-from plait.primitives.linalg.triangular import minus_product, substitute
+from plait.primitives.linalg.triangular import TriangularSolve, minus_product, substitute
 from plait.primitives.logic import where
+from plait.primitives.products import matmul
 
 _BLOCK = 96
 _TILE = 32
@@ -75,6 +77,11 @@ def _mirror_lower(a: View) -> None:
     )
 
 
+def _halved_triangle(a: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    return where(on_diagonal(a.type), a * 0.5, triangle(a, True))
+
+
 def _dense_claim(context: Any, k: int) -> list[View]:
     return [memory.dense(context.claim(k, result=0))]
 
@@ -109,7 +116,7 @@ class Cholesky(OnMatrices):
         (da,) = tangents
         if self.symmetrize:
             return CholeskyTangent()(result, da * 0.5)
-        return CholeskyTangent()(result, where(on_diagonal(da.type), da * 0.5, triangle(da, True)))
+        return CholeskyTangent()(result, _halved_triangle(da))
 
     def unroll_one(self, a: np.ndarray) -> np.ndarray:
         factor, dtype = _zeros_like(a), a[0, 0].dtype
@@ -163,6 +170,18 @@ class _CholeskyDerivative(OnMatrices):
         other = CholeskyTangent() if isinstance(self, CholeskyCotangent) else CholeskyCotangent()
         return None, conjugate(other(factor, conjugate(cotangent)))
 
+    def by_solves(self, factor: Array, x: Array) -> Array:
+        """The closed formula, for real matrices."""
+        raise NotImplementedError
+
+    def simplify(self, producer: Any, factor: Array, x: Array) -> Any:
+        """Where solves are generated, the closed formula's extra work costs less than calls do."""
+        order = x.type.shape[-1]
+        is_midsize = isinstance(order, int) and order <= midsize.LARGEST_ORDER
+        if not is_midsize or x.dtype.kind != "f" or beats_a_call(x.type.with_shape((order, order))):
+            return None
+        return self.by_solves(factor, x)
+
     def places(self, context: Any) -> list[View]:
         return _dense_claim(context, 1)
 
@@ -171,7 +190,8 @@ class _CholeskyDerivative(OnMatrices):
         def function(a: Array, x: Array) -> Array:
             return cls()(Cholesky(True)(well_conditioned(a)), x)
 
-        return [Sample(function, "f64[n,n] f64[n,n]"), Sample(function, "c128[n,n] c128[n,n]")]
+        kinds = "f64[n,n]", "c128[n,n]", "f64[2,10,10]"
+        return [Sample(function, f"{kind} {kind}") for kind in kinds]
 
 
 class CholeskyTangent(_CholeskyDerivative):
@@ -181,6 +201,11 @@ class CholeskyTangent(_CholeskyDerivative):
         half = substitute(factor, x + x.conj().T, lower=True)
         inner = substitute(factor, half.conj().T, lower=True)
         return factor @ (np.tril(inner, -1) + np.diag(inner.diagonal().real / 2))
+
+    def by_solves(self, factor: Array, x: Array) -> Array:
+        solve = TriangularSolve(True)
+        inner = solve(factor, transposed(solve(factor, x + transposed(x))))
+        return triangle(matmul(factor, _halved_triangle(inner)), True)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return self(primals[0], minus_product(tangents[1], tangents[0], adjoint(result)))
@@ -222,6 +247,12 @@ class CholeskyCotangent(_CholeskyDerivative):
         inner = np.tril(upper @ np.tril(g))
         inner = inner + inner.conj().T - np.diag(inner.diagonal().real)
         return substitute(upper, substitute(upper, inner, lower=False).conj().T, lower=False)
+
+    def by_solves(self, factor: Array, g: Array) -> Array:
+        upper, solve = transposed(factor), TriangularSolve(False)
+        half = _halved_triangle(matmul(upper, triangle(g, True)))
+        w = solve(upper, transposed(solve(upper, half)))
+        return w + transposed(w)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         d_factor, dg = tangents

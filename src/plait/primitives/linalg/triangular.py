@@ -9,7 +9,7 @@ import numpy as np
 
 from plait.core.array import Array
 from plait.core.primitive import Sample
-from plait.kernel import libraries, memory
+from plait.kernel import libraries, memory, midsize
 from plait.kernel.memory import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.linalg.base import LARGEST_ACROSS_STACK, OnColumns
@@ -76,11 +76,18 @@ class TriangularSolve(OnColumns):
     def places(self, context: Any) -> list[View]:
         b, rank = context.claim(1, result=0), context.operand_types[0].ndim - 2
         matrix = _as_matrix(b.at(*[0] * rank))
-        return [b if matrix is not None and libraries.is_readable(matrix) else memory.duplicate(b)]
+        suits = matrix is not None and (
+            memory.same(matrix.strides[1], 1)
+            if midsize.can_substitute(matrix)
+            else libraries.is_readable(matrix)
+        )
+        return [b if suits else memory.duplicate(b)]
 
     def lower_one(self, a: View, _: View, x: View) -> None:
         matrix = _as_matrix(x)
         assert matrix is not None
+        if midsize.can_substitute(matrix):
+            return midsize.substitute(a, matrix, self.lower_triangle, self.unit)
         libraries.solve_triangular(libraries.readable(a), matrix, self.lower_triangle, self.unit)
 
     @classmethod
@@ -90,6 +97,8 @@ class TriangularSolve(OnColumns):
             (cls(False, unit=True), "f32[n,n] f32[n,2,3]"),
             (cls(False), "c128[2,n,n] c128[2,n,2]"),
             (cls(True), "f64[3,3] f64[3,n]"),
+            (cls(False), "f64[n,11,11] f64[n,11,67]"),
+            (cls(True, unit=True), "f32[13,13] f32[13,7]"),
         ]
         return [Sample(lambda a, b, f=f: f(well_conditioned(a), b), spec) for f, spec in uses]
 
