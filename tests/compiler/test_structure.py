@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compiler.explaining import explained, inside_loops
 from numpy.testing import assert_allclose
 
 import plait
@@ -9,21 +10,6 @@ import plait.numpy as pnp
 from plait import lax
 
 rng = np.random.default_rng(0)
-
-
-def explained(function, *args, **options):
-    compiled = plait.jit(function, **options)
-    with plait.disable_jit():
-        expected = function(*plait.tree.map(pnp.asarray, args))
-    for got, wanted in zip(*map(plait.tree.leaves, (compiled(*args), expected)), strict=True):
-        assert_allclose(got, wanted, rtol=1e-9, atol=1e-9)
-    report = plait.explain(compiled)(*args)
-    assert report.callbacks == []
-    return report
-
-
-def inside_loops(report, kind):
-    return [step.description for step in report.steps if step.kind == kind and step.depth]
 
 
 def test_elementwise_work_and_its_reduction_are_one_simd_loop():

@@ -23,7 +23,7 @@ def test_solves_determinants_and_derivatives_share_one_factorization():
 
 def test_one_matrix_is_factorized_once_for_all_lanes():
     code = plait.explain(plait.vmap(linalg.solve, (None, 0)))(np.eye(20), np.ones((30, 20)))
-    assert code.library_calls == ["dgetrf", "dtrsm", "dtrsm"]
+    assert code.library_calls == ["dgetrf"]
     assert not code.loops
 
 

@@ -14,6 +14,7 @@ from plait.ir.types import estimate
 from plait.kernel import memory
 from plait.kernel.code import FUEL, Target, building
 from plait.kernel.scalars import address
+from plait.kernel.views import Buffer, View
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import Gather
 from plait.primitives.shapes import Reshape
@@ -31,7 +32,7 @@ def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
     """The work that `unroll` generates, or `None` if it declines these types."""
     with building(_ANY_CPU) as module:
         views = [
-            memory.View(memory.Buffer(), address(f"@x{k}"), type.dtype, type.shape)
+            View(Buffer(), address(f"@x{k}"), type.dtype, type.shape)
             for k, type in enumerate(types)
         ]
         operands = list(map(memory.in_registers, views))

@@ -12,8 +12,8 @@ from plait.compiler.placement import consumers
 from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Size, Var, substitute
 from plait.kernel import control, memory
 from plait.kernel.code import current
-from plait.kernel.memory import Buffer, Slot, View
 from plait.kernel.scalars import Scalar, convert, lane_numbers
+from plait.kernel.views import Buffer, Slot, View, dense_strides, plain, same
 from plait.primitives.shapes import Reshape, Transpose, inverse_order
 from plait.primitives.slices import Concatenate
 
@@ -33,7 +33,7 @@ def lent(view: View) -> View:
 
 
 def fills_its_block(value: Any) -> bool:
-    whole = isinstance(value, View) and not value.partial and memory.same(value.offset, 0)
+    whole = isinstance(value, View) and not value.partial and same(value.offset, 0)
     return whole and value.buffer.slot is not None and value.is_dense
 
 
@@ -86,7 +86,7 @@ class Stored(NamedTuple):
     def view(self, type: ArrayType) -> View:
         lanes = current.module.function.lanes
         offset = self.start * lanes + lane_numbers(lanes)
-        strides = memory.dense_strides(type.shape, lanes)
+        strides = dense_strides(type.shape, lanes)
         return View(Buffer(), self.base, type.dtype, type.shape, strides, offset)
 
 
@@ -151,7 +151,7 @@ class Frame:
         return [self._delivered.get(k) or self.read(x) for k, x in enumerate(self.program.outputs)]
 
     def size(self, dim: Dim) -> Any:
-        return memory.plain(substitute(dim, lambda var: self.values[var][()]))
+        return plain(substitute(dim, lambda var: self.values[var][()]))
 
     def shape(self, dims: Sequence[Dim]) -> tuple[Any, ...]:
         return tuple(map(self.size, dims))
@@ -206,7 +206,7 @@ class Frame:
             if isinstance(operation, Transpose):
                 return place.transpose(inverse_order(operation.order))
             shape = self.shape(equation.operands[0].type.shape)
-            return place.restride(shape, memory.dense_strides(shape)) if place.is_dense else None
+            return place.restride(shape, dense_strides(shape)) if place.is_dense else None
         if result not in self.placed:
             self.placed[result] = self.allocate(result)
             self.placed[result].buffer.retain()

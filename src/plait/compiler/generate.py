@@ -14,8 +14,9 @@ from plait.ir import INDEX, ArrayType, Literal, Program
 from plait.ir.verify import verify
 from plait.kernel.access import load, store
 from plait.kernel.code import Module, Target, building
-from plait.kernel.memory import GUARDED, Buffer, View, byte_count, in_registers, trim
+from plait.kernel.memory import GUARDED, byte_count, in_registers, trim
 from plait.kernel.scalars import POINTER, address, argument, lift
+from plait.kernel.views import Buffer, View
 
 # The caller allocates results up to this many bytes. The code hands over blocks for larger ones.
 _LARGEST_PREALLOCATED = -1 if GUARDED else 1 << 16

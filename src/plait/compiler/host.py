@@ -13,6 +13,7 @@ from plait.ir import INDEX, ArrayType, Equation
 from plait.kernel import control, memory
 from plait.kernel.code import current
 from plait.kernel.scalars import INT32, call
+from plait.kernel.views import View
 
 
 def _array_at(address: int, type: ArrayType) -> np.ndarray:
@@ -47,7 +48,7 @@ class HostCall:
             target[...] = result
 
 
-def lower_on_host(context: Context) -> list[memory.View]:
+def lower_on_host(context: Context) -> list[View]:
     handler = HostCall(context.equation)
     current.module.note("callback", handler.operation.name)
     operands = [memory.dense(context.operand(k)) for k in range(handler.arity)]

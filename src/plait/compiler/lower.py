@@ -20,6 +20,7 @@ from plait.ir import Program, Var
 from plait.kernel import memory
 from plait.kernel.code import current
 from plait.kernel.scalars import lift
+from plait.kernel.views import View
 from plait.primitives.elementwise import Elementwise
 from plait.transforms.cond import Cond
 
@@ -61,7 +62,7 @@ def _results(context: Context) -> Sequence[Any]:
 
 def _as_value(result: Any, var: Var) -> Any:
     """A rule may give a bare scalar for an array without axes."""
-    if isinstance(result, memory.View | np.ndarray):
+    if isinstance(result, View | np.ndarray):
         return result
     return memory.tabulate((), lambda _: lift(result, var.type.dtype))
 

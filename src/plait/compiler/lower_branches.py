@@ -21,7 +21,7 @@ from plait.compiler.frames import (
 from plait.compiler.placement import shared_origin
 from plait.ir import ArrayType, substitute
 from plait.kernel import control, memory
-from plait.kernel.memory import Buffer, Slot, View
+from plait.kernel.views import Buffer, Slot, View
 
 
 def flat(arrays: Sequence[Any]) -> list[Any]:

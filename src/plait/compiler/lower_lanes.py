@@ -11,7 +11,6 @@ import numpy as np
 from plait.compiler.costs import element_types, suits_lanes, work
 from plait.kernel import control, memory
 from plait.kernel.code import current
-from plait.kernel.memory import View, same
 from plait.kernel.scalars import (
     Complex,
     constant,
@@ -23,6 +22,7 @@ from plait.kernel.scalars import (
     select,
     shuffle,
 )
+from plait.kernel.views import View, same
 from plait.primitives.arithmetic import add
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ _MOST_CHUNKS = 64
 # Each chunk but the first folds into arrays of its own, which must be worth clearing and merging.
 _WORK_PER_PRIVATE_ELEMENT = 24
 _MOST_PRIVATE_ELEMENTS = 1 << 23
+_MERGED_AT_ONCE = 2048  # So many of the totals stay in the cache while all chunks add to them.
 # Steps below these amounts of work get this many registers' worth of lanes, to hide latency.
 _REGISTERS_BY_WORK = ((10, 4), (150, 2))
 _MOST_UNEVEN_LANES = 16
@@ -192,7 +193,19 @@ def _fold_rows(fold: Any, total: View, rows: View) -> None:
     def merge(element: View, part: View) -> None:
         element[()] = fold.emit(element[()], part[()])
 
-    control.loop(rows.shape[0], lambda i: memory.for_each([total, rows.at(i)], merge))
+    def merge_all(line: View, lines: View) -> None:
+        control.loop(lines.shape[0], lambda i: memory.for_each([line, lines.at(i)], merge))
+
+    size, count = total.size, rows.shape[0]
+    if not isinstance(size, int) or size < 2 * _MERGED_AT_ONCE:
+        return merge_all(total, rows)
+    line, lines = total.restride([size], [1]), rows.restride([count, size], [size, 1])
+
+    def block(k: Any) -> None:
+        span = k * _MERGED_AT_ONCE, lesser(_MERGED_AT_ONCE, size - k * _MERGED_AT_ONCE)
+        merge_all(line.along(0, *span), lines.along(1, *span))
+
+    return control.unordered_loop(-(-size // _MERGED_AT_ONCE), block, steps_per_task=4)
 
 
 def run_lanes(steps: Steps) -> list[Any]:

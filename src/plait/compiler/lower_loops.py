@@ -24,8 +24,8 @@ from plait.compiler.placement import stays_in_place
 from plait.ir import ArrayType
 from plait.kernel import control, memory
 from plait.kernel.code import FUEL, current
-from plait.kernel.memory import Buffer, Slot, View
 from plait.kernel.scalars import constant, lift
+from plait.kernel.views import Buffer, Slot, View
 from plait.primitives.elementwise import Elementwise
 
 # A carry up to this size is copied back after each step; a larger one swaps blocks.

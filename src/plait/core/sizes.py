@@ -13,6 +13,7 @@ from plait.core.primitive import Primitive, Sample
 from plait.ir import INDEX, ArrayType, Atom, Dim, Shape, Size, Var
 from plait.kernel import control, memory
 from plait.kernel.scalars import lift
+from plait.kernel.views import View, dense_strides, same
 
 
 class SizeValue(Primitive):
@@ -87,13 +88,13 @@ class Cast(Primitive):
     def simplify(self, producer: Any, x: Array) -> Any:
         return x if x.type.shape == self.shape else None
 
-    def lower(self, context: Any, x: memory.View) -> memory.View:
+    def lower(self, context: Any, x: View) -> View:
         shape = context.shape(self.shape)
         for axis, (actual, expected) in enumerate(zip(x.shape, shape, strict=True)):
-            if not memory.same(actual, expected):
+            if not same(actual, expected):
                 error = _SizeMismatch(self.purpose)
                 control.check(lift(actual).equals(lift(expected)), error, axis, actual, expected)
-        return x.restride(shape, memory.dense_strides(shape) if x.is_dense else x.strides)
+        return x.restride(shape, dense_strides(shape) if x.is_dense else x.strides)
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

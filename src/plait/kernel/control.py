@@ -289,6 +289,20 @@ def tasks(count: Any, task: Callable[[Scalar], object], parallel: bool = True) -
     _run_tasks(name, count, passed, parallel)
 
 
+def unordered_loop(count: Any, step: Step, steps_per_task: int | None, work: int = 0) -> None:
+    """A `loop` without state, on threads if its static length fills two tasks."""
+    is_long = steps_per_task is not None and isinstance(count, int) and count >= 2 * steps_per_task
+    if not is_long or in_task() or _function().lanes > 1:
+        loop(count, step, work=work)
+        return
+    each: Any = steps_per_task
+
+    def task(k: Scalar) -> None:
+        loop(lesser(each, count - k * each), lambda i: step(k * each + i), work=work)
+
+    tasks(-(-count // each), task)
+
+
 def shared_tasks(
     key: Hashable, count: Any, task: Callable[..., None], values: Sequence[Any], parallel: bool
 ) -> None:

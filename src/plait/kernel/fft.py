@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from plait.kernel import control, memory
-from plait.kernel.memory import Buffer, View
 from plait.kernel.runs import store_runs
 from plait.kernel.scalars import Complex, constant
+from plait.kernel.views import Buffer, View
 
 _RADICES = (4, 2, 3, 5)
 _LONGEST = 1 << 14  # The table of roots is part of the code.

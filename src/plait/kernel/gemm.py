@@ -12,7 +12,6 @@ from typing import Any
 from plait.kernel import control, memory
 from plait.kernel.access import load, store
 from plait.kernel.code import current
-from plait.kernel.memory import Buffer, View
 from plait.kernel.runs import load_runs, pieces
 from plait.kernel.scalars import (
     Scalar,
@@ -23,6 +22,7 @@ from plait.kernel.scalars import (
     select,
     spread,
 )
+from plait.kernel.views import Buffer, View, same
 
 _DEPTH = 256  # A strip this deep stays in the first-level cache, and a block in the second.
 _TASK_ROWS = 288
@@ -166,7 +166,7 @@ class _Task:
 def _multiply_in_place(x: View, y: View, result: View) -> None:
     """For static shapes that are too small or too thin for packing to pay. Edge tiles overlap."""
     (rows, depth), columns = x.shape, y.shape[1]
-    if not memory.same(y.strides[1], 1):
+    if not same(y.strides[1], 1):
         y = memory.duplicate(y)
     lanes, starts = pieces(columns, memory.lanes_for(x.dtype))
     width = columns if len(starts) <= _VECTORS else _VECTORS * lanes
@@ -185,15 +185,8 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
             for start in starts:
                 result[top + r, span[0] + start + lane_numbers(lanes)] = next(sums)
 
-    tiles = strips * panels
     each = _blocks(_WORTH_THREADS // 4, depth * height * width)
-    if control.in_task() or tiles < 2 * each:
-        control.loop(tiles, tile)
-    else:
-        control.tasks(
-            _blocks(tiles, each),
-            lambda k: control.loop(lesser(each, tiles - k * each), lambda i: tile(k * each + i)),
-        )
+    control.unordered_loop(strips * panels, tile, each)
 
 
 def _suits_packing(x: View, y: View) -> bool:
@@ -202,7 +195,7 @@ def _suits_packing(x: View, y: View) -> bool:
         return True
     is_thin = columns <= _VECTORS * memory.lanes_for(x.dtype) or rows <= _tile_height()
     # Unpacked, each step down a column of `x` would take a cache line of its own.
-    is_orderly = memory.same(x.strides[1], 1) or rows <= _TASK_COLUMNS // 4
+    is_orderly = same(x.strides[1], 1) or rows <= _TASK_COLUMNS // 4
     return not (is_thin and is_orderly) and rows * depth * columns > _WORTH_PACKING
 
 

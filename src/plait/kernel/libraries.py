@@ -8,8 +8,8 @@ import numpy as np
 
 from plait.kernel import control, memory
 from plait.kernel.code import current
-from plait.kernel.memory import View, same
 from plait.kernel.scalars import INT32, Complex, Scalar, call, constant, convert, greater, lift
+from plait.kernel.views import View, same
 
 SYMBOL_PREFIX = "plait_fortran_"
 _PRECISIONS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}

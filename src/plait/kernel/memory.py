@@ -1,6 +1,6 @@
-"""Arrays of generated code: strided views of memory, and the buffers behind them.
+"""Allocating and copying the arrays of generated code.
 
-A small array is instead held "in registers", as a NumPy object array of scalars.
+A large array is a `View` of memory. A small one is "in registers": a NumPy object array of scalars.
 
 A function keeps its heap blocks in slots. A slot reallocates only to grow, passes from one buffer
 to the next as they die, and is freed when the function returns, also after a failure. So the
@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.ir import BOOL, INDEX
+from plait.ir import BOOL
 from plait.kernel import control
-from plait.kernel.access import load, offset_pointer, store
+from plait.kernel.access import store
 from plait.kernel.code import FUEL, current
 from plait.kernel.runs import are_runs, load_runs, packed_form, packed_parts, store_runs
 from plait.kernel.scalars import (
@@ -36,6 +36,7 @@ from plait.kernel.scalars import (
     quotient,
     select,
 )
+from plait.kernel.views import Buffer, Slot, View, dense_strides, plain, same
 
 LARGEST_ALLOCATION = 1 << 46
 # For finding faults in plait: every array in memory gets a heap block, before a guard page.
@@ -45,28 +46,8 @@ _STACK_BUDGET = 64 * 1024
 _LARGEST_SLACK = 4096
 _UNROLLED_COPY = 8
 _TILE = 8
+_ELEMENTS_PER_TASK = 1 << 15
 _BRIEF_PASS = 1024  # Elements that take too little time to count towards a look for Ctrl-C.
-
-
-class Slot:
-    """Two words of a function's frame: the address and the capacity of a heap block."""
-
-    def __init__(self) -> None:
-        self.function = current.module.function
-        slots = argument("%slots", POINTER)
-        self.address = offset_pointer(slots, 2 * self.function.slot_count, INDEX)
-        self.function.slot_count += 1
-        self.last_size: int | None = None
-
-    def read(self) -> tuple[Scalar, Scalar]:
-        return load(self.address, 0, POINTER), load(self.address, 1, INDEX)
-
-    def write(self, content: Sequence[Any]) -> None:
-        for word, value in enumerate(content):
-            store(self.address, word, lift(value))
-
-    def release(self) -> None:
-        self.function.free_slots.append(self)
 
 
 def take_slot(size: int | None = None) -> Slot:
@@ -81,151 +62,6 @@ def take_slot(size: int | None = None) -> Slot:
     free.remove(slot)
     slot.last_size = size
     return slot
-
-
-class Buffer:
-    """The memory behind some views, and what the compiler may do with it."""
-
-    def __init__(self, slot: Slot | None = None, writable: bool = False) -> None:
-        self.slot = slot
-        self.writable = writable
-        self.users = 0
-
-    def retain(self) -> None:
-        self.users += 1
-
-    def release(self) -> None:
-        self.users -= 1
-        if self.users == 0 and self.slot is not None:
-            self.slot.release()
-            self.slot = None
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether two sizes, offsets or strides are provably equal."""
-    return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
-
-
-def plain(value: Any) -> Any:
-    """A Python integer if `value` is constant."""
-    return value.constant if isinstance(value, Scalar) and value.constant is not None else value
-
-
-def dense_strides(shape: Sequence[Any], unit: int = 1) -> tuple[Any, ...]:
-    strides, stride = [], unit
-    for extent in reversed(shape):
-        strides.append(stride)
-        stride = plain(stride * extent)
-    return tuple(reversed(strides))
-
-
-class View:
-    """An array in memory. Extents, offset and strides count elements; each is int or `Scalar`."""
-
-    def __init__(
-        self,
-        buffer: Buffer,
-        base: Scalar,
-        dtype: np.dtype,
-        shape: Sequence[Any],
-        strides: Sequence[Any] | None = None,
-        offset: Any = 0,
-        partial: bool = False,
-    ) -> None:
-        self.buffer, self.base, self.dtype = buffer, base, dtype
-        self.shape = tuple(map(plain, shape))
-        self.strides = dense_strides(self.shape) if strides is None else tuple(map(plain, strides))
-        self.offset = plain(offset)
-        self.partial = partial  # Whether it leaves out part of its buffer.
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> Any:
-        return plain(math.prod(self.shape))
-
-    @property
-    def pointer(self) -> Scalar:
-        """The address of the first element."""
-        return offset_pointer(self.base, self.offset, self.dtype)
-
-    @property
-    def is_dense(self) -> bool:
-        """Whether it is provably in C order without gaps."""
-        expected = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
-        return all(same(extent, 1) or same(a, b) for extent, a, b in expected)
-
-    @property
-    def repeats_elements(self) -> bool:
-        return any(
-            same(s, 0) and not same(n, 1) for n, s in zip(self.shape, self.strides, strict=True)
-        )
-
-    def coincides_with(self, other: View) -> bool:
-        mine, theirs = ((v.base, v.offset, *v.strides) for v in (self, other))
-        return len(mine) == len(theirs) and all(map(same, mine, theirs))
-
-    def restride(
-        self, shape: Sequence[Any], strides: Sequence[Any], shift: Any = 0, partial: bool = False
-    ) -> View:
-        offset, partial = self.offset + shift, self.partial or partial
-        return View(self.buffer, self.base, self.dtype, shape, strides, offset, partial)
-
-    def with_buffer(self, buffer: Buffer) -> View:
-        """The same elements, as all of `buffer`."""
-        return View(buffer, self.base, self.dtype, self.shape, self.strides, self.offset)
-
-    def _shift(self, index: Sequence[Any]) -> Any:
-        return sum(i * stride for i, stride in zip(index, self.strides, strict=False))
-
-    def at(self, *index: Any) -> View:
-        """The sub-array at an index of the leading axes."""
-        rank = len(index)
-        return self.restride(self.shape[rank:], self.strides[rank:], self._shift(index), True)
-
-    def window(
-        self, starts: Sequence[Any], shape: Sequence[Any], steps: Sequence[int] = ()
-    ) -> View:
-        strides = [s * k for s, k in zip(self.strides, steps or [1] * self.ndim, strict=True)]
-        return self.restride(shape, strides, self._shift(starts), partial=True)
-
-    def along(self, axis: int, start: Any, extent: Any) -> View:
-        """A window that is whole on the other axes."""
-        shape = (*self.shape[:axis], extent, *self.shape[axis + 1 :])
-        return self.restride(shape, self.strides, start * self.strides[axis], partial=True)
-
-    def transpose(self, order: Sequence[int]) -> View:
-        return self.restride([self.shape[a] for a in order], [self.strides[a] for a in order])
-
-    @property
-    def T(self) -> View:
-        return self.transpose(range(self.ndim)[::-1])
-
-    def merged(self, *counts: int) -> View | None:
-        """The view with each run of `counts` axes as one, if the strides allow it."""
-        shape, strides, axes = [], [], iter(zip(self.shape, self.strides, strict=True))
-        for count in counts:
-            extent, stride = 1, 1
-            for n, s in [next(axes) for _ in range(count)]:
-                if same(n, 1):
-                    continue
-                if not (same(extent, 1) or same(stride, plain(s * n))):
-                    return None
-                extent, stride = plain(extent * n), s
-            shape.append(extent)
-            strides.append(stride)
-        return self.restride(shape, strides)
-
-    def __getitem__(self, index: Any) -> Any:
-        """Load one element."""
-        shift = self._shift(index if isinstance(index, tuple) else (index,))
-        return load(self.base, self.offset + shift, self.dtype)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        shift = self._shift(index if isinstance(index, tuple) else (index,))
-        store(self.base, self.offset + shift, lift(value, self.dtype))
 
 
 def tabulate(shape: Sequence[int], element: Callable[[tuple[int, ...]], Any]) -> np.ndarray:
@@ -352,8 +188,13 @@ def polling_work(view: View) -> int:
     return 0
 
 
+def _steps_per_task(elements_each: Any) -> int | None:
+    is_known = isinstance(elements_each, int) and elements_each > 0
+    return -(-_ELEMENTS_PER_TASK // elements_each) if is_known else None
+
+
 def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None = None) -> None:
-    """Call `visit` with 0-d views of corresponding elements, in the first view's memory order."""
+    """Call `visit` with 0-d views of corresponding elements, in any order. The first view leads."""
     first = views[0]
     if first.ndim == 0:
         return visit(*views)
@@ -372,14 +213,25 @@ def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None
         for_each([view.at(i) for view in views], visit, each)
 
     if views[0].ndim > 1:
-        control.loop(extent, row, work=each * _UNROLLED_COPY)
+        row_size = plain(math.prod(views[0].shape[1:]))
+        control.unordered_loop(extent, row, _steps_per_task(row_size), each * _UNROLLED_COPY)
     elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
         for i in range(extent):
             row(i)
     elif current.module.function.lanes == 1 and same(views[0].strides[0], 1):
         lanes = lanes_for(first.dtype)
         whole = quotient(extent, lanes) * lanes
-        control.vector_loop(0, whole, lanes, row, whole_steps=True, work=each * lanes)
+
+        def run(start: Any, count: Any) -> None:
+            control.vector_loop(start, count, lanes, row, whole_steps=True, work=each * lanes)
+
+        if isinstance(whole, int) and whole >= 2 * _ELEMENTS_PER_TASK:
+            size = _ELEMENTS_PER_TASK
+            control.unordered_loop(
+                -(-whole // size), lambda k: run(k * size, lesser(size, whole - k * size)), 1
+            )
+        else:
+            run(0, whole)
         control.loop(extent - whole, lambda i: row(whole + i))
     else:
         control.loop(extent, row, work=each)
@@ -424,8 +276,10 @@ def _copy_in_tiles(target: View, source: View) -> None:
             for k, vector in enumerate(rows):
                 to[top + k, columns] = vector
 
-        control.loop(
-            down, lambda row: control.loop(across, lambda column: tile(row, column), work=work)
+        control.unordered_loop(
+            down,
+            lambda row: control.loop(across, lambda column: tile(row, column), work=work),
+            _steps_per_task(across * _TILE**2),
         )
 
     work = polling_work(target) * _TILE**2

@@ -10,7 +10,6 @@ from typing import Any
 
 from plait.kernel import control, memory
 from plait.kernel.code import current
-from plait.kernel.memory import View, same
 from plait.kernel.runs import pieces
 from plait.kernel.scalars import (
     Scalar,
@@ -21,6 +20,7 @@ from plait.kernel.scalars import (
     shuffle,
     spread,
 )
+from plait.kernel.views import View, same
 
 LARGEST_ORDER = 96
 _SUMS = 8  # So many run side by side, which hides their latency.

@@ -18,8 +18,8 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
 from plait.ir import ArrayType, Dim
 from plait.kernel import fft, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, convert, real_dtype
+from plait.kernel.views import View
 from plait.primitives.arithmetic import multiply
 from plait.primitives.conversions import conjugate
 from plait.primitives.logic import bitwise_or, equal, where

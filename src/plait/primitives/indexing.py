@@ -13,8 +13,8 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.core.sizes import size_array
 from plait.ir import INDEX, ArrayType, Dim
 from plait.kernel import control, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import bitcast, select
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add, maximum, minimum
 from plait.primitives.conversions import converted
 from plait.primitives.elementwise import Piecewise

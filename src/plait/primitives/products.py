@@ -14,8 +14,8 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate, is_small
 from plait.kernel import gemm, libraries, memory, midsize
-from plait.kernel.memory import View
 from plait.kernel.scalars import constant
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add, add_cotangents, multiply
 from plait.primitives.shapes import move_axis, permute
 

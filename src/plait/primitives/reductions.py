@@ -13,8 +13,8 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate
 from plait.kernel import control, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import constant
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.conversions import converted
 from plait.primitives.logic import equal, where

@@ -13,7 +13,7 @@ from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.ir import INDEX, ArrayType, Dim, Shape
 from plait.ir.sizes import product
 from plait.kernel import memory
-from plait.kernel.memory import View
+from plait.kernel.views import View, dense_strides
 
 
 def without(items: Sequence[Any], position: int) -> tuple[Any, ...]:
@@ -230,7 +230,7 @@ class Reshape(Rearrangement):
         strides = [
             stride * unit
             for (_, new), unit in zip(runs, merged.strides, strict=True)
-            for stride in memory.dense_strides(shape[new.start : new.stop])
+            for stride in dense_strides(shape[new.start : new.stop])
         ]
         return merged.restride(shape, strides)
 

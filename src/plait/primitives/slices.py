@@ -17,7 +17,7 @@ from plait.ir import ArrayType, Dim, Shape
 from plait.ir.sizes import is_nonnegative
 from plait.ir.types import estimate, is_small
 from plait.kernel import memory
-from plait.kernel.memory import View
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add
 from plait.primitives.elementwise import Elementwise, literal_value
 from plait.primitives.indexing import Scatter, gather

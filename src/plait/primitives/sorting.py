@@ -12,8 +12,8 @@ from plait.core.errors import DTypeError, ShapeError
 from plait.core.primitive import Axes, Primitive, Sample
 from plait.ir import INDEX, ArrayType, Dim
 from plait.kernel import control, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import constant, convert, lesser, lift, select
+from plait.kernel.views import View
 from plait.primitives.conversions import imaginary_part, real_part, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import all_mapped, iota, move_axis

@@ -12,7 +12,7 @@ from plait.core.primitive import Axes, Linear, Sample
 from plait.core.traces import dim_of
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate
-from plait.kernel.memory import View
+from plait.kernel.views import View
 from plait.primitives.checks import at_least_zero
 from plait.primitives.shapes import Rearrangement, move_axis, or_zeros, reshape
 from plait.primitives.slices import Slice, UpdateSlice, axis_window, slice_axis

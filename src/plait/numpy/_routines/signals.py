@@ -19,7 +19,9 @@ from plait.primitives.checks import as_dim, as_size, at_least_zero
 from plait.primitives.indexing import gather
 from plait.primitives.products import Dot
 from plait.primitives.shapes import iota
+from plait.primitives.slices import slice_axis
 from plait.primitives.sorting import sort_together
+from plait.transforms.correlation import Correlation
 from plait.transforms.windows import Windows
 
 
@@ -27,8 +29,10 @@ def _slide(signal: Array, kernel: Array, before: Any, count: Any) -> Array:
     """`count` sums of `kernel` times a window of `signal`, from `before` places before it."""
     taps, count = kernel.type.size, as_size(count)
     after = at_least_zero(count + taps - 1 - as_dim(before) - signal.type.size)
-    windows = Windows(0, (count, taps), (1, 1))(pad(signal, (before, after)))
-    return Dot(0, 1)(windows, kernel)
+    padded = pad(signal, (before, after))
+    if not (padded.type.variables or kernel.type.variables):
+        return Correlation(1)(slice_axis(padded, 0, 0, count + taps - 1), kernel)
+    return Dot(0, 1)(Windows(0, (count, taps), (1, 1))(padded), kernel)
 
 
 def _correlation(a: Any, v: Any, mode: str, dtype: Any, is_convolution: bool) -> Array:

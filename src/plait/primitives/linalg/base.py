@@ -16,7 +16,7 @@ from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate, is_small
 from plait.kernel import memory
-from plait.kernel.memory import View
+from plait.kernel.views import View
 from plait.primitives.shapes import all_mapped, move_axis
 
 # Up to this order NumPy is quicker across a stack than LAPACK is on each of its matrices.

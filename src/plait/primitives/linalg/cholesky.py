@@ -13,8 +13,8 @@ from plait.core.array import Array
 from plait.core.primitive import Linear, Sample, not_linear
 from plait.ir import ArrayType
 from plait.kernel import control, libraries, maths, memory, midsize
-from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, constant, convert, lesser, quotient, select
+from plait.kernel.views import View
 from plait.primitives.conversions import conjugate
 from plait.primitives.linalg.base import OnMatrices, beats_a_call, lapack, minus_products
 from plait.primitives.linalg.matrices import (

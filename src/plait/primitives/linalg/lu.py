@@ -11,8 +11,8 @@ from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.ir import INDEX, ArrayType, Dim
 from plait.kernel import control, libraries, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, binary, constant, convert, real_dtype, select
+from plait.kernel.views import View
 from plait.primitives.arithmetic import absolute, multiply, sign
 from plait.primitives.conversions import converted, real_part, stop_gradient
 from plait.primitives.elementary import log

@@ -13,8 +13,8 @@ from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.ir import ArrayType, Dim
 from plait.kernel import libraries, maths, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, constant, convert, greater, intrinsic, select
+from plait.kernel.views import View
 from plait.primitives.conversions import conjugate
 from plait.primitives.linalg.base import Composite, OnMatrices, lapack
 from plait.primitives.linalg.matrices import (

@@ -12,8 +12,8 @@ from plait.core.dtypes import complex_dtype
 from plait.core.primitive import Sample
 from plait.ir import BOOL, INDEX, ArrayType, Dim
 from plait.kernel import control, libraries, memory
-from plait.kernel.memory import View
 from plait.kernel.scalars import INT32, constant, convert, greater, real_dtype
+from plait.kernel.views import View
 from plait.primitives.arithmetic import absolute, maximum, minimum
 from plait.primitives.conversions import conjugate, converted, real_part
 from plait.primitives.linalg.base import OnMatrices, lapack

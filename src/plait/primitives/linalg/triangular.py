@@ -10,7 +10,7 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.kernel import libraries, memory, midsize
-from plait.kernel.memory import View
+from plait.kernel.views import View, same
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.linalg.base import LARGEST_ACROSS_STACK, OnColumns
 from plait.primitives.linalg.matrices import transposed, triangle, well_conditioned
@@ -77,7 +77,7 @@ class TriangularSolve(OnColumns):
         b, rank = context.claim(1, result=0), context.operand_types[0].ndim - 2
         matrix = _as_matrix(b.at(*[0] * rank))
         suits = matrix is not None and (
-            memory.same(matrix.strides[1], 1)
+            same(matrix.strides[1], 1)
             if midsize.can_substitute(matrix)
             else libraries.is_readable(matrix)
         )

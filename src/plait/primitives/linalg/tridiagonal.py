@@ -11,7 +11,7 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.kernel import control, libraries, memory
-from plait.kernel.memory import View
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.checks import at_least_zero
 from plait.primitives.linalg.base import OnColumns, lapack

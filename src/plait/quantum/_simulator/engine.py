@@ -16,8 +16,8 @@ from plait.ir import INDEX, ArrayType
 from plait.ir.types import estimate
 from plait.kernel import control
 from plait.kernel.code import FUEL
-from plait.kernel.memory import Buffer, View
 from plait.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
+from plait.kernel.views import Buffer, View
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import (
     MOST_TASKS,

@@ -15,7 +15,7 @@ from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
 from plait.kernel import memory
 from plait.kernel.code import current
-from plait.kernel.memory import View
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.shapes import all_mapped, or_zeros, reshape
 from plait.quantum._simulator import rows as reference

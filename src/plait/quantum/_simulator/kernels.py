@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from plait.kernel import control
 from plait.kernel.code import current
-from plait.kernel.memory import View
 from plait.kernel.scalars import Complex, Scalar, constant, lift, select
+from plait.kernel.views import View
 from plait.quantum._simulator.planes import (
     Planes,
     count_bits,

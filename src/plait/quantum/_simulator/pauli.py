@@ -17,7 +17,6 @@ from plait.ir import INDEX, ArrayType
 from plait.ir.types import estimate
 from plait.kernel import control, memory
 from plait.kernel.code import current
-from plait.kernel.memory import View
 from plait.kernel.scalars import (
     Complex,
     Scalar,
@@ -28,6 +27,7 @@ from plait.kernel.scalars import (
     select,
     shuffle,
 )
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.quantum._simulator.evolve import OnStates
 from plait.quantum._simulator.planes import (

@@ -14,8 +14,8 @@ from plait.ir import INDEX
 from plait.kernel import control, memory
 from plait.kernel.access import load, store
 from plait.kernel.code import building, current
-from plait.kernel.memory import View
 from plait.kernel.scalars import INT32, POINTER, address, argument, call, lift
+from plait.kernel.views import View
 from plait.runtime import llvm, support
 
 _libraries: dict[str, llvm.Library] = {}

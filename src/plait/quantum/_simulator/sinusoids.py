@@ -17,8 +17,8 @@ from plait.core.primitive import Linear, Primitive, not_linear
 from plait.ir import ArrayType, Dim
 from plait.kernel import control, maths, memory
 from plait.kernel.access import load, store
-from plait.kernel.memory import View
 from plait.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient, select
+from plait.kernel.views import View
 from plait.primitives.arithmetic import add_cotangents
 from plait.primitives.shapes import all_mapped
 from plait.quantum._simulator.planes import Planes

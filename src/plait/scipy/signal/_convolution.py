@@ -10,12 +10,14 @@ from plait.core.array import Array, user_size
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, size_array
 from plait.ir import Dim
+from plait.lax._shapes import pad
 from plait.lax._slices import divided_up
-from plait.lax._windows import padded_windows
+from plait.lax._windows import windows
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.primitives.checks import as_dim, require
 from plait.primitives.products import Dot
 from plait.primitives.slices import slice_axis
+from plait.transforms.correlation import Correlation
 
 _LONGEST_DIRECT_KERNEL = 500
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
@@ -59,12 +61,14 @@ def _direct(x: Array, y: Array, parts: Sequence[tuple[Dim, Dim]], **border: Any)
     shapes = zip(parts, x.type.shape, y.type.shape, strict=True)
     padding: Any = [(k - 1 - start, start + count - n) for (start, count), n, k in shapes]
     if border:
-        x, padding = (
-            pnp.pad(x, [tuple(map(user_size, pair)) for pair in padding], **border),
-            "VALID",
-        )
-    patches = padded_windows(x, 0, 0, y.type.shape, None, padding, (None, None))
-    result = Dot(0, y.ndim)(patches, pnp.flip(y))
+        x = pnp.pad(x, [tuple(map(user_size, pair)) for pair in padding], **border)
+    else:
+        x = pad(x, 0, [(*pair, 0) for pair in padding])
+    if x.type.variables or y.type.variables:
+        ones = [1] * y.ndim
+        result = Dot(0, y.ndim)(windows(x, 0, y.type.shape, ones, ones), pnp.flip(y))
+    else:
+        result = Correlation(y.ndim)(x, pnp.flip(y))
     return conform(result, tuple(count for _, count in parts))
 
 
