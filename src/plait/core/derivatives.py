@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,8 +10,9 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.errors import ConcretizationError, DerivativeError
 from plait.core.primitive import Primitive, apply
+from plait.core.roots import Root
 from plait.core.sizes import conform
-from plait.core.state import state, using
+from plait.core.state import state
 from plait.core.traces import Recorded, Recording, Trace
 from plait.ir import ArrayType, Literal, Size, Var
 
@@ -20,11 +20,10 @@ from plait.ir import ArrayType, Literal, Size, Var
 class Dual(Array):
     """A value with a tangent. Both belong to the traces below the one that owns the pair.
 
-    A root or a modulus has a kink at zero, but its even powers do not. They take their tangents
-    from its `square`, so `norm(x)**2` and `abs(z)**2` have all their derivatives there.
+    `root` is set for a root or a modulus, so that `norm(x)**2` has all its derivatives at zero.
     """
 
-    __slots__ = ("identity", "owner", "primal", "square", "tangent")
+    __slots__ = ("identity", "owner", "primal", "root", "tangent")
 
     def __init__(self, owner: Differentiation, primal: Array, tangent: Array) -> None:
         self.contents = None
@@ -32,7 +31,7 @@ class Dual(Array):
         self.weak_type = primal.weak_type
         self.owner, self.primal, self.tangent = owner, primal, tangent
         self.identity = object()
-        self.square: Callable[[], Array] | None = None
+        self.root: Root | None = None
 
     def is_known(self) -> bool:
         return self.primal.is_known()
@@ -79,22 +78,20 @@ class Differentiation(Trace):
         try:
             if not any(map(self.owns, operands)):
                 return self.parent.apply(primitive, operands)
-            primals, tangents = zip(*map(self.separate, operands), strict=True)
-            if primitive.is_power and (smooth := self._through_square(primitive, *operands)):
-                return [self.join(*apply(primitive, primals), *smooth)]
-            results, slopes = primitive.jvp(primals, tangents)
-            duals = [self.join(*pair) for pair in zip(results, slopes, strict=True)]
-            if primitive.is_root and type(duals[0]) is Dual and self.owns(duals[0]):
-                duals[0].square = partial(primitive.square, *operands)
+            if primitive.follows_roots:
+                roots = [x.root if self.owns(x) else None for x in operands]
+                if any(roots) and (result := primitive.of_roots(roots, *operands)) is not None:
+                    return [result]
+            duals = self.by_jvp_rule(primitive, operands)
+            if primitive.is_root(*operands) and self.owns(duals[0]):
+                duals[0].root = Root(self, primitive, [*operands], duals[0].primal)
             return duals
         finally:
             state.trace = outer
 
-    def _through_square(self, power: Primitive, base: Any) -> list[Array | None]:
-        """The tangent of a power of a root, as a list that is empty if there is no such way."""
-        with using(self):
-            smooth = power.of_square(base.square) if base.square else None
-        return [] if smooth is None else [self.separate(smooth)[1]]
+    def by_jvp_rule(self, primitive: Primitive, operands: Sequence[Array]) -> list[Any]:
+        primals, tangents = zip(*map(self.separate, operands), strict=True)
+        return [self.join(*pair) for pair in zip(*primitive.jvp(primals, tangents), strict=True)]
 
 
 class LinearRecording(Recording):

@@ -66,8 +66,7 @@ class Primitive(Operation):
     updates_in_place: ClassVar[bool] = False  # The result can overwrite the first operand.
     memory_operands: ClassVar[int | None] = None  # `lower` gets any others in registers.
     has_custom_rule: ClassVar[bool] = False  # Its derivative is no part of its `structure`.
-    is_root: ClassVar[bool] = False  # It has `square`.
-    is_power: ClassVar[bool] = False  # It has `of_square`.
+    follows_roots: ClassVar[bool] = False  # It has `of_roots`.
 
     def __call__(self, *operands: Any) -> Any:
         results = state.trace.apply(self, operands)
@@ -97,12 +96,12 @@ class Primitive(Operation):
         """The result's tangent. `None` is a zero, among `tangents` too, but not all of them."""
         return NotImplemented
 
-    def square(self, *operands: Array) -> Array:
-        """The square of the result, by a formula that is smooth where the result is zero."""
-        raise NotImplementedError(f"{self.name} has no square rule")
+    def is_root(self, *operands: Array) -> bool:
+        """Whether it has the rules that a `Root` needs."""
+        return False
 
-    def of_square(self, square: Callable[[], Array]) -> Array | None:
-        """The result from the square of the only operand, if it depends on nothing else."""
+    def of_roots(self, roots: Sequence[Any], *operands: Array) -> Array | None:
+        """The result with its tangent, given a `Root` or `None` for each operand; or `None`."""
         return None
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:

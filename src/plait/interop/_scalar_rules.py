@@ -19,6 +19,7 @@ from plait.primitives.checks import Require
 from plait.primitives.elementary import SechSquared
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import CheckIndex
+from plait.primitives.kinks import PoleProduct
 from plait.primitives.logic import Where
 from plait.primitives.threefry import Threefry
 
@@ -26,6 +27,7 @@ TRANSLATIONS |= {
     Cast: Cast.evaluate,
     CheckIndex: lambda _, index, extent: jnp.where(index < 0, index + extent, index),
     Require: lambda *_: (),
+    PoleProduct: lambda p, x, y: p._formula(x, y, jnp.where, x.dtype.type),
     Sinc: lambda sinc, t: sinc._formula(t, t.dtype.type(1), jnp, jnp.where, t == 0),
     Threefry: lambda cipher, key, counter: cipher.evaluate(jnp.asarray(key), jnp.asarray(counter)),
     Where: lambda _, *operands: jnp.where(*operands),

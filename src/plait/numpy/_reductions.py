@@ -28,13 +28,15 @@ from plait.primitives import logic
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.conversions import converted, make_complex, stop_gradient
 from plait.primitives.elementary import root_of_squares
+from plait.primitives.kinks import squared_size
 from plait.primitives.reductions import Cumulative, reduce_with
 from plait.primitives.shapes import iota, move_axis, reshape
 from plait.primitives.slices import Concatenate
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
+    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "minmax", "prod", "ptp", "std",
+    "sum", "var",
 ]  # fmt: skip
 
 _FOR_TRUTH_VALUES = {add: maximum, multiply: minimum}
@@ -153,6 +155,22 @@ def min(
 amax, amin = max, min
 
 
+def minmax(
+    a: Any,
+    axis: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+) -> tuple[Array, Array]:
+    """`min` and `max`. `initial` serves both, or is a tuple with a value for each."""
+    initials = initial if isinstance(initial, tuple) else (initial, initial)
+    if len(initials) != 2:
+        raise ArgumentError(f"minmax takes one initial value or two, not {len(initials)}.")
+    low, high = initials
+    return min(a, axis, out, keepdims, low, where), max(a, axis, out, keepdims, high, where)
+
+
 def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
     """The greatest value less the least."""
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
@@ -234,7 +252,7 @@ def var(
     deviation = x - (_mean(x, axis, keepdims=True, where=where) if mean is None else mean)
     if where is not None:  # What is left out must not put NaN in the derivative.
         deviation = logic.where(_mask(where, deviation), deviation, 0)
-    squares = deviation.real**2 + deviation.imag**2 if x.dtype.kind == "c" else deviation**2
+    squares = squared_size(deviation)
     freedom = maximum(to_array(_count(x, axis, keepdims, where) - ddof), 0)
     variance = sum(squares, axis, None, out, keepdims) / converted(freedom, squares.dtype)
     return with_dtype(variance, np.finfo(result).dtype if dtype is None else result, x.weak_type)

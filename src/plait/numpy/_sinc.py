@@ -13,7 +13,7 @@ from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.kernel import maths
 from plait.kernel.scalars import constant, select
-from plait.primitives.elementwise import Elementwise
+from plait.primitives.kinks import Even
 
 
 def _radius(order: int) -> float:
@@ -33,7 +33,7 @@ def _series(order: int, tolerance: float) -> list[float]:
     return coefficients[::-1]
 
 
-class Sinc(Elementwise):
+class Sinc(Even):
     """The derivative of `sin(t) / t` of some order, as accurate at and near 0 as elsewhere."""
 
     order: int
@@ -60,6 +60,9 @@ class Sinc(Elementwise):
 
     def emit(self, t: Any) -> Any:
         return self._formula(t, constant(1, t.dtype), maths, select, t.equals(constant(0, t.dtype)))
+
+    def even_series(self) -> tuple[float, float] | None:
+        return None if self.order else (-1 / 6, 1 / 120)
 
     def slope(self, position: int, result: Array, t: Array) -> Array:
         return Sinc(self.order + 1)(t)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,9 +22,26 @@ from plait.kernel.scalars import (
     real_dtype,
     select,
 )
-from plait.primitives.conversions import conjugate, converted, imaginary_part, real_part
+from plait.primitives.conversions import converted, imaginary_part, real_part
 from plait.primitives.elementwise import Elementwise, Piecewise, for_operand, literal_value
+from plait.primitives.kinks import length_tangent, smooth_at_zero, through_kink
 from plait.primitives.logic import equal, where
+
+
+class _Scaling(Elementwise):
+    """It makes a multiple of a root out of a root among its first `factor_count` operands."""
+
+    follows_roots = True
+    factor_count: ClassVar[int] = 1
+
+    def of_roots(self, roots: Sequence[Any], *operands: Array) -> Array:
+        if self.factor_count == 2 and all(roots) and roots[0].operands is roots[1].operands:
+            return smooth_at_zero(self, operands, roots[0].tangent_times(roots[1]))
+        (result,) = next(filter(None, roots)).trace.by_jvp_rule(self, operands)
+        for k, root in enumerate(roots[: self.factor_count]):
+            if root:
+                result.root = root.scaled(lambda x, k=k: self(*operands[:k], x, *operands[k + 1 :]))
+        return result
 
 
 class Add(Elementwise):
@@ -62,7 +79,7 @@ class Subtract(Elementwise):
         return x - y
 
 
-class Negative(Elementwise):
+class Negative(_Scaling):
     ufunc, kinds, is_linear = np.negative, "iufc", True
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
@@ -72,8 +89,8 @@ class Negative(Elementwise):
         return -x
 
 
-class Multiply(Elementwise):
-    ufunc, arity, kinds = np.multiply, 2, "iufc"
+class Multiply(_Scaling):
+    ufunc, arity, kinds, factor_count = np.multiply, 2, "iufc", 2
 
     def identity(self, dtype: np.dtype) -> Any:
         return 1
@@ -97,7 +114,7 @@ class Multiply(Elementwise):
         return x * y
 
 
-class Divide(Elementwise):
+class Divide(_Scaling):
     ufunc, arity, domain = np.divide, 2, (0.5, 2.0)
 
     def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
@@ -160,7 +177,7 @@ class IntegerPower(Elementwise):
 
     exponent: int
     kinds: ClassVar[str] = "iufc"
-    is_power: ClassVar[bool] = True
+    follows_roots: ClassVar[bool] = True
 
     def _power(self, x: Any, one: Any) -> Any:
         result, square, bits = None, x, abs(self.exponent)
@@ -178,9 +195,16 @@ class IntegerPower(Elementwise):
         n = self.exponent
         return n * integer_power(x, n - 1) if n else None
 
-    def of_square(self, square: Callable[[], Array]) -> Array | None:
-        half, odd = divmod(self.exponent, 2)
-        return None if odd or half <= 0 else integer_power(square(), half)
+    def of_roots(self, roots: Sequence[Any], x: Array) -> Array | None:
+        (root,), n = roots, self.exponent
+        if n < 2:
+            return None
+        base, tangent = root.trace.separate(x)[0], root.tangent_times(root)
+        if n > 2:
+            tangent = tangent * (n / 2 * integer_power(base, n - 2))
+        if root.scalings:
+            return smooth_at_zero(self, [x], tangent)
+        return root.trace.join(self(base), tangent)
 
     def emit(self, x: Any) -> Any:
         return self._power(x, constant(1, x.dtype))
@@ -241,7 +265,6 @@ class WholePower(Piecewise):
 
 class Absolute(Elementwise):
     ufunc, kinds = np.absolute, "iufc"
-    is_root = True
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return real_dtype(super().result_dtype(*dtypes))
@@ -249,11 +272,17 @@ class Absolute(Elementwise):
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
         if x.dtype.kind == "f":
             return where(x >= 0, tangent, -tangent)
-        modulus = converted(where(equal(result, 0), 1, result), x.dtype)
-        return real_part(tangent * (conjugate(x) / modulus))
+        return through_kink(self.tangent_off_zero(result, [x], [tangent]), result)
+
+    def tangent_off_zero(self, result: Array, primals: Any, tangents: Any) -> Array:
+        parts = ([real_part(z), imaginary_part(z)] for z in (*primals, *tangents))
+        return length_tangent(result, *parts)
+
+    def is_root(self, x: Array) -> bool:
+        return x.dtype.kind == "c"  # A real one has the derivatives of one side, to every order.
 
     def square(self, x: Array) -> Array:
-        return x * x if x.dtype.kind == "f" else real_part(x) ** 2 + imaginary_part(x) ** 2
+        return real_part(x) ** 2 + imaginary_part(x) ** 2
 
     def emit(self, x: Any) -> Any:
         return maths.hypot(x.real, x.imag) if isinstance(x, Complex) else abs(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from plait.core.array import Array
 from plait.kernel import maths
 from plait.primitives.elementwise import Elementwise
-from plait.primitives.logic import equal, where
+from plait.primitives.kinks import Even, length_tangent, nonzero, through_kink
 
 
 class MathsFunction(Elementwise):
@@ -23,17 +24,21 @@ class MathsFunction(Elementwise):
 
 
 class Sqrt(MathsFunction):
-    """The root of a sum of squares is `flat_at_zero`: its slope there is 0, not infinite."""
+    """The root of a sum of `squared_size`s is `flat_at_zero`: its slope there counts as 0."""
 
     flat_at_zero: bool = False
     ufunc, kernel, domain = np.sqrt, maths.sqrt, (0.1, 4.0)
-    is_root = True
 
-    def slope(self, position: int, result: Array, x: Array) -> Array:
-        if not self.flat_at_zero:
-            return 0.5 / result
-        zero = equal(x, 0)
-        return where(zero, 0, 0.5 / where(zero, 1, result))
+    def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
+        if self.flat_at_zero:
+            return through_kink(self.tangent_off_zero(result, [x], [tangent]), result)
+        return tangent * (0.5 / result)
+
+    def tangent_off_zero(self, result: Array, primals: Any, tangents: Any) -> Array:
+        return tangents[0] * (0.5 / nonzero(result))
+
+    def is_root(self, x: Array) -> bool:
+        return True
 
     def square(self, x: Array) -> Array:
         return x
@@ -50,10 +55,14 @@ class Hypot(MathsFunction):
     """At the origin its slopes are zero, like that of a complex number's modulus."""
 
     ufunc, kernel, arity, kinds = np.hypot, maths.hypot, 2, "f"
-    is_root = True
 
-    def slope(self, position: int, result: Array, *primals: Array) -> Array:
-        return primals[position] / where(equal(result, 0), 1, result)
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Array:
+        return through_kink(length_tangent(result, primals, tangents), result)
+
+    tangent_off_zero = staticmethod(length_tangent)
+
+    def is_root(self, x: Array, y: Array) -> bool:
+        return True
 
     def square(self, x: Array, y: Array) -> Array:
         return x * x + y * y
@@ -122,8 +131,11 @@ class Sin(MathsFunction):
         return cos(x)
 
 
-class Cos(MathsFunction):
+class Cos(MathsFunction, Even):
     ufunc, kernel = np.cos, maths.cos
+
+    def even_series(self) -> tuple[float, float]:
+        return -1 / 2, 1 / 24
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return -sin(x)
@@ -143,8 +155,11 @@ class Sinh(MathsFunction):
         return cosh(x)
 
 
-class Cosh(MathsFunction):
+class Cosh(MathsFunction, Even):
     ufunc, kernel = np.cosh, maths.cosh
+
+    def even_series(self) -> tuple[float, float]:
+        return 1 / 2, 1 / 24
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return sinh(x)

@@ -17,6 +17,7 @@ from plait.core.array import Array
 from plait.ir import Equation, Var
 from plait.primitives.arithmetic import Divide, Multiply
 from plait.primitives.elementwise import Elementwise
+from plait.primitives.kinks import PoleProduct
 from plait.primitives.logic import Where, where
 
 # Conditions, each with the value that it has wherever a cotangent is not zero.
@@ -50,7 +51,7 @@ class Selections:
                 self._inherit(atom, own)
             elif (
                 guards
-                and isinstance(operation, Multiply | Divide)
+                and isinstance(operation, Multiply | Divide | PoleProduct)
                 and not _is_harmless(value, isinstance(operation, Divide))
             ):
                 values[k] = self._guarded(value, guards)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 from plait import numpy as pnp
@@ -16,6 +15,7 @@ from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
 from plait.primitives.arithmetic import absolute
 from plait.primitives.elementary import root_of_squares
+from plait.primitives.kinks import nonzero, squared_size
 from plait.primitives.logic import equal, where
 from plait.primitives.reductions import reduce_sum
 from plait.primitives.shapes import reshape
@@ -23,15 +23,12 @@ from plait.primitives.shapes import reshape
 _MATRIX_ORDERS = (None, "fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
-def _flat_at_zero(function: Callable[[Array], Array], x: Array) -> Array:
-    """`function(x)`, for a root that is 0 at 0. The derivative there is 0 in place of infinity."""
-    zero = equal(x, 0)
-    return where(zero, 0, function(where(zero, 1, x)))
+def _length(x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
+    """The root comes last, so that a power or an even function of the result can see it."""
+    return root_of_squares(pnp.sum(squared_size(x), axes, keepdims=keepdims))
 
 
 def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
-    if order is None or order == 2:
-        return root_of_squares(reduce_sum(absolute.square(x), axes))
     if not isinstance(order, numbers.Real):
         raise ArgumentError(f"the order of a vector norm must be a Python number, not {order!r}.")
     sizes = absolute(x)
@@ -43,12 +40,15 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
         return reduce_sum(sizes if order else (x != 0).astype(sizes.dtype), axes)
     total = reduce_sum(sizes ** float(order), axes)
     root = 1 / float(order)
-    return total**root if root < 0 else _flat_at_zero(lambda y: y**root, total)
+    if root < 0:
+        return total**root
+    # At the origin it takes its derivatives from the 2-norm. The total may also underflow.
+    length = _length(x, axes)
+    return where(equal(length, 0), length, where(equal(total, 0), 0, nonzero(total) ** root))
 
 
 def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
-    if choice("the order of a matrix norm", order, _MATRIX_ORDERS) in (None, "fro", "f"):
-        return _vector_norm(x, 2, axes)
+    choice("the order of a matrix norm", order, _MATRIX_ORDERS)
     x = pnp.moveaxis(x, axes, (-2, -1))
     if order == "nuc":
         return pnp.sum(svdvals(x), axis=-1)
@@ -59,6 +59,8 @@ def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
 def _reduced(measure: Any, x: Any, order: Any, axis: Any, keepdims: bool) -> Array:
     (x,) = promote_dtypes(x, inexact=True)
     axes = normalize_axes(axis, x.ndim)
+    if order is None or order in (("fro", "f") if measure is _matrix_norm else (2,)):
+        return _length(x, axes, keepdims)
     result = measure(x, order, axes)
     kept = [1 if axis in axes else n for axis, n in enumerate(x.type.shape)]
     return reshape(result, kept) if keepdims else result
