@@ -16,8 +16,6 @@ from plait.scipy.special import (
     logit,
     ndtr,
     ndtri,
-    xlog1py,
-    xlogy,
 )
 from plait.scipy.special._gamma import HALF_LOG_TWO_PI
 from plait.scipy.special._incomplete import (
@@ -29,6 +27,7 @@ from plait.scipy.special._incomplete import (
     student_tails,
 )
 from plait.scipy.stats._families import INF, Continuous, Density
+from plait.scipy.stats._powers import Power
 from plait.scipy.stats._quantiles import (
     arcsinh_student_quantile,
     log_gamma_quantile,
@@ -246,7 +245,10 @@ class Gamma(_Incomplete):
     shapes, support, tails = ("a",), (0, INF), gamma_tails
 
     def _logpdf(self, z: Array, a: Array) -> Array:
-        return xlogy(a - 1, z) - z - gammaln(a)
+        return -z - gammaln(a)
+
+    def _powers(self, z: Array, a: Array) -> list[Power]:
+        return [Power(z, a - 1)]
 
     def _point_for(self, q: Array, side: float, a: Array) -> Array:
         return pnp.exp(log_gamma_quantile(q, side, a))
@@ -257,6 +259,9 @@ class ChiSquared(Gamma):
 
     def _logpdf(self, z: Array, df: Array) -> Array:
         return super()._logpdf(z / 2, df / 2) - math.log(2)
+
+    def _powers(self, z: Array, df: Array) -> list[Power]:
+        return [Power(z / 2, df / 2 - 1)]
 
     def _arguments(self, z: Array, df: Array) -> tuple[Array, ...]:
         return df / 2, z / 2
@@ -269,7 +274,10 @@ class Beta(_Incomplete):
     shapes, support, tails = ("a", "b"), (0, 1), beta_tails
 
     def _logpdf(self, z: Array, a: Array, b: Array) -> Array:
-        return xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)
+        return -betaln(a, b)
+
+    def _powers(self, z: Array, a: Array, b: Array) -> list[Power]:
+        return [Power(z, a - 1), Power(z, b - 1, of_complement=True)]
 
     def _point_for(self, q: Array, side: float, a: Array, b: Array) -> Array:
         return expit(logit_beta_quantile(q, side, a, b))

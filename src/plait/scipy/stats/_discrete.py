@@ -8,11 +8,12 @@ from typing import Any
 from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
-from plait.scipy.special import betainc, betaln, gammainc, gammaincc, gammaln, xlog1py, xlogy
+from plait.scipy.special import betainc, betaln, gammainc, gammaincc, gammaln, xlogy
 from plait.scipy.special._building import horner, per_element, real_operands, series
 from plait.scipy.special._gamma import log_rising
 from plait.scipy.special._incomplete import beta_tails
 from plait.scipy.stats._families import INF, NAN, Discrete, Mass, is_count, is_probability
+from plait.scipy.stats._powers import Factored, Power
 
 
 def _log_ways(n: Array, k: Array) -> Array:
@@ -27,7 +28,10 @@ class Bernoulli(Discrete):
         return is_probability(p)
 
     def _logpmf(self, k: Array, p: Array) -> Array:
-        return xlogy(k, p) + xlog1py(1 - k, -p)
+        return pnp.zeros_like(p)
+
+    def _powers(self, k: Array, p: Array) -> list[Power]:
+        return [Power(p, k), Power(p, 1 - k, of_complement=True)]
 
     def _cdf(self, k: Array, p: Array) -> Array:
         return 1 - self._sf(k, p)
@@ -51,7 +55,10 @@ class Binomial(Discrete):
         return is_count(n) & is_probability(p)
 
     def _logpmf(self, k: Array, n: Array, p: Array) -> Array:
-        return _log_ways(n, k) + xlogy(k, p) + xlog1py(n - k, -p)
+        return _log_ways(n, k)
+
+    def _powers(self, k: Array, n: Array, p: Array) -> list[Power]:
+        return [Power(p, k), Power(p, n - k, of_complement=True)]
 
     def _cdf(self, k: Array, n: Array, p: Array) -> Array:
         return beta_tails.upper(k + 1, n - k, p)
@@ -80,7 +87,10 @@ class NegativeBinomial(Discrete):
         return (n > 0) & (p > 0) & (p <= 1)
 
     def _logpmf(self, k: Array, n: Array, p: Array) -> Array:
-        return n * pnp.log(p) + xlog1py(k, -p) - betaln(n, k + 1) - pnp.log(n + k)
+        return n * pnp.log(p) - betaln(n, k + 1) - pnp.log(n + k)
+
+    def _powers(self, k: Array, n: Array, p: Array) -> list[Power]:
+        return [Power(p, k, of_complement=True)]
 
     def _cdf(self, k: Array, n: Array, p: Array) -> Array:
         return betainc(n, k + 1, p)
@@ -96,13 +106,16 @@ class Geometric(Discrete):
         return (p > 0) & (p <= 1)
 
     def _logpmf(self, k: Array, p: Array) -> Array:
-        return pnp.log(p) + xlog1py(k - 1, -p)
+        return pnp.log(p)
+
+    def _powers(self, k: Array, p: Array) -> list[Power]:
+        return [Power(p, k - 1, of_complement=True)]
 
     def _cdf(self, k: Array, p: Array) -> Array:
-        return -pnp.expm1(k * pnp.log1p(-p))
+        return pnp.where(p == 1, 1 - self._sf(k, p), -pnp.expm1(k * pnp.log1p(-p)))
 
     def _sf(self, k: Array, p: Array) -> Array:
-        return pnp.exp(k * pnp.log1p(-p))
+        return Factored(pnp.zeros_like(p), [Power(p, k, of_complement=True)]).value()
 
 
 @per_element
@@ -125,7 +138,10 @@ class Poisson(Discrete):
         return mu >= 0
 
     def _logpmf(self, k: Array, mu: Array) -> Array:
-        return xlogy(k, mu) - mu - gammaln(k + 1)
+        return -mu - gammaln(k + 1)
+
+    def _powers(self, k: Array, mu: Array) -> list[Power]:
+        return [Power(mu, k)]
 
     def _cdf(self, k: Array, mu: Array) -> Array:
         return gammaincc(k + 1, mu)

@@ -2,6 +2,7 @@
 
 A subclass gives formulas for the standard distribution, which only have to hold inside the support
 and for valid shapes. Outside they see a harmless point, so that no NaN reaches a derivative.
+`_logpdf` and `_logpmf` leave out the factors that `_powers` lists.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.ir.caching import cached_property
 from plait.scipy.special._building import is_whole, real_operands
+from plait.scipy.stats._powers import Factored, Power
 
 INF, NAN = math.inf, math.nan
 
@@ -62,6 +64,15 @@ class Family:
     def _checked(self, value: Array, shapes: list[Array]) -> Array:
         return pnp.where(self._is_valid(*shapes), value, NAN) if shapes else value
 
+    def _powers(self, point: Array, *shapes: Any) -> list[Power]:
+        return []
+
+    def _factored(self, formula: Any, point: Array, shapes: list[Array]) -> Factored:
+        return Factored(formula(point, *shapes), self._powers(point, *shapes))
+
+    def _checked_factors(self, factors: Factored, shapes: list[Array]) -> Factored:
+        return factors.where(self._is_valid(*shapes), NAN) if shapes else factors
+
 
 class Density(Family):
     """A continuous distribution with a location and a scale."""
@@ -72,22 +83,26 @@ class Density(Family):
         low, high = self.support
         return 0 if low == -INF else low + min(1, (high - low) / 2)
 
-    def logpdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
-        """The logarithm of the density."""
-        x, *shapes, loc, scale = self._operands(x, args, kwargs)
+    def _density(self, *arguments: Any) -> Factored:
+        x, *shapes, loc, scale = self._operands(*arguments)
         z = (x - loc) / scale
         low, high = self._support(*shapes)
         if isinstance(low, float) and low == -INF:
-            value = self._logpdf(z, *shapes)
+            density = self._factored(self._logpdf, z, shapes)
         else:
             outside = (z < low) | (z > high) | pnp.isinf(z)
-            inside = self._logpdf(pnp.where(outside, self._inner_point(*shapes), z), *shapes)
-            value = pnp.where(outside, -INF, inside)
-        return self._checked(value - pnp.log(scale), shapes)
+            z = pnp.where(outside, self._inner_point(*shapes), z)
+            density = self._factored(self._logpdf, z, shapes).where(~outside, -INF)
+        density = density._replace(log_rest=density.log_rest - pnp.log(scale))
+        return self._checked_factors(density, shapes)
+
+    def logpdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of the density."""
+        return self._density(x, args, kwargs).log()
 
     def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The density."""
-        return pnp.exp(self.logpdf(x, *args, **kwargs))
+        return self._density(x, args, kwargs).value()
 
 
 class Continuous(Density):
@@ -159,17 +174,20 @@ class Mass(Family):
     support = (0, INF)
     _logpmf: Callable[..., Array]
 
-    def logpmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
-        """The logarithm of the probability of `k`."""
-        k, *shapes, loc = self._operands(k, args, kwargs)
+    def _mass(self, *arguments: Any) -> Factored:
+        k, *shapes, loc = self._operands(*arguments)
         k, (low, high) = k - loc, self._support(*shapes)
         outside = (k < low) | (k > high) | (pnp.floor(k) < k) | (k == INF)
-        inside = self._logpmf(pnp.where(outside, low, k), *shapes)
-        return self._checked(pnp.where(outside, -INF, inside), shapes)
+        inside = self._factored(self._logpmf, pnp.where(outside, low, k), shapes)
+        return self._checked_factors(inside.where(~outside, -INF), shapes)
+
+    def logpmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
+        """The logarithm of the probability of `k`."""
+        return self._mass(k, args, kwargs).log()
 
     def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of `k`."""
-        return pnp.exp(self.logpmf(k, *args, **kwargs))
+        return self._mass(k, args, kwargs).value()
 
 
 class Discrete(Mass):

@@ -13,10 +13,11 @@ from plait.core.errors import ShapeError, UnsupportedError
 from plait.core.sizes import may_agree
 from plait.numpy._promotion import promote_dtypes
 from plait.scipy.linalg import solve_triangular
-from plait.scipy.special import gammaln, xlogy
+from plait.scipy.special import gammaln
 from plait.scipy.special._building import real_operands
 from plait.scipy.special._gamma import HALF_LOG_TWO_PI
 from plait.scipy.stats._families import INF, NAN, is_count, is_probability
+from plait.scipy.stats._powers import Factored, Power
 
 
 def _reals(name: str, *values: Any) -> list[Array]:
@@ -67,8 +68,7 @@ class MultivariateNormal:
 class Dirichlet:
     """Vectors lie along the first axis, as in SciPy, and may leave out their last share."""
 
-    def logpdf(self, x: Any, alpha: Any) -> Array:
-        """The logarithm of the density, which is `-inf` off the simplex."""
+    def _density(self, x: Any, alpha: Any) -> Factored:
         x, alpha = _reals("dirichlet", x, alpha)
         if alpha.ndim == 1 and x.ndim and x.type.shape[0] + 1 == alpha.type.shape[0]:
             x = pnp.concatenate([x, 1 - pnp.sum(x, 0, keepdims=True)])
@@ -79,27 +79,34 @@ class Dirichlet:
             )
         x = pnp.moveaxis(x, 0, -1)
         outside = pnp.any(x < 0, -1) | ~_sums_to_one(x, -1)
-        kernel = pnp.sum(xlogy(alpha - 1, pnp.where(outside[..., None], 1, x)), -1)
-        value = kernel + (gammaln(pnp.sum(alpha)) - pnp.sum(gammaln(alpha)))
-        return pnp.where(pnp.all(alpha > 0), pnp.where(outside, -INF, value), NAN)
+        log_norm = gammaln(pnp.sum(alpha)) - pnp.sum(gammaln(alpha))
+        density = Factored(log_norm, [Power(x, alpha - 1)], are_vectors=True)
+        return density.where(~outside, -INF).where(pnp.all(alpha > 0), NAN)
+
+    def logpdf(self, x: Any, alpha: Any) -> Array:
+        """The logarithm of the density, which is `-inf` off the simplex."""
+        return self._density(x, alpha).log()
 
     def pdf(self, x: Any, alpha: Any) -> Array:
         """The density."""
-        return pnp.exp(self.logpdf(x, alpha))
+        return self._density(x, alpha).value()
 
 
 class Multinomial:
     """Vectors of counts lie along the last axis."""
 
-    def logpmf(self, x: Any, n: Any, p: Any) -> Array:
-        """The logarithm of the probability of the counts `x` in `n` draws."""
+    def _mass(self, x: Any, n: Any, p: Any) -> Factored:
         x, n, p = _reals("multinomial", x, n, p)
         possible = pnp.all(is_count(x), -1) & (pnp.sum(x, -1) == n)
         x = pnp.where(possible[..., None], x, 0)
-        value = gammaln(n + 1) + pnp.sum(xlogy(x, p) - gammaln(x + 1), -1)
-        valid = is_count(n) & pnp.all(is_probability(p), -1)
-        return pnp.where(valid, pnp.where(possible, value, -INF), NAN)
+        log_ways = gammaln(n + 1) - pnp.sum(gammaln(x + 1), -1)
+        mass = Factored(log_ways, [Power(p, x)], are_vectors=True)
+        return mass.where(possible, -INF).where(is_count(n) & pnp.all(is_probability(p), -1), NAN)
+
+    def logpmf(self, x: Any, n: Any, p: Any) -> Array:
+        """The logarithm of the probability of the counts `x` in `n` draws."""
+        return self._mass(x, n, p).log()
 
     def pmf(self, x: Any, n: Any, p: Any) -> Array:
         """The probability of the counts `x` in `n` draws."""
-        return pnp.exp(self.logpmf(x, n, p))
+        return self._mass(x, n, p).value()
