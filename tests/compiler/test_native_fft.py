@@ -14,9 +14,12 @@ def transforms(xp, z):
 
 @pytest.mark.parametrize(
     ("length", "dtype"),
-    [(1, "D"), (2, "D"), (3, "F"), (8, "D"), (15, "D"), (50, "F"), (360, "D"), (2048, "D")],
+    [
+        *[(1, "D"), (2, "D"), (3, "F"), (8, "D"), (15, "D"), (50, "F"), (360, "D"), (2048, "D")],
+        *[(13, "D"), (77, "D"), (364, "F"), (17, "D"), (97, "F"), (1009, "D"), (16381, "D")],
+    ],
 )
-def test_lengths_with_small_factors_are_native(length, dtype):
+def test_static_lengths_are_native(length, dtype):
     z = (np.random.default_rng(length).normal(size=(3, length, 2)) @ [1, 1j]).astype(dtype)
     compiled = plait.jit(lambda z: transforms(pnp, z))
     for got, wanted in zip(compiled(z), transforms(np, z.astype(complex)), strict=True):
@@ -24,7 +27,9 @@ def test_lengths_with_small_factors_are_native(length, dtype):
     assert plait.explain(compiled)(z).callbacks == []
 
 
-@pytest.mark.parametrize(("shape", "callbacks"), [((6, 10, 16), 0), ((6, 14, 16), 2)])
+@pytest.mark.parametrize(
+    ("shape", "callbacks"), [((6, 10, 16), 0), ((19, 14, 17), 0), ((1, 2, 16385), 2)]
+)
 def test_several_axes(shape, callbacks):
     def there_and_back(x):
         spectrum = pnp.fft.rfftn(x)

@@ -1,10 +1,13 @@
 """The discrete Fourier transform of one row, by Stockham's algorithm, which needs no reordering.
 
 Real and imaginary parts lie in separate planes, so that every step works on whole vectors.
+A length with a large prime factor becomes a convolution of a longer one (Bluestein, 1970).
 """
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +17,17 @@ from plait.kernel.memory import Buffer, View
 from plait.kernel.runs import store_runs
 from plait.kernel.scalars import Complex, constant
 
-_RADICES = (4, 2, 3, 5)
+_RADICES = (4, 2, 3, 5, 7, 11, 13)
 _LONGEST = 1 << 14  # The table of roots is part of the code.
 
 
-def radices(length: Any) -> list[int] | None:
-    """The factors of a length that there is code for."""
-    if not isinstance(length, int) or not 1 <= length <= _LONGEST:
-        return None
+def has_code(length: Any) -> bool:
+    return isinstance(length, int) and 1 <= length <= _LONGEST
+
+
+def _factors(length: int, radices: Sequence[int] = _RADICES) -> list[int] | None:
     factors = []
-    for radix in _RADICES:
+    for radix in radices:
         while length % radix == 0:
             factors.append(radix)
             length //= radix
@@ -44,17 +48,29 @@ def _butterfly(values: list[Complex]) -> list[Complex]:
         (a, b), (c, d) = _butterfly(values[::2]), _butterfly(values[1::2])
         turned = Complex(d.imag, -d.real)
         return [a + c, b + turned, a - c, b - turned]
-    roots, (first, *rest) = _roots(len(values)), values
-    return [
-        sum(
-            (
-                x * constant(roots[j * k % len(values)], x.dtype) if k else x
-                for j, x in enumerate(rest, 1)
-            ),
-            first,
-        )
-        for k in range(len(values))
-    ]
+    return _odd_butterfly(values)
+
+
+def _odd_butterfly(values: list[Complex]) -> list[Complex]:
+    """Opposite inputs share their cosines and sines, and so do opposite outputs."""
+    radix, first = len(values), values[0]
+    roots, half = _roots(radix), range(1, radix // 2 + 1)
+    sums, differences = (
+        [values[j] + values[-j] for j in half],
+        [values[j] - values[-j] for j in half],
+    )
+
+    def weighted(terms: list[Complex], weights: np.ndarray, k: int) -> Complex:
+        scales = (constant(weights[j * k % radix], first.real.dtype) for j in half)
+        head, *rest = (Complex(x.real * w, x.imag * w) for x, w in zip(terms, scales, strict=True))
+        return sum(rest, head)
+
+    results = [sum(sums, first)] * radix
+    for k in half:
+        even, odd = first + weighted(sums, roots.real, k), weighted(differences, roots.imag, k)
+        turned = Complex(-odd.imag, odd.real)
+        results[k], results[-k] = even + turned, even - turned
+    return results
 
 
 def _stage(source: View, target: View, roots: View, radix: int, stride: int) -> None:
@@ -91,20 +107,61 @@ def _stage(source: View, target: View, roots: View, radix: int, stride: int) -> 
         )
 
 
-def transform(work: View) -> View:
-    """Transform `work[0]`, a plane of real parts and one of imaginary parts, using `work[1]` too.
+def _planes(values: np.ndarray, dtype: np.dtype) -> View:
+    return memory.table(np.array([values.real, values.imag], dtype))
 
-    Returns the one that holds the result. Exchanging the planes before and after gives the inverse.
-    """
+
+def _in_stages(work: View, factors: Sequence[int]) -> View:
     length, dtype = work.shape[2], work.dtype
-    factors: Any = radices(length)
 
     def stages(_: Any, base: Any) -> None:
-        own, values = View(Buffer(), base, dtype, work.shape), _roots(length)
-        roots, stride = memory.table(np.array([values.real, values.imag], dtype)), 1
+        own = View(Buffer(), base, dtype, work.shape)
+        roots, stride = _planes(_roots(length), dtype), 1
         for number, radix in enumerate(factors):
             _stage(own.at(number % 2), own.at(1 - number % 2), roots, radix, stride)
             stride *= radix
 
     control.shared_tasks((transform, length, dtype), 1, stages, [work.pointer], parallel=False)
     return work.at(len(factors) % 2)
+
+
+def _multiply(target: View, source: View, factors: View) -> None:
+    def one(to_real: View, to_imag: View, *parts: View) -> None:
+        a, b, c, d = (part[()] for part in parts)
+        product = Complex(a, b) * Complex(c, d)
+        to_real[()], to_imag[()] = product.real, product.imag
+
+    memory.for_each([x.at(plane) for x in (target, source, factors) for plane in (0, 1)], one)
+
+
+def _exchanged(planes: View) -> View:
+    return planes.window([1, 0], planes.shape, [-1, 1])
+
+
+def _by_convolution(work: View) -> View:
+    """As `2 j k = j**2 + k**2 - (j - k)**2`, it is a convolution with a chirp, between chirps."""
+    length, dtype = work.shape[2], work.dtype
+    # Whole vectors in every stage make up for a few more elements.
+    candidates = itertools.count(-(-(2 * length - 1) // 16) * 16, 16)
+    padded = next(n for n in candidates if _factors(n, (2, 3, 5)))
+    chirp = _roots(2 * length)[np.arange(length) ** 2 % (2 * length)]
+    taps = np.concatenate([chirp, np.zeros(padded - 2 * length + 1), chirp[:0:-1]]).conj()
+    chirps, response = _planes(chirp, dtype), _planes(np.fft.fft(taps) / padded, dtype)
+
+    longer = memory.empty([2, 2, padded], dtype)
+    _multiply(longer.at(0).along(1, 0, length), work.at(0), chirps)
+    memory.for_each(
+        [longer.at(0).along(1, length, padded - length)], lambda x: x.__setitem__((), 0)
+    )
+    _multiply(_exchanged(longer.at(0)), transform(longer), response)
+    _multiply(work.at(0), _exchanged(transform(longer)).along(1, 0, length), chirps)
+    return work.at(0)
+
+
+def transform(work: View) -> View:
+    """Transform `work[0]`, a plane of real parts and one of imaginary parts, using `work[1]` too.
+
+    Returns the one that holds the result. Exchanging the planes before and after gives the inverse.
+    """
+    factors = _factors(work.shape[2])
+    return _by_convolution(work) if factors is None else _in_stages(work, factors)

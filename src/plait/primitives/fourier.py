@@ -50,7 +50,7 @@ class _Transform(Primitive):
 
     def _is_native(self, x: ArrayType) -> bool:
         lengths = (*x.shape[-self.rank : -1], getattr(self, "length", x.shape[-1]))
-        return all(fft.radices(length) is not None for length in lengths)
+        return all(map(fft.has_code, lengths))
 
     def simplify(self, producer: Any, x: Array) -> Any:
         """One axis at a time. The last, which may be real, is first on the way to frequencies."""
@@ -116,7 +116,7 @@ class Fft(_Transform):
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
-        return [Sample(cls(1, False), "c128[n,6]"), Sample(cls(2, True), "c64[n,3,4]")]
+        return [Sample(cls(1, False), "c128[n,6]"), Sample(cls(2, True), "c64[n,3,17]")]
 
 
 class RealFft(_Transform):
