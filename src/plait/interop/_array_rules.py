@@ -13,6 +13,7 @@ from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.fourier import Fft, RealFft
 from plait.primitives.indexing import Gather, Scatter
 from plait.primitives.products import Dot
+from plait.primitives.ranks import Neighbours, PartitionOrder, TopPositions, sides_of
 from plait.primitives.reductions import Cumulative, Reduce
 from plait.primitives.shapes import Broadcast, Iota, Reshape, Transpose
 from plait.primitives.slices import Concatenate, Slice, UpdateSlice
@@ -30,6 +31,7 @@ TRANSLATIONS |= {
     Reshape: lambda p, x: lax.reshape(x, p.shape),
     SearchSorted: lambda p, a, x: jnp.searchsorted(a, x, "right" if p.right else "left"),
     Sort: lambda p, *xs: lax.sort(xs, is_stable=True, num_keys=p.key_count),
+    TopPositions: lambda p, x: jnp.argsort(x, descending=p.descending)[..., : p.count],
     Transpose: lambda p, x: lax.transpose(x, p.order),
 }
 
@@ -130,3 +132,15 @@ def _real_fft(primitive: Any, x: Any) -> Any:
     if primitive.inverse:
         return jnp.fft.irfft(_along(others, x, True), primitive.length, norm="forward")
     return _along(others, jnp.fft.rfft(x), False)
+
+
+@translates(Neighbours)
+def _neighbours(_: Any, x: Any, rank: Any) -> Any:
+    beyond = jnp.full((*rank.shape, 2), np.inf, x.dtype)
+    rows = jnp.sort(jnp.concatenate([jnp.fmin(x, np.inf), beyond], -1))
+    return [jnp.take_along_axis(rows, rank[..., None] + k, -1)[..., 0] for k in (0, 1)]
+
+
+@translates(PartitionOrder)
+def _partition_order(_: Any, x: Any, rank: Any) -> Any:
+    return jnp.argsort(sides_of(x, jnp.take_along_axis(jnp.sort(x), rank[..., None], -1)))

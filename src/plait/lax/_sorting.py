@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, may_agree
-from plait.lax._slices import require_ordered
-from plait.numpy._promotion import normalize_axis, to_array
-from plait.primitives.checks import as_size
-from plait.primitives.conversions import converted
-from plait.primitives.slices import slice_axis
+from plait.numpy._promotion import to_array
 
 
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
@@ -53,11 +47,7 @@ def approx_min_k(
     operand: Any, k: Any, reduction_dimension: int = -1, recall_target: float = 0.95
 ) -> tuple[Array, Array]:
     """As `approx_max_k`, for the smallest elements."""
-    return _extremes(operand, k, reduction_dimension, descending=False)
-
-
-def _too_many(k: int, extent: int) -> ShapeError:
-    return ShapeError(f"cannot take the top {k} of {extent} elements.", "Make k smaller.")
+    return pnp.top_k(operand, k, axis=reduction_dimension, mode="smallest")
 
 
 def top_k(operand: Any, k: Any, *, axis: int = -1) -> tuple[Array, Array]:
@@ -67,12 +57,4 @@ def top_k(operand: Any, k: Any, *, axis: int = -1) -> tuple[Array, Array]:
         >>> [x.tolist() for x in lax.top_k(pnp.array([1, 7, 3, 7]), 3)]
         [[7, 7, 3], [1, 3, 2]]
     """
-    return _extremes(operand, k, axis, descending=True)
-
-
-def _extremes(operand: Any, k: Any, axis: int, descending: bool) -> tuple[Array, Array]:
-    x, count = to_array(operand), as_size(k)
-    axis = normalize_axis(axis, x.ndim)
-    require_ordered(_too_many, count, x.type.shape[axis])
-    order = slice_axis(pnp.argsort(x, axis, descending=descending, stable=True), axis, 0, count)
-    return pnp.take_along_axis(x, order, axis), converted(order, np.int32)
+    return pnp.top_k(operand, k, axis=axis)

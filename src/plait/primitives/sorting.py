@@ -14,6 +14,7 @@ from plait.ir import INDEX, ArrayType, Dim
 from plait.kernel import control, memory
 from plait.kernel.memory import View
 from plait.kernel.scalars import constant, convert, lesser, lift, select
+from plait.kernel.selection import precedes
 from plait.primitives.conversions import imaginary_part, real_part, stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import all_mapped, iota, move_axis
@@ -23,15 +24,11 @@ _LONGEST_NETWORK = 12
 _MERGE_STEP_WORK = 12
 
 
-def _precedes(a: Any, b: Any) -> Any:
-    return ~(b <= a) & a.equals(a) if a.dtype.kind == "f" else a < b
-
-
 def _keys_precede(left: Sequence[Any], right: Sequence[Any]) -> Any:
-    first = _precedes(left[0], right[0])
+    first = precedes(left[0], right[0])
     if len(left) == 1:
         return first
-    return first | (~_precedes(right[0], left[0]) & _keys_precede(left[1:], right[1:]))
+    return first | (~precedes(right[0], left[0]) & _keys_precede(left[1:], right[1:]))
 
 
 def _chosen(condition: Any, yes: Sequence[Any], no: Sequence[Any]) -> list[Any]:
@@ -233,7 +230,7 @@ class SearchSorted(Primitive):
         return Axes([[None], range(queries.ndim)], [range(queries.ndim)])
 
     def _counts(self, element: Any, query: Any) -> Any:
-        return ~_precedes(query, element) if self.right else _precedes(element, query)
+        return ~precedes(query, element) if self.right else precedes(element, query)
 
     def unroll(self, table: np.ndarray, queries: np.ndarray) -> Any:
         def count(index: tuple[int, ...]) -> Any:

@@ -131,6 +131,7 @@ from plait.numpy._routines.sorting import (
     searchsorted,
     sort,
     sort_complex,
+    top_k,
 )
 from plait.numpy._routines.statistics import average, corrcoef, cov
 
@@ -241,6 +242,7 @@ __all__ = [
     "setxor1d",
     "sort",
     "sort_complex",
+    "top_k",
     "trapezoid",
     "tril_indices",
     "tril_indices_from",

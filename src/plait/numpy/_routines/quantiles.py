@@ -17,9 +17,11 @@ from plait.numpy._routines.statistics import aligned_weights
 from plait.numpy._ufuncs import named
 from plait.primitives.conversions import converted
 from plait.primitives.indexing import gather
-from plait.primitives.shapes import iota, permute, reshape
+from plait.primitives.ranks import Neighbours, is_worth_selecting
+from plait.primitives.shapes import broadcast, iota, permute, reshape
 from plait.primitives.sorting import sort_together
 
+_MOST_SELECTIONS = 4  # For more quantiles of a row, one sort takes less time.
 # Hyndman and Fan (1996): of n values, the k-th is the quantile (k - a) / (n + 1 - a - b).
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
@@ -61,6 +63,23 @@ def _weighted_rank(q: Array, weights: Array) -> Array:
     return converted(pnp.sum((total / whole < q[..., None]) | (total == 0), -1), FLOAT)
 
 
+def _sorted_pair(rows: Array, rank: Array, count: Array) -> list[Array]:
+    """The values of `rank` and the next, if there is one, among the `count` that are not NaN."""
+    lane = [iota(rank.type.shape, k) for k in range(rank.ndim - count.ndim, rank.ndim)]
+    padded = never_empty(rows, pnp.nan, count.ndim)
+    return [gather(padded, *lane, k) for k in (rank, pnp.where(count > 1, rank + 1, rank))]
+
+
+def _selected_pair(rows: Array, rank: Array, count: Array) -> list[Array]:
+    """As `_sorted_pair`, for rows that are not sorted."""
+    shape = (*rank.type.shape, rows.type.shape[-1])
+    low, high = Neighbours()(
+        broadcast(rows, shape, range(len(shape) - rows.ndim, len(shape))), rank
+    )
+    low = pnp.where(count > 0, low, pnp.nan)
+    return [x.with_weak_type(rows.weak_type) for x in (low, pnp.where(count > 1, high, low))]
+
+
 def _quantile(
     a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: Any, skip_nan: bool
 ) -> Array:
@@ -79,7 +98,9 @@ def _quantile(
         demand(weights >= 0, "the weights of a quantile must not be negative.")
         operands.append(pnp.where(pnp.isnan(x), 0, weights))
     operands = [reshape(permute(y, [*kept, *axes]), (*lanes, length)) for y in operands]
-    rows, *sorted_weights = sort_together(operands, len(kept))
+    is_few = isinstance(q.type.size, int) and q.type.size <= _MOST_SELECTIONS
+    selects = is_few and weights is None and is_worth_selecting(operands[0], len(kept))
+    rows, *sorted_weights = operands if selects else sort_together(operands, len(kept))
     count = pnp.sum(~pnp.isnan(rows), -1)
     levels = reshape(converted(q, FLOAT), (*q.type.shape, *[1] * len(kept)))
     if sorted_weights:
@@ -90,9 +111,7 @@ def _quantile(
     rank = pnp.where(rank < 0, 0, pnp.where(rank > last, last, rank))
     # The last value is reached from below, so that it too has a slope with respect to `q`.
     below = pnp.maximum(pnp.minimum(converted(rank, INDEX), last - 1), 0)
-    lane = [iota(rank.type.shape, q.ndim + k) for k in range(len(kept))]
-    padded = never_empty(rows, pnp.nan, len(kept))
-    low, high = (gather(padded, *lane, k) for k in (below, pnp.minimum(below + 1, last)))
+    low, high = (_selected_pair if selects else _sorted_pair)(rows, below, count)
     result = between(low, high, converted(rank - below, x.dtype))
     if not skip_nan:
         result = pnp.where(count < rows.shape[-1], pnp.nan, result)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import plait.numpy as pnp
-from plait.core.array import Array
+from plait.core.array import Array, user_size
 from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError, IndexingError, UnsupportedError
+from plait.core.errors import ArgumentError, IndexingError, ShapeError, UnsupportedError
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, to_array
 from plait.numpy._routines.arguments import (
@@ -22,12 +24,16 @@ from plait.numpy._routines.arguments import (
     positions,
     with_shape,
 )
+from plait.primitives.checks import as_size, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.indexing import gather
-from plait.primitives.shapes import reshape
+from plait.primitives.ranks import PartitionOrder, TopPositions, is_worth_selecting
+from plait.primitives.shapes import broadcast, reshape
+from plait.primitives.slices import slice_axis
 from plait.primitives.sorting import SearchSorted, sort_together, sorting_order
 
 _MOST_KEYS_AT_ONCE = 6
+_LARGEST_SHARE_IN_A_HEAP = 1 / 16
 
 
 def _check_algorithm(kind: Any, order: Any) -> None:
@@ -105,23 +111,59 @@ def row_order(rows: Array) -> Array:
     return fold(refine, positions(rows), pnp.flip(columns, 0), unroll=False)
 
 
-def _checked_for_partition(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+def _checked_for_partition(a: Any, kth: Any, axis: int | None) -> tuple[Array, int, Array | None]:
+    """The array, the axis, and the order along it, unless a sort is to find that."""
     x, axis = along(a, axis)
     length = x.shape[axis]
     k = as_indices(kth, "kth")
     inside = (k >= -length) & (k < length)
     demand(inside, "kth is out of range for {} elements.", length, kind=IndexingError)
-    return x, axis
+    if k.ndim or not is_worth_selecting(x, axis, longest_sorted=128):
+        return x, axis, None
+    rows = pnp.moveaxis(stop_gradient(x), axis, -1)
+    rank = broadcast(pnp.where(k < 0, k + length, k), rows.type.shape[:-1])
+    return x, axis, pnp.moveaxis(PartitionOrder()(rows, rank), -1, axis).with_weak_type(False)
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
-    """`a` with no larger element before position `kth`, and no smaller one after. It sorts."""
-    return sort(*_checked_for_partition(a, kth, axis))
+    """`a` with no larger element before position `kth`, and no smaller one after."""
+    x, axis, order = _checked_for_partition(a, kth, axis)
+    return sort(x, axis) if order is None else pnp.take_along_axis(x, order, axis)
 
 
 def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     """The positions that partition `a`."""
-    return argsort(*_checked_for_partition(a, kth, axis))
+    x, axis, order = _checked_for_partition(a, kth, axis)
+    return argsort(x, axis) if order is None else order
+
+
+def _too_many(k: int, extent: int) -> ShapeError:
+    return ShapeError(f"cannot take the top {k} of {extent} elements.", "Make k smaller.")
+
+
+def top_k(
+    a: Any, k: Any, /, *, axis: int = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Array, Array]:
+    """The `k` largest or smallest elements along `axis`, and their positions, always in order.
+
+    NaN is the largest value, and the first of equals goes first.
+
+    Example:
+        >>> [x.tolist() for x in pnp.top_k(pnp.array([4, 1, 7, 1]), 3, mode="smallest")]
+        [[1, 1, 4], [1, 3, 0]]
+    """
+    check_choice("mode", mode, ("largest", "smallest"))
+    x, count, descending = to_array(a), as_size(k), mode == "largest"
+    axis = normalize_axis(axis, x.ndim)
+    length = x.type.shape[axis]
+    require(user_size(count) <= x.shape[axis], _too_many, user_size(count), x.shape[axis])
+    most = x.type.with_shape([length]).estimated_size * _LARGEST_SHARE_IN_A_HEAP
+    if isinstance(count, int) and 0 < count <= most and is_worth_selecting(x, axis):
+        rows = pnp.moveaxis(stop_gradient(x), axis, -1)
+        order = pnp.moveaxis(TopPositions(count, descending)(rows), -1, axis)
+    else:
+        order = slice_axis(sorting_order([x], axis, descending), axis, 0, count)
+    return pnp.take_along_axis(x, order, axis), converted(order, np.int32)
 
 
 def _search_by_sorting(table: Array, queries: Array, right: bool) -> Array:
