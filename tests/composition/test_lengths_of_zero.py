@@ -46,6 +46,16 @@ def test_smooth_functions_have_their_hessians(length):
         assert_close(got, [curvature * np.eye(2)] * 4)
 
 
+def test_a_length_that_is_written_twice():
+    def modulus_twice(p):
+        z = p[0] + 1j * p[1]
+        return abs(z) * abs(z)
+
+    for function in (lambda p: norm(p) * norm(p), modulus_twice):
+        assert_close(hessians(function, ORIGIN), [2 * np.eye(2)] * 4)
+    assert np.isnan(plait.hessian(lambda p: norm(p) * norm(2 * p))(ORIGIN)[0, 0])
+
+
 def test_compiled_at_and_beside_the_origin():
     def total(p):
         return sum(function(norm(p)) for function, _ in SMOOTH)

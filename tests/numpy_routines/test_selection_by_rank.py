@@ -76,6 +76,7 @@ def test_derivatives_go_to_the_elements_that_a_stable_sort_picks():
     expected = np.zeros_like(x)
     np.put_along_axis(expected, np.argsort(x, stable=True)[:, 64:66], 0.5, -1)
     assert_array_equal(plait.jit(plait.vmap(plait.grad(pnp.median)))(x), expected)
+    assert_array_equal(plait.grad(lambda x: pnp.median(x, 1).sum())(x), expected)
 
 
 def test_nothing_sorts():

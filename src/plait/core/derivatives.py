@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -57,6 +58,15 @@ class Differentiation(Trace):
     def __init__(self, parent: Trace) -> None:
         self.parent: Trace = parent
         self.is_staged = parent.is_staged
+        self._latest: tuple[Any, Any] = None, None
+
+    def shared(self, function: Callable[..., Array], x: Dual, *options: Any) -> Array:
+        """`function(x, *options)`, and the very same result if that call was also the last."""
+        call = function, x.identity, x.weak_type, options
+        if call != self._latest[0] or (result := self._latest[1]()) is None:
+            result = function(x, *options)
+            self._latest = call, weakref.ref(result)  # The result refers to this trace.
+        return result
 
     def owns(self, array: Array) -> bool:
         return type(array) is Dual and array.owner is self
@@ -84,7 +94,7 @@ class Differentiation(Trace):
                     return [result]
             duals = self.by_jvp_rule(primitive, operands)
             if primitive.is_root(*operands) and self.owns(duals[0]):
-                duals[0].root = Root(self, primitive, [*operands], duals[0].primal)
+                duals[0].root = Root(self, primitive, operands, duals[0].primal)
             return duals
         finally:
             state.trace = outer

@@ -6,6 +6,7 @@ function. Its square has none, so there the function takes its tangent from that
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -22,7 +23,6 @@ class Root(NamedTuple):
 
     `primitive` made the root's `value` from `operands`. It has the rules `square`, a formula that
     is smooth at zero, and `tangent_off_zero`, which is finite there but need not be right.
-    Multiples of one root share the very same list of `operands`.
     """
 
     trace: Any
@@ -30,6 +30,10 @@ class Root(NamedTuple):
     operands: Sequence[Array]
     value: Array
     scalings: tuple[Scaling, ...] = ()
+
+    def is_multiple_of(self, other: Root) -> bool:
+        same_operands = all(map(operator.is_, self.operands, other.operands))
+        return same_operands and self.primitive == other.primitive
 
     def scaled(self, scaling: Scaling) -> Root | None:
         if len(self.scalings) == _MOST_SCALINGS:

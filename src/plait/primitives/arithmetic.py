@@ -35,7 +35,7 @@ class _Scaling(Elementwise):
     factor_count: ClassVar[int] = 1
 
     def of_roots(self, roots: Sequence[Any], *operands: Array) -> Array:
-        if self.factor_count == 2 and all(roots) and roots[0].operands is roots[1].operands:
+        if self.factor_count == 2 and all(roots) and roots[0].is_multiple_of(roots[1]):
             return smooth_at_zero(self, operands, roots[0].tangent_times(roots[1]))
         (result,) = next(filter(None, roots)).trace.by_jvp_rule(self, operands)
         for k, root in enumerate(roots[: self.factor_count]):

@@ -44,8 +44,8 @@ class _ByRank(Primitive):
     def axes(self, *operands: ArrayType) -> Axes:
         results: Any = self.result_type(*operands)
         labels = [*range(operands[0].ndim - 1), None]
-        sides = operands, results if self.multiple_results else [results]
-        return Axes(*([labels[: x.ndim] for x in side] for side in sides))
+        results = results if self.multiple_results else [results]
+        return Axes([labels[: x.ndim] for x in operands], [labels[: x.ndim] for x in results])
 
     def _row(self, *views: View) -> None:
         raise NotImplementedError
@@ -102,7 +102,7 @@ class Neighbours(_ByRank):
         def of_element(value: Array, rank: Array) -> Array:
             is_equal = equal(x, along_rows(value))
             smaller = reduce_sum(converted(less(x, along_rows(value)), INDEX), [last])
-            turn = Cumulative(add, last)(converted(is_equal, INDEX))
+            turn = Cumulative(add)(converted(is_equal, INDEX))
             is_chosen = is_equal & equal(turn, along_rows(rank + 1 - smaller))
             return reduce_sum(where(is_chosen, tangents[0], 0), [last])
 

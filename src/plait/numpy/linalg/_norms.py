@@ -8,7 +8,9 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait.core.array import Array
+from plait.core.derivatives import Dual
 from plait.core.errors import ArgumentError, AxisError, ShapeError
+from plait.core.state import state
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy.linalg._arguments import choice, matrices, square
 from plait.numpy.linalg._factorizations import svdvals
@@ -60,6 +62,8 @@ def _reduced(measure: Any, x: Any, order: Any, axis: Any, keepdims: bool) -> Arr
     (x,) = promote_dtypes(x, inexact=True)
     axes = normalize_axes(axis, x.ndim)
     if order is None or order in (("fro", "f") if measure is _matrix_norm else (2,)):
+        if isinstance(x, Dual) and x.owner is state.trace:  # `norm(x) * norm(x)` is a square.
+            return x.owner.shared(_length, x, axes, keepdims)
         return _length(x, axes, keepdims)
     result = measure(x, order, axes)
     kept = [1 if axis in axes else n for axis, n in enumerate(x.type.shape)]
