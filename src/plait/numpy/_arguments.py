@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from plait.core.array import Array
@@ -15,7 +14,7 @@ from plait.core.traces import EAGER, mark_nonnegative
 from plait.ir import Dim
 from plait.ir.sizes import is_nonnegative
 from plait.numpy._promotion import to_array
-from plait.primitives.checks import require
+from plait.primitives.checks import Complaint, require
 
 
 def reject_out(out: Any) -> None:
@@ -31,11 +30,14 @@ def refuse_in_place(name: str, inplace: bool) -> None:
         )
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if value not in choices:
-        raise ArgumentError(
-            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
-        )
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """The one of `choices` that equals `value`."""
+    options = list(choices)
+    is_comparable = not isinstance(value, Array) or (value.is_known() and not value.ndim)
+    if not (is_comparable and value in options):
+        listed = ", ".join(map(repr, options))
+        raise ArgumentError(f"{name} must be one of {listed}, not {value!r}.")
+    return options[options.index(value)]
 
 
 def dtype_or(dtype: Any, default: Any = FLOAT) -> Any:
@@ -67,18 +69,7 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     return dividend if divisor == 1 else counted(size_array(dividend) // size_array(divisor))
 
 
-@dataclass(frozen=True)
-class SizeComplaint:
-    """Makes the error for a failed check of sizes, which fill the gaps of `cause`."""
-
-    cause: str
-    remedy: str = ""
-
-    def __call__(self, *sizes: int) -> ShapeError:
-        return ShapeError(self.cause.format(*map(int, sizes)), self.remedy)
-
-
-def require_equal(a: Dim, b: Dim, complaint: SizeComplaint, *shown: Dim) -> None:
+def require_equal(a: Dim, b: Dim, complaint: Complaint, *shown: Dim) -> None:
     if a != b:
         static = isinstance(a, int) and isinstance(b, int)
         holds = False if static else size_array(a) == size_array(b)
@@ -87,5 +78,5 @@ def require_equal(a: Dim, b: Dim, complaint: SizeComplaint, *shown: Dim) -> None
 
 def require_elements(size: Dim, purpose: str, remedy: str = "") -> None:
     if not is_nonnegative(size - 1):
-        complaint = SizeComplaint(f"{purpose} of a zero-size array has no value.", remedy)
+        complaint = Complaint(ShapeError, f"{purpose} of a zero-size array has no value.", remedy)
         require(size != 0 and size_array(size) > 0, complaint)

@@ -326,7 +326,7 @@ class Maximum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(x.is_nan() | (y < x), x, y)
+            return select(y.is_nan(), y, greater(x, y))
         return x | y if x.dtype.kind == "b" else greater(x, y)
 
 
@@ -338,7 +338,7 @@ class Minimum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(x.is_nan() | (x < y), x, y)
+            return select(y.is_nan(), y, lesser(x, y))
         return x & y if x.dtype.kind == "b" else lesser(x, y)
 
 
