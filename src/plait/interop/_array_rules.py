@@ -55,7 +55,7 @@ def _reduce(primitive: Any, x: Any) -> Any:
 @translates(Cumulative)
 def _cumulative(primitive: Any, x: Any) -> Any:
     numbers = x.astype(np.uint8) if x.dtype == bool else x
-    return _RUNNING[primitive.combine](numbers, x.ndim - 1, primitive.reverse)
+    return _RUNNING[primitive.combine](numbers, x.ndim - 1 - primitive.inner, primitive.reverse)
 
 
 def _cover(window: Any) -> tuple[list[Any], list[int], tuple[slice, ...]]:
