@@ -96,3 +96,9 @@ def test_the_totals_of_chunks_are_merged_in_blocks():
     bins, weights = rng.integers(20_001, size=2_000_000), rng.integers(9, size=2_000_000) / 1.0
     totals = plait.jit(lambda i, w: pnp.zeros(20_001).at[i].add(w))(bins, weights)
     assert_array_equal(totals, np.bincount(bins, weights, 20_001))
+
+
+def test_binary_searches_run_in_simd_lanes():
+    table, queries = np.sort(rng.normal(size=201)), np.r_[rng.normal(size=998), np.nan, -np.inf]
+    (kernel,) = explained(pnp.searchsorted, table, queries).kernels
+    assert "at a time" in kernel

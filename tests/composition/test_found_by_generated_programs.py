@@ -1,6 +1,7 @@
 """Programs that once failed, cut down."""
 
 import numpy as np
+import pytest
 from composition.oracles import assert_close, sample
 
 import plait
@@ -27,3 +28,13 @@ def test_a_run_time_length_that_folds_to_less_than_a_vector():
         return lax.scan(lambda c, _: (c, x.sum()), 0.0, length=2, checkpoint=True)[1]
 
     assert_close(plait.jit(totals)(np.ones(3)), [3, 3])
+
+
+def test_a_run_time_number_of_indices_into_an_empty_array():
+    def picked(x, wanted):
+        return x[pnp.nonzero(wanted)[0]]
+
+    compiled, empty = plait.jit(picked), np.zeros((0, 2))
+    assert compiled(empty, np.zeros(3, bool)).shape == (0, 2)
+    with pytest.raises(IndexError, match="index 1 is out of range"):
+        compiled(empty, np.arange(3) == 1)

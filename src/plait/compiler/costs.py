@@ -18,6 +18,7 @@ from plait.kernel.views import Buffer, View
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import Gather
 from plait.primitives.shapes import Reshape
+from plait.primitives.sorting import SearchSorted
 from plait.transforms.cond import Cond
 
 _ASSUMED_WHILE_STEPS = 100
@@ -96,6 +97,8 @@ def _runs_in_lanes(equation: Equation) -> bool:
         return small_results and all(map(suits_lanes, operation.branches))
     if isinstance(operation, Gather | SizeValue):
         return True
+    if isinstance(operation, SearchSorted):
+        return small_results
     if is_all_small(equation):
         return operation.is_view or _probe(equation) is not None
     return operation.is_view and not isinstance(operation, Reshape)  # A reshape may copy.

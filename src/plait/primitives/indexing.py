@@ -130,6 +130,11 @@ class Gather(Primitive):
         spread = all_mapped(lanes, mapped[1:], indices)
         return self(x, *[iota(spread[0].type.shape)] * mapped[0], *spread)
 
+    def simplify(self, producer: Any, x: Array, *indices: Array) -> Any:
+        """No index is in range of an empty axis, so there are none if this runs at all."""
+        is_empty = 0 in x.type.shape[: len(indices)]
+        return zeros(self.result_type(x.type, *[i.type for i in indices])) if is_empty else None
+
     def axes(self, x: ArrayType, *indices: ArrayType) -> Axes | None:
         if indices[0].is_small and self.result_type(x, *indices).is_small:
             return None
