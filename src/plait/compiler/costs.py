@@ -23,6 +23,7 @@ from plait.transforms.cond import Cond
 
 _ASSUMED_WHILE_STEPS = 100
 _CALLBACK_WORK = 10_000
+_WORK_PER_BISECTION = 6
 _SLOW_INSTRUCTIONS, _SLOW_INSTRUCTION_WORK = ("div ", "sqrt"), 10
 # Work decides how sums are chunked, which must not vary from one machine to the next.
 _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
@@ -65,6 +66,9 @@ def equation_work(equation: Equation) -> int:
         return 1
     if isinstance(operation, Elementwise):
         return equation.results[0].type.estimated_size * (_probe(equation) or _CALLBACK_WORK // 100)
+    if isinstance(operation, SearchSorted):
+        table, queries = (x.type.estimated_size for x in equation.operands)
+        return queries * table.bit_length() * _WORK_PER_BISECTION
     if is_all_small(equation) and (size := _probe(equation)) is not None:
         return size
     types = [x.type for x in equation.operands[operation.updates_in_place :]]

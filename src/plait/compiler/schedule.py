@@ -19,8 +19,9 @@ from plait.ir import Atom, Equation, Var
 from plait.ir.program import variables_of
 from plait.ir.types import is_small
 from plait.primitives.elementwise import Elementwise
-from plait.primitives.indexing import Gather
+from plait.primitives.indexing import Gather, Scatter
 from plait.primitives.shapes import without
+from plait.primitives.sorting import SearchSorted
 
 # Operations a lane that repay a loop of their own, in SIMD lanes, for the memory that it takes.
 _WORTH_A_LOOP = 30
@@ -152,27 +153,43 @@ def _sink(members: Sequence[Step]) -> None:
             step.time = latest  # type: ignore[assignment]
 
 
-def _has_inner_loop(step: Any) -> bool:
+def _bars_lanes(step: Any) -> bool:
+    """Whether a loop with this step cannot be vectorised: it scatters, or has an inner loop."""
     atoms = (*step.equation.operands, *step.equation.results)
     pairs = zip(atoms, (*step.cut.operand_axes, *step.cut.result_axes), strict=True)
-    return any(axis is not None and not is_small(without(x.type.shape, axis)) for x, axis in pairs)
+    scatters = isinstance(step.equation.operation, Scatter) and not atoms[0].type.is_small
+    return scatters or any(
+        axis is not None and not is_small(without(x.type.shape, axis)) for x, axis in pairs
+    )
 
 
-def _with_costly_end_apart(group: list[Step]) -> list[list[Step]]:
-    """A loop around inner loops is not vectorised, so the `exp` of `exp(a @ x)` gets its own."""
-    nested = set(filter(_has_inner_loop, group)) if group[0].cut else set()
-    if not nested:
-        return [group]
-    for step in reversed(group):
-        if step in nested:
-            nested.update(step.needs)
-    end = [step for step in group if step not in nested]
+def _is_worth_a_loop(steps: Sequence[Step]) -> bool:
     work = sum(
         equation_work(step.equation) // max(step.equation.results[0].type.estimated_size, 1)
-        for step in end
-        if isinstance(step.equation.operation, Elementwise)
+        for step in steps
+        if isinstance(step.equation.operation, Elementwise | SearchSorted)
     )
-    return [[step for step in group if step in nested], end] if work >= _WORTH_A_LOOP else [group]
+    return work >= _WORTH_A_LOOP
+
+
+def _with_costly_ends_apart(group: list[Step]) -> list[list[Step]]:
+    """So that they are vectorised, each `exp` of `exp(a @ exp(x))` gets a loop of its own."""
+    barring = set(filter(_bars_lanes, group)) if group[0].cut else set()
+    if not barring:
+        return [group]
+    up_to, from_on = set(barring), set(barring)
+    for step in reversed(group):
+        if step in up_to:
+            up_to.update(step.needs)
+    for step in group:
+        if not from_on.isdisjoint(step.needs):
+            from_on.add(step)
+    end = [step for step in group if step not in up_to]
+    end = end if _is_worth_a_loop(end) else []
+    start = [step for step in group if step in up_to and step not in from_on]
+    start = start if _is_worth_a_loop(start) else []
+    apart = {*start, *end}
+    return list(filter(None, [start, [step for step in group if step not in apart], end]))
 
 
 def _in_narrow_parts(group: list[Step]) -> list[list[Step]]:
@@ -213,7 +230,7 @@ def schedule(
     for step in sorted(steps, key=lambda step: step.time):
         groups[(step.time, step.cut.extent) if step.cut else step].append(step)
     narrow = [part for group in groups.values() for part in _in_narrow_parts(group)]
-    return [part for group in narrow for part in _with_costly_end_apart(group)]
+    return [part for group in narrow for part in _with_costly_ends_apart(group)]
 
 
 def leaving_results(groups: Sequence[Sequence[Step]], outputs: Sequence[Atom]) -> set[Var]:
