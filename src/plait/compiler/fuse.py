@@ -20,7 +20,7 @@ from plait.core.traces import EAGER
 from plait.ir import INDEX, ArrayType, Atom, Equation, Literal, Program, Var, substitute
 from plait.ir.program import variables_of
 from plait.ir.prune import prune
-from plait.ir.types import estimate
+from plait.ir.types import estimate, is_small
 from plait.primitives.arithmetic import add
 from plait.primitives.conversions import Convert, converted
 from plait.primitives.elementwise import Elementwise
@@ -31,6 +31,7 @@ from plait.primitives.shapes import (
     inverse_order,
     without,
 )
+from plait.primitives.slices import Slice, UpdateSlice, axis_window
 from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 
@@ -217,6 +218,29 @@ def _with_operation(equation: Equation, operation: Any) -> Equation:
     return Equation(operation, equation.operands, equation.results, equation.source)
 
 
+def _split_window(equation: Equation, computed: set[Var]) -> list[Equation]:
+    """An update of most of an array, as one of whole rows by rows that are updated themselves.
+
+    Each row then gets its border while it is in the cache, on the thread that computes it.
+    """
+    update, source = equation.operation, equation.source
+    if not (isinstance(update, UpdateSlice) and equation.operands[1] in computed):
+        return [equation]
+    x, part = equation.operands
+    whole = update.whole_axes(x.type)
+    if whole[0] is not None or None not in whole[1:] or not update.covers_most(x.type):
+        return [equation]
+    if is_small(x.type.shape[1:]):
+        return [equation]
+    rows = axis_window(x.type.shape, 0, update.starts[0], update.shape[0])
+    old, new = (Var(x.type.with_shape(rows[1])) for _ in range(2))
+    return [
+        Equation(Slice(*rows), [x], [old], source),
+        Equation(update.replace(starts=(0, *update.starts[1:])), [old, part], [new], source),
+        Equation(UpdateSlice(*rows), [x, new], equation.results, source),
+    ]
+
+
 def _fuse_with(program: Program, orders: Iterable[tuple[int, ...] | None]) -> Program:
     """`orders` are those of the first inputs, or `None` for one that is dense."""
     return fuse(
@@ -245,6 +269,8 @@ def fuse(program: Program, orders: Orders | None = None) -> Program:
         for e in program.equations
     ]
     equations = [part for equation in equations for part in split_loop(equation)]
+    computed = {e.results[0] for e in equations if isinstance(e.operation, Elementwise)}
+    equations = [part for equation in equations for part in _split_window(equation, computed)]
     cuts = Cuts(equations, orders or {})
     groups = schedule(equations, program.outputs, cuts)
     leaving = leaving_results(groups, program.outputs) if cuts.chosen else set()

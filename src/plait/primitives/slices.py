@@ -230,10 +230,11 @@ class UpdateSlice(_Windowed):
         return add(x, Slice(starts, x.type.shape, self.steps)(padded))
 
     def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
-        """Only small rows are lanes, since large parts are better written in place."""
+        """Large rows are lanes only if it covers most of them. Less is better written in place."""
         rank = [*self.whole_axes(x), None].index(None)
         labels = [*range(rank), *[None] * (x.ndim - rank)]
-        return Axes([labels] * 2, [labels]) if is_small(x.shape[rank:]) else None
+        has_lanes = is_small(x.shape[rank:]) or self.covers_most(x)
+        return Axes([labels] * 2, [labels]) if has_lanes else None
 
     def lower(self, context: Any, x: View, update: View) -> View:
         result = context.placed_result()
