@@ -38,3 +38,19 @@ def test_a_run_time_number_of_indices_into_an_empty_array():
     assert compiled(empty, np.zeros(3, bool)).shape == (0, 2)
     with pytest.raises(IndexError, match="index 1 is out of range"):
         compiled(empty, np.arange(3) == 1)
+
+
+@pytest.mark.parametrize("moving", [(0,), (1,), (0, 1)])
+def test_a_rule_with_a_result_of_run_time_size_closes_over_a_differentiated_value(moving):
+    def total(x, scale):
+        @plait.custom_jvp
+        def positive(y):
+            return lax.cond(y[0] > 0, lambda: scale * y[y > 0], lambda: y)
+
+        positive.defjvp(lambda y, dy: plait.jvp(positive.fun, y, dy))
+        return pnp.sum(positive(x) ** 2)
+
+    x = np.array([1.0, -2.0, 3.0])
+    expected = (np.array([8.0, 0.0, 24.0]), 40.0)
+    for k, found in zip(moving, plait.jit(plait.grad(total, moving))(x, 2.0), strict=True):
+        assert_close(found, expected[k])

@@ -34,7 +34,7 @@ _MOST_CHUNKS = 64
 # Each chunk but the first folds into arrays of its own, which must be worth clearing and merging.
 _WORK_PER_PRIVATE_ELEMENT = 24
 _MOST_PRIVATE_ELEMENTS = 1 << 23
-_MERGED_AT_ONCE = 2048  # So many of the totals stay in the cache while all chunks add to them.
+_MERGED_AT_ONCE = 512  # So many of the totals stay in the cache while all chunks add to them.
 # Steps below these amounts of work get this many registers' worth of lanes, to hide latency.
 _REGISTERS_BY_WORK = ((10, 4), (150, 2))
 _MOST_UNEVEN_LANES = 16
@@ -205,7 +205,8 @@ def _fold_rows(fold: Any, total: View, rows: View) -> None:
         span = k * _MERGED_AT_ONCE, lesser(_MERGED_AT_ONCE, size - k * _MERGED_AT_ONCE)
         merge_all(line.along(0, *span), lines.along(1, *span))
 
-    return control.unordered_loop(-(-size // _MERGED_AT_ONCE), block, steps_per_task=4)
+    each = memory.steps_per_task(count * _MERGED_AT_ONCE)
+    return control.unordered_loop(-(-size // _MERGED_AT_ONCE), block, each)
 
 
 def run_lanes(steps: Steps) -> list[Any]:

@@ -21,6 +21,7 @@ from plait.ir.types import is_small
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import Gather, Scatter
 from plait.primitives.shapes import without
+from plait.primitives.slices import UpdateSlice
 from plait.primitives.sorting import SearchSorted
 
 # Operations a lane that repay a loop of their own, in SIMD lanes, for the memory that it takes.
@@ -56,6 +57,12 @@ class Step:
         operation, operands = self.equation.operation, self.equation.operands
         if isinstance(operation, Nest):
             return operation.operand_parts(operands)[1]
+        if (
+            self.cut
+            and isinstance(operation, UpdateSlice)
+            and operation.covers_most(operands[0].type)
+        ):
+            return ()  # Its rows go to a new array.
         return operands[: operation.updates_in_place]
 
 

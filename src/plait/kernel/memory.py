@@ -188,7 +188,8 @@ def polling_work(view: View) -> int:
     return 0
 
 
-def _steps_per_task(elements_each: Any) -> int | None:
+def steps_per_task(elements_each: Any) -> int | None:
+    """For a pass whose steps each move so many elements; `None` if that is not known."""
     is_known = isinstance(elements_each, int) and elements_each > 0
     return -(-_ELEMENTS_PER_TASK // elements_each) if is_known else None
 
@@ -214,7 +215,7 @@ def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None
 
     if views[0].ndim > 1:
         row_size = plain(math.prod(views[0].shape[1:]))
-        control.unordered_loop(extent, row, _steps_per_task(row_size), each * _UNROLLED_COPY)
+        control.unordered_loop(extent, row, steps_per_task(row_size), each * _UNROLLED_COPY)
     elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
         for i in range(extent):
             row(i)
@@ -279,7 +280,7 @@ def _copy_in_tiles(target: View, source: View) -> None:
         control.unordered_loop(
             down,
             lambda row: control.loop(across, lambda column: tile(row, column), work=work),
-            _steps_per_task(across * _TILE**2),
+            steps_per_task(across * _TILE**2),
         )
 
     work = polling_work(target) * _TILE**2

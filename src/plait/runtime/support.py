@@ -78,6 +78,7 @@ def source(part: Part) -> str:
         "MONOTONIC_CLOCK": time.CLOCK_MONOTONIC,
         "SIGNAL_NANOSECONDS": 50_000_000,
         "MOST_THREADS": _MOST_THREADS,
+        "PATIENCE_NANOSECONDS": 100_000,
         "SPIN_NANOSECONDS": 300_000,
         "HEADER_BYTES": object.__basicsize__,
         "KIND_OFFSET": object.__basicsize__ - 8,

@@ -17,7 +17,7 @@ from plait.core.derivatives import Differentiation, LinearRecording
 from plait.core.errors import DerivativeError, EscapedTracerError
 from plait.core.interpreter import run
 from plait.core.primitive import Sample, apply
-from plait.core.sizes import size_array
+from plait.core.sizes import conform, size_array
 from plait.core.state import blaming, state, using
 from plait.core.traces import EAGER, Recording, dim_of
 from plait.ir import INDEX, ArrayType, Dim, Program, Size
@@ -39,6 +39,12 @@ class _Discovery(threading.local):
 
 
 _discovery = _Discovery()
+
+
+def _shaped_like(results: Sequence[Array], tangents: Sequence[Any]) -> list[Any]:
+    """Tangents from another run of the function, which bound run-time sizes of its own."""
+    pairs = zip(results, tangents, strict=True)
+    return [None if tangent is None else conform(tangent, x.type.shape) for x, tangent in pairs]
 
 
 class Custom(Region):
@@ -94,9 +100,11 @@ class Custom(Region):
                 return jvp_program(self.body, primals, moved)
             through_body = jvp_program(body, primals, moved)[1]
             if not any(present(own)):  # The results keep their rule, for an outer derivative.
-                return apply(self, primals), through_body
+                values = apply(self, primals)
+                return values, _shaped_like(values, through_body)
             results, slopes = self.rule(primals, own)
-            slopes = list(map(add_cotangents, slopes, last(len(slopes), through_body)))
+            through_body = _shaped_like(results, last(len(slopes), through_body))
+            slopes = list(map(add_cotangents, slopes, through_body))
         extended = self._with_sizes(results)
         return extended, [*[None] * (len(extended) - len(slopes)), *slopes]
 

@@ -1,15 +1,15 @@
 ; The thread pool. It runs one job at a time; whoever finds it busy works alone.
 ; Each thread has a share of the tasks, so that from job to job a core mostly meets the same data.
 ; Jobs go through the shares in alternate directions: one starts with what the last left in the cache.
-; A thread that has run out takes from the far end of another's share. Idle ones spin, then sleep.
+; A thread that has run out may take from the far end of another's share. Idle ones spin, then sleep.
 
 %Job = type { ptr, ptr, ptr }  ; the task's function, the call, the cells
-%Share = type [8 x i64]  ; A cache line. Its first word has the first task, and above it the end.
+; A cache line, with one word: the first task, from bit 32 the end, and in bit 63 "the owner has begun"
+%Share = type [8 x i64]
 
 @plait_thread_count = global i64 1
 @job = internal global %Job zeroinitializer, align 64
-@unclaimed = internal global i64 0, align 64
-@backwards = internal global i1 true
+@backwards = internal global i8 0
 @shares = internal global [$MOST_THREADS x %Share] zeroinitializer, align 64
 @unfinished = internal global i64 0, align 64
 @busy = internal global i32 0, align 64
@@ -21,6 +21,7 @@
 declare i32 @plait_poll(ptr)
 declare i64 @plait_nanoseconds()
 declare i32 @sched_yield()
+declare i64 @llvm.smax.i64(i64, i64)
 declare i32 @usleep(i32)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
@@ -32,7 +33,8 @@ declare i32 @pthread_cond_broadcast(ptr)
 
 ; For a new process. After a fork the workers are gone, and one may have held a lock.
 define void @plait_reset() {
-  store i64 0, ptr @unclaimed
+  %threads = load i64, ptr @plait_thread_count
+  call void @deal(i64 0, i64 %threads)
   store i32 0, ptr @busy
   store i64 0, ptr @workers
   store i64 0, ptr @sleepers
@@ -43,73 +45,66 @@ define void @plait_reset() {
 
 define internal void @deal(i64 %count, i64 %threads) {
 start:
-  %was_backwards = load i1, ptr @backwards
-  %is_backwards = xor i1 %was_backwards, true
-  store i1 %is_backwards, ptr @backwards
+  atomicrmw xor ptr @backwards, i8 1 monotonic
   br label %next
 next:
   %owner = phi i64 [0, %start], [%following, %next]
   %first = phi i64 [0, %start], [%end, %next]
   %following = add i64 %owner, 1
   %scaled = mul i64 %following, %count
-  %end = udiv i64 %scaled, %threads
+  %spare = sub i64 %threads, 1
+  %padded = add i64 %scaled, %spare  ; Rounding up, so that the caller's share is never empty.
+  %end = udiv i64 %padded, %threads
   %upper = shl i64 %end, 32
   %word = or i64 %upper, %first
   %share = getelementptr %Share, ptr @shares, i64 %owner
-  store atomic i64 %word, ptr %share monotonic, align 8
+  store atomic i64 %word, ptr %share seq_cst, align 8
   %more = icmp slt i64 %following, %threads
   br i1 %more, label %next, label %done
 done:
   ret void
 }
 
-; The number of a task for a thread that has a claim, which ensures that one is left.
-define internal i64 @take(i64 %self) {
-start:
-  %is_backwards = load i1, ptr @backwards
-  %threads = load i64, ptr @plait_thread_count
-  br label %look
-look:
-  %owner = phi i64 [%self, %start], [%neighbour, %move_on], [%owner, %race]
-  %share = getelementptr %Share, ptr @shares, i64 %owner
-  %word = load atomic i64, ptr %share monotonic, align 8
+define internal i64 @tasks_in(i64 %word) alwaysinline {
   %first = and i64 %word, 4294967295
-  %end = lshr i64 %word, 32
-  %is_empty = icmp eq i64 %first, %end
-  br i1 %is_empty, label %move_on, label %race
-move_on:
-  %following = add i64 %owner, 1
-  %neighbour = urem i64 %following, %threads
-  br label %look
-race:
-  %is_foreign = icmp ne i64 %owner, %self
-  %from_end = xor i1 %is_backwards, %is_foreign
-  %change = select i1 %from_end, i64 -4294967296, i64 1
-  %rest = add i64 %word, %change
-  %outcome = cmpxchg ptr %share, i64 %word, i64 %rest monotonic monotonic
-  %won = extractvalue { i64, i1 } %outcome, 1
-  br i1 %won, label %done, label %look
-done:
-  %last = sub i64 %end, 1
-  %task = select i1 %from_end, i64 %last, i64 %first
-  ret i64 %task
+  %upper = lshr i64 %word, 32
+  %end = and i64 %upper, 2147483647
+  %count = sub i64 %end, %first
+  ret i64 %count
 }
 
-; Run one task, if any is left. A claim keeps the job from ending, so its fields stay valid.
-define internal i1 @run_next(i64 %self) {
+define internal i1 @has_tasks(ptr %share) alwaysinline {
+  %word = load atomic i64, ptr %share seq_cst, align 8
+  %count = call i64 @tasks_in(i64 %word)
+  %some = icmp ne i64 %count, 0
+  ret i1 %some
+}
+
+; Run one task of a share, if any is left. Taking it keeps the job from ending, and its fields valid.
+define internal i1 @run_next(ptr %share, i1 %is_foreign) {
 start:
-  br label %claim
-claim:
-  %left = load atomic i64, ptr @unclaimed acquire, align 8
-  %none = icmp eq i64 %left, 0
-  br i1 %none, label %idle, label %race
+  br label %look
+look:
+  %word = load atomic i64, ptr %share acquire, align 8
+  %count = call i64 @tasks_in(i64 %word)
+  %is_empty = icmp eq i64 %count, 0
+  br i1 %is_empty, label %idle, label %race
 race:
-  %fewer = sub i64 %left, 1
-  %outcome = cmpxchg ptr @unclaimed, i64 %left, i64 %fewer seq_cst seq_cst
+  %direction = load atomic i8, ptr @backwards monotonic, align 1
+  %is_backwards = trunc i8 %direction to i1
+  %from_end = xor i1 %is_backwards, %is_foreign
+  %change = select i1 %from_end, i64 -4294967296, i64 1
+  %fewer = add i64 %word, %change
+  %begun = select i1 %is_foreign, i64 0, i64 -9223372036854775808
+  %rest = or i64 %fewer, %begun
+  %outcome = cmpxchg ptr %share, i64 %word, i64 %rest seq_cst seq_cst
   %won = extractvalue { i64, i1 } %outcome, 1
-  br i1 %won, label %claimed, label %claim
-claimed:
-  %task = call i64 @take(i64 %self)
+  br i1 %won, label %taken, label %look
+taken:
+  %first = and i64 %word, 4294967295
+  %others = sub i64 %count, 1
+  %skipped = select i1 %from_end, i64 %others, i64 0
+  %task = add i64 %first, %skipped
   %job = load %Job, ptr @job
   %function = extractvalue %Job %job, 0
   %call = extractvalue %Job %job, 1
@@ -127,19 +122,73 @@ idle:
   ret i1 false
 }
 
+; Run a thread's own tasks, and then those of the others. A task's data is in its owner's cache, and
+; moving it can take many times longer than the task. So an owner that has begun is left to finish,
+; unless the time spent waiting, and the time that its tasks are expected to take, grow too long.
+define internal void @work(i64 %self) {
+start:
+  %own = getelementptr %Share, ptr @shares, i64 %self
+  %threads = load i64, ptr @plait_thread_count
+  %began = call i64 @plait_nanoseconds()
+  br label %next
+next:
+  %count = phi i64 [0, %start], [%more, %next]
+  %ran = call i1 @run_next(ptr %own, i1 false)
+  %more = add i64 %count, 1
+  br i1 %ran, label %next, label %measure
+measure:
+  %ended = call i64 @plait_nanoseconds()
+  %spent = sub i64 %ended, %began
+  %divisor = call i64 @llvm.smax.i64(i64 %count, i64 1)
+  %each = udiv i64 %spent, %divisor
+  br label %move_on
+move_on:
+  %previous = phi i64 [%self, %measure], [%owner, %look]
+  %following = add i64 %previous, 1
+  %owner = urem i64 %following, %threads
+  %share = getelementptr %Share, ptr @shares, i64 %owner
+  %is_round = icmp eq i64 %owner, %self
+  br i1 %is_round, label %done, label %look
+look:
+  %word = load atomic i64, ptr %share acquire, align 8
+  %left = call i64 @tasks_in(i64 %word)
+  %is_empty = icmp eq i64 %left, 0
+  br i1 %is_empty, label %move_on, label %check
+check:
+  %is_new_job = call i1 @has_tasks(ptr %own)
+  br i1 %is_new_job, label %done, label %weigh
+weigh:
+  %now = call i64 @plait_nanoseconds()
+  %waited = sub i64 %now, %ended
+  %expected = mul i64 %left, %each
+  %delay = add i64 %waited, %expected
+  %is_brief = icmp slt i64 %delay, $PATIENCE_NANOSECONDS
+  %has_begun = icmp slt i64 %word, 0
+  %waits = and i1 %has_begun, %is_brief
+  br i1 %waits, label %yield, label %help
+yield:
+  call i32 @sched_yield()
+  br label %look
+help:
+  call i1 @run_next(ptr %share, i1 true)
+  br label %look
+done:
+  ret void
+}
+
 define internal ptr @worker(ptr %number) {
 start:
   %self = ptrtoint ptr %number to i64
-  br label %work
+  %own = getelementptr %Share, ptr @shares, i64 %self
+  br label %rest
 work:
-  %ran = call i1 @run_next(i64 %self)
-  br i1 %ran, label %work, label %rest
+  call void @work(i64 %self)
+  br label %rest
 rest:
   %since = call i64 @plait_nanoseconds()
   br label %spin
 spin:
-  %left = load atomic i64, ptr @unclaimed acquire, align 8
-  %offered = icmp ne i64 %left, 0
+  %offered = call i1 @has_tasks(ptr %own)
   br i1 %offered, label %work, label %yield
 yield:
   call i32 @sched_yield()
@@ -150,16 +199,15 @@ yield:
 retire:
   call i32 @pthread_mutex_lock(ptr @mutex)
   atomicrmw add ptr @sleepers, i64 1 seq_cst
-  %pending = load atomic i64, ptr @unclaimed seq_cst, align 8
-  %quiet = icmp eq i64 %pending, 0
-  br i1 %quiet, label %sleep, label %rise
+  %is_needed = call i1 @has_tasks(ptr %own)
+  br i1 %is_needed, label %rise, label %sleep
 sleep:
   call i32 @pthread_cond_wait(ptr @wake, ptr @mutex)
   br label %rise
 rise:
   atomicrmw sub ptr @sleepers, i64 1 seq_cst
   call i32 @pthread_mutex_unlock(ptr @mutex)
-  br label %work
+  br label %rest
 }
 
 ; A thread that cannot be started only leaves more tasks to the others.
@@ -210,7 +258,7 @@ start:
   %threads = load i64, ptr @plait_thread_count
   %has_threads = icmp sgt i64 %threads, 1
   %beyond_two = sub i64 %count, 2
-  %has_tasks = icmp ult i64 %beyond_two, 2147483648  ; A share counts in half a word.
+  %has_tasks = icmp ult i64 %beyond_two, 2147483646  ; A share counts in 31 bits.
   %shareable = and i1 %has_threads, %has_tasks
   br i1 %shareable, label %enter, label %alone
 enter:
@@ -226,9 +274,8 @@ publish:
   %with_call = insertvalue %Job %with_function, ptr %call, 1
   %job = insertvalue %Job %with_call, ptr %cells, 2
   store %Job %job, ptr @job
-  call void @deal(i64 %count, i64 %threads)
   store i64 %count, ptr @unfinished
-  store atomic i64 %count, ptr @unclaimed seq_cst, align 8
+  call void @deal(i64 %count, i64 %threads)
   %asleep = load atomic i64, ptr @sleepers seq_cst, align 8
   %all_awake = icmp eq i64 %asleep, 0
   br i1 %all_awake, label %work, label %rouse
@@ -238,8 +285,8 @@ rouse:
   call i32 @pthread_cond_broadcast(ptr @wake)
   br label %work
 work:
-  %ran = call i1 @run_next(i64 0)
-  br i1 %ran, label %work, label %wait
+  call void @work(i64 0)
+  br label %wait
 wait:
   %rounds = phi i64 [0, %work], [%round, %yield], [%round, %nap]
   %left = load atomic i64, ptr @unfinished acquire, align 8
