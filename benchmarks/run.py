@@ -54,7 +54,7 @@ def unrolled(count, body):
         body(i)
 
 
-def prepare(system, name):
+def prepare(system, name, resize=tuple):
     """A function that runs the workload to completion, and one that flattens its result."""
     if system == "qulacs":
         function, args = circuits.qulacs_version(name)
@@ -83,7 +83,7 @@ def prepare(system, name):
             jit = catalyst.qjit
             stack = stack._replace(grad=catalyst.grad, vmap=catalyst.vmap, repeat=rolled)
         function, args = build(stack)
-    function, args = jit(function), lib.tree.map(lib.numpy.asarray, args)
+    function, args = jit(function), lib.tree.map(lib.numpy.asarray, resize(args))
     if WORKLOADS[name][0] == "calls":  # waiting would cost as much as the call
         return lambda: function(*args), lib.tree.leaves
     return lambda: lib.block_until_ready(function(*args)), lib.tree.leaves

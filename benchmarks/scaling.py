@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import timeit
+from functools import partial
 
 import numpy as np
 import run
@@ -60,28 +61,64 @@ def while_gradient():
     print(f"ten times the steps: time {long / short:.1f}x, memory {more / memory:.1f}x")
 
 
-# Ten times the rows of each argument that has many is ten times the work for these.
-LINEAR = [name for name, (group, _) in run.WORKLOADS.items() if group in ("loops", "arrays")]
-LINEAR.remove("pair_forces")
+# The leading axis of a workload's long arrays grows, or else that of these arguments.
+GROWING = {"mlp_step": (1, 2), "attention_grad": (1,), "shots_jacobian": (0,)}
+GROWING |= dict.fromkeys(("energy_grad_12", "energy_grad_18", "energy_22"), (0,))
+# The power of the size that the work grows with, where it is not the first.
+POWERS = {"pair_forces": 2, "gaussian_process_grad": 3}
+# Their arrays fit the cache at first, and do not at ten times the size.
+OUTGROW_THE_CACHE = ("softmax_grad", "heat_stencil", "embedding_grad")
+
+
+def resized(name, factor):
+    def repeated(x, always):
+        grows = always or (name not in GROWING and np.ndim(x) and len(x) > 100)
+        return np.concatenate([x] * factor) if grows else x
+
+    def resize(args):
+        chosen = GROWING.get(name, ())
+        return [tree.map(partial(repeated, always=k in chosen), x) for k, x in enumerate(args)]
+
+    tree = run.load("plait", True).tree
+    return run.prepare("plait", name, resize)[0]
+
+
+def growth(small, large):
+    """The ratio of their best times. They take turns, so that both meet the machine's moods."""
+    times, deadline = [], time.perf_counter() + 4
+    while not times or time.perf_counter() < deadline:
+        times.append([min(timeit.repeat(call, number=1, repeat=3)) for call in (small, large)])
+    short, long = np.min(times, axis=0)
+    return long / short
 
 
 def measure_size(name, factor):
-    lib = run.load("plait", True)
-    function, args = run.WORKLOADS[name][1](lib, lib.numpy)
+    calls, peaks = [], []
+    for size in (int(factor), 10 * int(factor)):
+        calls.append(resized(name, size))
+        calls[-1]()
+        peaks.append(peak_megabytes())
+    return [growth(*calls), peaks[1] / peaks[0]]
 
-    def grown(x):
-        return np.concatenate([x] * int(factor)) if np.ndim(x) and len(x) > 100 else x
 
-    function, args = lib.jit(function), lib.tree.map(grown, args)
-    function(*args)
-    return [best_time(lambda: function(*args)), peak_megabytes()]
+def measure_copy():
+    pairs = [(np.ones((rows, 512)), np.ones((rows, 512))) for rows in (512, 5120)]
+    return growth(*(partial(np.copyto, *pair) for pair in pairs))
 
 
 def sizes():
-    """Time and peak memory at ten times the size."""
-    for name in LINEAR:
-        (short, memory), (long, more) = (in_process("size", name, k) for k in (1, 10))
-        print(f"{name:16} time {long / short:5.1f}x, peak memory {more / memory:.1f}x")
+    """Time and peak memory at ten times the size, and for some at ten times that."""
+    for name, (group, _) in run.WORKLOADS.items():
+        if group in ("calls", "fields"):
+            continue
+        for factor in (1, 10) if name in OUTGROW_THE_CACHE else (1,):
+            time_ratio, memory = in_process("size", name, factor)
+            work = 10 ** POWERS.get(name, 1)
+            print(
+                f"{name:22} from {factor:2}x: work {work:4}x, time {time_ratio:6.1f}x,",
+                f"peak memory {memory:.1f}x",
+            )
+    print(f"NumPy's copy of heat_stencil's array: time {in_process('copy'):.1f}x")
 
 
 def measure_chain(operations):

@@ -12,6 +12,7 @@ from plait.ir.types import is_small
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.shapes import Broadcast, Iota, Transpose, renumbered
 from plait.primitives.slices import Concatenate, Slice
+from plait.transforms.windows import Windows
 
 # An axis this short is left to be unrolled inside the loop over a longer one.
 _SHORT_AXIS = 4
@@ -111,6 +112,14 @@ class Cuts:
             self.orders[equation.results[0]] = tuple(map(operation.order.index, inner))
         elif isinstance(operation, Slice):
             self.orders[equation.results[0]] = self.order(equation.operands[0])
+        elif isinstance(operation, Windows):
+            split = operation.axis
+            self.orders[equation.results[0]] = tuple(
+                new
+                for old in self.order(equation.operands[0])
+                for new in ((old, old + 1) if old == split else (old + (old > split),))
+            )
+            self._gapped.add(equation.results[0])
         if isinstance(operation, Transpose | Slice):
             (x,) = equation.operands
             cuts_rows = isinstance(operation, Slice) and None in operation.whole_axes(x.type)[2:]

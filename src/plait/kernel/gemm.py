@@ -199,13 +199,23 @@ def _suits_packing(x: View, y: View) -> bool:
     return not (is_thin and is_orderly) and rows * depth * columns > _WORTH_PACKING
 
 
+def _is_lopsided(rows: int, columns: int) -> bool:
+    """Whether its few blocks of columns do not halve evenly, so that its rows should."""
+    is_few = columns < 8 * _TASK_COLUMNS and rows >= _TASK_ROWS // 3
+    return is_few and -columns % (2 * _TASK_COLUMNS) > columns // 8
+
+
 def multiply(x: View, y: View, result: View) -> None:
     """`result = x @ y`, where the rows of `result` are contiguous."""
     (rows, depth), columns = x.shape, y.shape[1]
     current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
     if not _suits_packing(x, y):
         return _multiply_in_place(x, y, result)
+    work = rows * depth * columns
+    parallel = not (control.in_task() or (isinstance(work, int) and work < _WORTH_THREADS))
     down, across = _blocks(rows, _TASK_ROWS), _blocks(columns, _TASK_COLUMNS)
+    if parallel and isinstance(work, int) and _is_lopsided(rows, columns):
+        down += down % 2
     height = quotient(rows + down - 1, down)  # Even blocks keep the threads evenly loaded.
     views = [part for v in (x, y, result) for part in (v.pointer, *v.shape, *v.strides)]
 
@@ -221,8 +231,6 @@ def multiply(x: View, y: View, result: View) -> None:
         block = product.along(0, *row_span).along(1, *column_span)
         _Task(left.along(0, *row_span), right.along(1, *column_span), block).run()
 
-    work = rows * depth * columns
-    parallel = not (control.in_task() or (isinstance(work, int) and work < _WORTH_THREADS))
     control.shared_tasks(
         (multiply, x.dtype), down * across, task, [height, across, *views], parallel
     )

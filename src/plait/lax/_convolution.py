@@ -107,6 +107,10 @@ def conv_general_dilated(
     placement = window_strides, padding, (lhs_dilation, rhs_dilation)
     patches = _patches(x, specs.lhs_spec, kernel.type.shape[:count], *placement)
     patches = conform(patches, (*patches.type.shape[:-1], expected), "cannot convolve")
+    if groups == 1:
+        summed = range(count + 1, patches.ndim), range(count + 1)
+        out = dot_general(patches, kernel, (summed, ([], [])), None, preferred_element_type)
+        return _laid_out(out, count, specs.out_spec)
     patches = _grouped(patches, 0 if batch_group_count != 1 else patches.ndim - 1, groups)
     summed = range(count + 2, patches.ndim), range(1, count + 2)
     kernels = _grouped(kernel, count + 1, groups)

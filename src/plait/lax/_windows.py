@@ -11,7 +11,7 @@ from plait.ir import Dim
 from plait.lax._shapes import dilated_size, pad
 from plait.lax._slices import divided_up
 from plait.primitives.checks import as_dim, at_least_zero
-from plait.primitives.shapes import move_axis, reshape
+from plait.primitives.shapes import permute, reshape
 from plait.primitives.slices import slice_axis
 from plait.transforms.windows import Windows
 
@@ -20,15 +20,18 @@ def windows(
     x: Array, first: int, sizes: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
 ) -> Array:
     """The windows along the axes from `first`. Axes for the place in a window are added last."""
-    for axis, (size, *steps) in enumerate(zip(sizes, strides, dilations, strict=True), first):
+    places = range(first + 1, first + 2 * len(sizes), 2)
+    for place, size, *steps in zip(places, sizes, strides, dilations, strict=True):
+        axis = place - 1
         spare = x.type.shape[axis] - dilated_size(size, steps[1])
         count = divided_up(at_least_zero(spare + 1), steps[0])
         if size == 1:
             x = slice_axis(x, axis, 0, count, steps[0])
-            x = reshape(x, (*x.type.shape, 1))
+            x = reshape(x, (*x.type.shape[:place], 1, *x.type.shape[place:]))
         else:
-            x = move_axis(Windows(axis, (count, size), (steps[0], steps[1]))(x), axis + 1, x.ndim)
-    return x
+            x = Windows(axis, (count, size), (steps[0], steps[1]))(x)
+    # Moved only now, so that a cotangent keeps the order of `x`'s axes while it is summed.
+    return permute(x, [*(axis for axis in range(x.ndim) if axis not in places), *places])
 
 
 def positive_steps(values: Any, count: int, name: str) -> tuple[int, ...]:
