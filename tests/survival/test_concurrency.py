@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import plait
 import plait.numpy as pnp
+from plait import lax
 from plait.ir import Operation
 
 X = np.linspace(0, 1, 300_000)
@@ -117,3 +118,23 @@ def test_a_wrong_number_of_threads_is_named(monkeypatch, setting):
     monkeypatch.setenv("PLAIT_NUM_THREADS", setting)
     with pytest.raises(ValueError, match="PLAIT_NUM_THREADS"):
         plait.runtime.support.thread_count()
+
+
+@in_child(PLAIT_NUM_THREADS="7")
+def test_each_task_runs_once_in_jobs_of_every_size():
+    """Some jobs have fewer tasks than threads, and the last lanes are the slowest."""
+
+    def count_up(limit):
+        return lax.while_loop(lambda i: i < limit, lambda i: i + 1, 0)
+
+    def totals(ones):
+        def step(_, total):
+            n = ones.shape[0]
+            return total + (ones + total).sum() - n * total + plait.vmap(count_up)(steps).sum()
+
+        return lax.fori_loop(0, 200, step, 0)
+
+    steps = np.arange(1000) ** 3 // 10**6
+    compiled = plait.jit(totals, dynamic_axes={0: ("n",)})
+    for size in (0, 30_000, 70_000, 130_000, 600_000):
+        assert compiled(np.ones(size, int)) == 200 * (size + steps.sum())

@@ -102,3 +102,23 @@ print(plait.jit(plait.grad(lambda x: plait.lax.fori_loop(0, 9, lambda i, y: y * 
 """
     for warm in (False, True):
         assert run_python(code.format(warm=warm), PLAIT_CACHE_DIR=str(tmp_path)) == "2304.0\n"
+
+
+def test_another_process_does_not_generate_the_simulator_again(tmp_path):
+    code = """
+import plait, plait.quantum as qml
+from plait.quantum._simulator.routines import Routine
+if {warm}:
+    Routine._text = None
+
+@qml.qnode(qml.device("default.qubit", wires=9))
+def circuit(angle):
+    for wire in range(9):
+        qml.RX(angle, wire)
+        qml.CNOT([wire, (wire + 1) % 9])
+    return qml.expval(qml.Z(0))
+
+print(plait.jit(plait.grad(circuit))(0.3))
+"""
+    cold, warm = (run_python(code.format(warm=w), PLAIT_CACHE_DIR=str(tmp_path)) for w in (0, 1))
+    assert cold == warm

@@ -19,8 +19,7 @@ from plait.core.traces import EAGER
 from plait.ir import Program
 from plait.ir.caching import cached_property
 from plait.kernel.code import Site
-from plait.kernel.memory import GUARDED
-from plait.runtime import disk_cache, llvm, support
+from plait.runtime import llvm, support
 from plait.runtime.digest import describe
 from plait.runtime.entry import Entry, make_entry
 
@@ -77,15 +76,10 @@ class Executable:
         self.code = _Code(object_file, self.program)
 
     def _object_file(self) -> bytes:
-        description = describe(self.program)
-        if description is None:
-            return support.cached_code(self.sites.generate())
-        setting = repr((llvm.VERSION, llvm.host(), disk_cache.SOURCE_STAMP, GUARDED))
-        key = disk_cache.key_of(description, setting)
-        code = disk_cache.read(key)
-        if code is None:
-            disk_cache.write(key, code := llvm.machine_code(self.sites.generate(), llvm.host()))
-        return code
+        if (description := describe(self.program)) is not None:
+            return support.cached_code(description, self.sites.generate)
+        text = self.sites.generate()
+        return support.cached_code(text, lambda: text)
 
     def checked_entry(self, weak_inputs: Sequence[bool], weak_outputs: Any = None) -> Entry:
         """See `make_entry`."""

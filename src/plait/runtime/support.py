@@ -90,11 +90,13 @@ def source(part: Part) -> str:
     return string.Template(text).substitute(settings)
 
 
-def cached_code(text: str, level: int = 2) -> bytes:
-    key = disk_cache.key_of(text, repr((llvm.VERSION, llvm.host())))
+def cached_code(description: str, generate: Callable[[], str], level: int = 2) -> bytes:
+    """The object file of a module that depends only on `description`, plait's files and the CPU."""
+    setting = repr((llvm.VERSION, llvm.host(), disk_cache.SOURCE_STAMP, GUARDED))
+    key = disk_cache.key_of(description, setting)
     code = disk_cache.read(key)
     if code is None:
-        disk_cache.write(key, code := llvm.machine_code(text, llvm.host(), level=level))
+        disk_cache.write(key, code := llvm.machine_code(generate(), llvm.host(), level=level))
     return code
 
 
@@ -123,7 +125,7 @@ _addresses: dict[str, int] = {}
 
 def _load_part(part: Part) -> None:
     variables, text = part.variables(), source(part)
-    library = load(cached_code(text, level=0), part.exports)
+    library = load(cached_code(text, lambda: text, level=0), part.exports)
     library.keep_forever()
     for name, words in variables.items():
         ctypes.memmove(library.address(name), np.array(words, np.uintp).tobytes(), 8 * len(words))

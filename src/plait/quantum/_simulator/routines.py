@@ -53,7 +53,7 @@ class Routine(NamedTuple):
     def link(self) -> None:
         with llvm.lock:
             if self.symbol not in _libraries:
-                library = support.load(support.cached_code(self._text()))
+                library = support.load(support.cached_code(self.symbol, self._text))
                 library.keep_forever()
                 llvm.define_symbol(self.symbol, library.address("program"))
                 _libraries[self.symbol] = library
