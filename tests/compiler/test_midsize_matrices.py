@@ -28,7 +28,7 @@ def test_products_with_a_vector_in_any_layout(m, n, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize(("order", "columns"), [(10, 2), (20, 65), (33, 150)])
+@pytest.mark.parametrize(("order", "columns"), [(10, 2), (20, 65), (33, 2500)])
 def test_triangular_solves_need_no_library(order, columns, dtype):
     def solves(solve, a, b):
         return [

@@ -102,3 +102,8 @@ def test_binary_searches_run_in_simd_lanes():
     table, queries = np.sort(rng.normal(size=201)), np.r_[rng.normal(size=998), np.nan, -np.inf]
     (kernel,) = explained(pnp.searchsorted, table, queries).kernels
     assert "at a time" in kernel
+
+
+def test_padding_writes_each_element_once():
+    report = explained(lambda x: pnp.pad(x[1:], (0, 1)), rng.normal(size=500))
+    assert "fill" not in [step.kind for step in report.steps]

@@ -23,11 +23,15 @@ from plait.kernel.scalars import (
 from plait.kernel.views import View, same
 
 LARGEST_ORDER = 96
+_WORK_PER_TASK = 1 << 18
 _SUMS = 8  # So many run side by side, which hides their latency.
 
 
-def _by_panels(matrices: Sequence[View], visit: Callable[..., None]) -> None:
-    """Call `visit` with the lanes of vectors that cover some columns, and with those columns."""
+def _by_panels(matrices: Sequence[View], visit: Callable[..., None], work: int) -> None:
+    """Call `visit` with the lanes of vectors that cover some columns, and with those columns.
+
+    `work` is that of one column.
+    """
     columns, lanes = matrices[0].shape[-1], memory.lanes_for(matrices[0].dtype)
 
     def panel(first: Any, width: int) -> None:
@@ -35,8 +39,10 @@ def _by_panels(matrices: Sequence[View], visit: Callable[..., None]) -> None:
         parts = [start + lane_numbers(count) for start in starts]
         visit(parts, *(x.along(x.ndim - 1, first, width) for x in matrices))
 
-    whole, rest = divmod(columns, _SUMS * lanes)
-    control.loop(whole, lambda k: panel(k * _SUMS * lanes, _SUMS * lanes))
+    widest = _SUMS * lanes
+    whole, rest = divmod(columns, widest)
+    each = -(-_WORK_PER_TASK // (work * widest))
+    control.unordered_loop(whole, lambda k: panel(k * widest, widest), each)
     if rest:
         panel(columns - rest, rest)
 
@@ -55,7 +61,7 @@ def _weigh_rows(weights: View, matrix: View, result: View) -> None:
         for part, total in zip(parts, _add_rows(zeros, weights, rows, parts, 1), strict=True):
             target[part] = total
 
-    _by_panels([matrix, result], panel)
+    _by_panels([matrix, result], panel, matrix.shape[0])
 
 
 def _totals(vectors: Sequence[Scalar]) -> Scalar:
@@ -123,4 +129,4 @@ def substitute(a: View, b: View, lower: bool, unit: bool) -> None:
 
         control.loop(order, solve_row, work=order * len(parts))
 
-    _by_panels([b], panel)
+    _by_panels([b], panel, order * (order + 1) // 2)

@@ -124,7 +124,11 @@ class Cumulative(Primitive):
     inner: int = 0
 
     def _accumulate(self, ufunc: Any, x: np.ndarray, *dtype: Any) -> Any:
-        order = (..., slice(None, None, -1 if self.reverse else 1), *[slice(None)] * self.inner)
+        order: Any = (
+            ...,
+            slice(None, None, -1 if self.reverse else 1),
+            *[slice(None)] * self.inner,
+        )
         return ufunc.accumulate(x[order], -1 - self.inner, *dtype)[order]
 
     def result_type(self, x: ArrayType) -> ArrayType:

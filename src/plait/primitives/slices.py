@@ -238,9 +238,11 @@ class UpdateSlice(_Windowed):
 
     def lower(self, context: Any, x: View, update: View) -> View:
         result = context.placed_result()
+        if result is None and self.covers_most(context.operand_types[0]) and not context.owns(0):
+            result = context.new_result()
         if result is None:
             result, update = context.claim(0), context.operand(1)
-        else:  # The update is already in the result, so only the border is missing.
+        else:
             self._copy_border(x, result)
         memory.copy(self.view_of(context, result), update)
         return result
