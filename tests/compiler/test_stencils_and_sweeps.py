@@ -107,3 +107,9 @@ def test_binary_searches_run_in_simd_lanes():
 def test_padding_writes_each_element_once():
     report = explained(lambda x: pnp.pad(x[1:], (0, 1)), rng.normal(size=500))
     assert "fill" not in [step.kind for step in report.steps]
+
+
+@pytest.mark.parametrize("extreme", [pnp.maximum, pnp.minimum])
+def test_an_extreme_of_two_zeros_is_the_second(extreme):
+    zeros = np.array([0.0, -0.0] * 20)
+    assert_array_equal(np.signbit(plait.jit(extreme)(zeros, -zeros)), np.signbit(-zeros))

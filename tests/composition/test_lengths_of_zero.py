@@ -133,3 +133,9 @@ def test_a_first_derivative_makes_no_nan_on_the_way():
         assert plait.grad(lambda p: pnp.exp(norm(p)) + pnp.cos(norm(p)))(ORIGIN).tolist() == [0, 0]
     finally:
         plait.config.update("debug_nans", False)
+
+
+@pytest.mark.parametrize("order", [0.5, 1.5])
+def test_a_p_norm_is_not_zero_where_only_the_squares_underflow(order):
+    x = np.array([1e-170, 2e-170])
+    assert np.isclose(pnp.linalg.norm(x, order), np.linalg.norm(x, order), rtol=1e-12, atol=0)

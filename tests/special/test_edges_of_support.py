@@ -60,3 +60,8 @@ def test_compiled_slopes_at_and_beside_the_edge():
 
 def test_a_density_with_a_pole_stays_infinite():
     assert stats.gamma.pdf(0.0, 0.5) == stats.beta.pdf(1.0, 2.0, 0.5) == np.inf
+
+
+@pytest.mark.parametrize("method", ["pmf", "cdf", "sf"])
+def test_an_invalid_parameter_behind_a_mask_has_no_slope(method):
+    assert plait.grad(lambda p: pnp.where(p <= 1, getattr(stats.geom, method)(2, p), 0))(1.5) == 0

@@ -137,7 +137,8 @@ class _Group(Environment):
             value = conform(value, shape if axis is None else without(shape, axis))
             if axis is None and k not in cut.seeds:
                 total = carries[self.starts[var]]
-                value = cut.folds[k](total, converted(value, total.dtype))
+                # An extremum tests its first operand for NaN, which so need not wait for the total.
+                value = cut.folds[k](converted(value, total.dtype), total)
             self.lanes[var, axis] = value
 
     def _body(self) -> Program:

@@ -114,7 +114,8 @@ class _Lanes:
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
         is_even = static and self.length % lanes == 0
-        # For the last few, a step redoes some, or has a second copy that does or that is scalar.
+        # The last few lanes are filled up with some that are done already, if that does no harm.
+        # A light step instead gets a second copy for them, so that the main loop stays simple.
         may_redo = static and not in_place
         repeatable = may_redo and (self.each >= _HEAVY_STEP or not self.folds)
         has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES

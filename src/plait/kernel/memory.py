@@ -195,7 +195,10 @@ def steps_per_task(elements_each: Any) -> int | None:
 
 
 def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None = None) -> None:
-    """Call `visit` with 0-d views of corresponding elements, in any order. The first view leads."""
+    """Call `visit` with 0-d views of corresponding elements, in any order, on any thread.
+
+    The loops follow the first view's order of memory.
+    """
     first = views[0]
     if first.ndim == 0:
         return visit(*views)

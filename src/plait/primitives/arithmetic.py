@@ -326,7 +326,7 @@ class Maximum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(y.is_nan(), y, greater(x, y))
+            return select(x.is_nan(), x, greater(y, x))
         return x | y if x.dtype.kind == "b" else greater(x, y)
 
 
@@ -338,7 +338,7 @@ class Minimum(_Extremum):
 
     def emit(self, x: Any, y: Any) -> Any:
         if x.dtype.kind == "f":
-            return select(y.is_nan(), y, lesser(x, y))
+            return select(x.is_nan(), x, lesser(y, x))
         return x & y if x.dtype.kind == "b" else lesser(x, y)
 
 

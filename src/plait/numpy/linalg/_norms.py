@@ -47,7 +47,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:
         return total**root
     # At the origin it takes its derivatives from the 2-norm. The total may also underflow.
     length = _length(x, axes)
-    return where(equal(length, 0), length, where(equal(total, 0), 0, nonzero(total) ** root))
+    return where(equal(total, 0), where(equal(length, 0), length, 0), nonzero(total) ** root)
 
 
 def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Array:

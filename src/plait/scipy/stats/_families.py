@@ -17,6 +17,7 @@ from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.ir.caching import cached_property
+from plait.primitives.conversions import stop_gradient
 from plait.scipy.special._building import is_whole, real_operands
 from plait.scipy.stats._powers import Factored, Power
 
@@ -199,7 +200,9 @@ class Discrete(Mass):
     def _tail(self, formula: Any, left: float, *arguments: Any) -> Array:
         k, *shapes, loc = self._operands(*arguments)
         k, (low, high) = pnp.floor(k - loc), self._support(*shapes)
-        inside = formula(pnp.where((k < low) | (k >= high), low, k), *shapes)
+        valid = self._is_valid(*shapes)
+        guarded = [pnp.where(valid, shape, stop_gradient(shape)) for shape in shapes]
+        inside = formula(pnp.where((k < low) | (k >= high), low, k), *guarded)
         return self._checked(
             pnp.where(k < low, left, pnp.where(k >= high, 1 - left, inside)), shapes
         )
