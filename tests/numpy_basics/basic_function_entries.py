@@ -179,6 +179,7 @@ REDUCTIONS = [
     ),
     *each("max min argmax argmin", case(cplx(2, 3), 1), edge(np.array([1 + 1j, 1 + 2j, 1 - 1j]))),
     Entry("ptp", case(MATRIX, 1)),
+    Entry("minmax", case(MATRIX, 1), reference=lambda x, axis: (x.min(axis), x.max(axis))),
     *each(
         "all any count_nonzero",
         edge(truth(2, 3), axis=1, keepdims=True),

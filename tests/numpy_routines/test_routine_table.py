@@ -67,6 +67,11 @@ ORDER = [
     Linear("partition", case(real(2, 5), 3), through=lambda f, x, k: f(x, k)[:, k]),
     Linear("argpartition", case(real(5), -2), through=lambda f, x, k: f(x, k)[k]),
     Linear(
+        "top_k",
+        case(real(2, 5), 3),
+        reference=lambda x, k: (-np.sort(-x)[:, :k], np.argsort(-x)[:, :k].astype(np.int32)),
+    ),
+    Linear(
         "searchsorted",
         edge(RISING, positive(2, 3), "right"),
         edge(np.array([3, 1, 2]), whole(4), sorter=np.array([1, 2, 0])),
