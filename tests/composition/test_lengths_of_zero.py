@@ -106,6 +106,11 @@ def test_the_distance_of_a_point_from_itself_adds_nothing():
     assert_close(got, [expected] * 4, 1e-5)
 
 
+def test_a_length_of_zero_that_is_indexed_away_adds_nothing():
+    got = hessians(lambda p: norm(p.reshape(2, 2), axis=1)[1], np.array([0.0, 0.0, 0.0, 2.0]))
+    assert_close(got, [np.diag([0, 0, 0.5, 0])] * 4)
+
+
 def test_a_scale_that_is_differentiated_too():
     got = hessians(lambda p: pnp.cos(p[1] * norm(p[:1])) * p[1], np.array([0.0, 2.0]))
     assert_close(got, [[[-8, 0], [0, 0]]] * 4)

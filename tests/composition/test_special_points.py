@@ -115,6 +115,35 @@ def test_what_where_does_not_select_puts_no_nan_in_a_gradient(wrap):
         assert_close(wrap(outer(plait.grad(total)))(x, 3.0), np.diag([0, 0, -9, -1 / 32]))
 
 
+DROPPING_THE_FIRST_TWO = {
+    "slice": lambda y, x: y[2:],
+    "traced slice": lambda y, x: y[pnp.sum(x <= 0) :],
+    "mask": lambda y, x: y[x > 0],
+    "repeated indices": lambda y, x: y[np.array([3, 2, 2, 3])] / 2,
+    "overwritten slice": lambda y, x: y.at[:2].set(1.0),
+    "overwritten indices": lambda y, x: y.at[np.array([1, 0])].set(1.0),
+}
+
+
+@pytest.mark.parametrize("drop", DROPPING_THE_FIRST_TWO.values(), ids=DROPPING_THE_FIRST_TWO)
+def test_what_indexing_drops_puts_no_nan_in_a_gradient(drop):
+    slope = plait.grad(lambda x: pnp.sum(drop(pnp.sqrt(x), x)))
+    x = np.array([-1.0, 0.0, 4.0, 16.0])
+    assert_close(slope(x), [0, 0, 1 / 4, 1 / 8])
+    assert_close(plait.jit(plait.vmap(slope))(np.stack([x, 4 * x]))[1], [0, 0, 1 / 8, 1 / 16])
+    for outer in (plait.jacfwd, plait.jacrev):
+        assert_close(plait.jit(outer(slope))(x), np.diag([0, 0, -1 / 32, -1 / 256]))
+
+
+def test_a_value_that_is_indexed_twice_keeps_its_whole_gradient():
+    def total(x):
+        y = pnp.sin(x)
+        return y[0] + 2 * y[np.array([1])].sum() + 3 * y.at[:2].set(0.0).sum()
+
+    x = np.array([1.0, 2.0, 3.0])
+    assert_close(plait.jit(plait.grad(total))(x), x * np.cos(x))
+
+
 def test_a_value_that_is_also_used_outside_a_selection_keeps_its_whole_gradient():
     def total(x):
         y = pnp.sin(x)

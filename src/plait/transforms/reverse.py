@@ -57,7 +57,8 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
         if all(cotangent is None for cotangent in incoming):
             continue
         with blaming(equation.source):
-            primitive, arguments = known.primitive(equation), selections.operands(equation)
+            primitive = known.primitive(equation)
+            arguments = selections.operands(equation, primitive)
             outgoing = primitive.transpose(
                 incoming if primitive.multiple_results else incoming[0], *arguments
             )

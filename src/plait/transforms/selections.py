@@ -1,4 +1,4 @@
-"""What `where` did not select puts no NaN in a gradient.
+"""What `where` or indexing drops puts no NaN in a gradient.
 
 The cotangent of `sqrt(x)` in `where(x > 0, sqrt(x), 0)` is zero wherever `x <= 0`, and there its
 slope is NaN or infinite. Transposition follows such zeros through elementwise operations, and
@@ -9,16 +9,20 @@ its product with infinity could stand for any number.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from plait.core.array import Array
-from plait.ir import Equation, Var
+from plait.ir import ArrayType, Equation, Var
 from plait.primitives.arithmetic import Divide, Multiply
 from plait.primitives.elementwise import Elementwise
+from plait.primitives.indexing import Gather, Scatter, gather
 from plait.primitives.kinks import PoleProduct
 from plait.primitives.logic import Where, where
+from plait.primitives.shapes import full
+from plait.primitives.slices import Slice, UpdateSlice
 
 # Conditions, each with the value that it has wherever a cotangent is not zero.
 Guards = tuple[tuple[Any, bool], ...]
@@ -31,6 +35,35 @@ def _is_harmless(factor: Array, is_divisor: bool) -> bool:
     return value is not None and bool(np.isfinite(value).all() and (not is_divisor or value.all()))
 
 
+class _Part:
+    """The condition that an element is in a window or at `indices`. Few are ever computed."""
+
+    def __init__(self, whole: ArrayType, window: Any = None, indices: Sequence[Array] = ()) -> None:
+        self.type = ArrayType(whole.shape, np.dtype(bool))
+        self._window, self._indices = window, indices
+
+    @cached_property
+    def mask(self) -> Array:
+        if self._indices:
+            write: Any = Scatter()
+            part = gather.result_type(self.type, *(index.type for index in self._indices))
+        else:
+            write = UpdateSlice(*self._window)
+            part = self.type.with_shape(write.shape)
+        return write(full(self.type, False), full(part, True), *self._indices)
+
+
+def _indexing_guards(operation: Any, x: Any, *rest: Any) -> Guards:
+    """For an operation that reads only a part of `x`, or overwrites one."""
+    if isinstance(operation, Slice | UpdateSlice) and operation.shape != x.type.shape:
+        return ((_Part(x.type, operation.window), isinstance(operation, Slice)),)
+    if isinstance(operation, Gather):
+        return ((_Part(x.type, indices=rest), True),)
+    if isinstance(operation, Scatter) and operation.combine is None:
+        return ((_Part(x.type, indices=rest[1:]), False),)
+    return ()
+
+
 class Selections:
     """The guards of each cotangent in a program, whose equations are visited last to first."""
 
@@ -38,9 +71,9 @@ class Selections:
         self._guards: dict[Var, Guards] = {atom: () for atom in outputs if isinstance(atom, Var)}
         self._read = read
 
-    def operands(self, equation: Equation) -> list[Any]:
+    def operands(self, equation: Equation, operation: Any) -> list[Any]:
         """What to transpose `equation` with. Its operands inherit the guards of its result."""
-        operation, values = equation.operation, list(map(self._read, equation.operands))
+        values = list(map(self._read, equation.operands))
         is_pointwise = isinstance(operation, Elementwise)
         guards = self._guards.get(equation.results[0], ()) if is_pointwise else ()
         for k, (atom, value) in enumerate(zip(equation.operands, values, strict=True)):
@@ -48,6 +81,8 @@ class Selections:
                 own = guards
                 if isinstance(operation, Where):
                     own = (*guards, (equation.operands[0], k == 1))[-_MOST_GUARDS:]
+                elif k == 0 and not is_pointwise:
+                    own = _indexing_guards(operation, *values)
                 self._inherit(atom, own)
             elif (
                 guards
@@ -66,5 +101,11 @@ class Selections:
 
     def _guarded(self, factor: Array, guards: Guards) -> Array:
         for condition, is_true in guards:
-            factor = where(self._read(condition), *((factor, 1) if is_true else (1, factor)))
+            if not isinstance(condition, _Part):
+                mask = self._read(condition)
+            elif factor.ndim:
+                mask = condition.mask
+            else:
+                continue  # If a scalar is not finite, neither is the part that is kept.
+            factor = where(mask, *((factor, 1) if is_true else (1, factor)))
         return factor
