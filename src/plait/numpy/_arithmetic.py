@@ -15,6 +15,7 @@ from plait.numpy._creation import array, zeros_like
 from plait.numpy._indexing import where
 from plait.numpy._logic import isfinite, isinf, isnan
 from plait.numpy._promotion import as_inexact, broadcast_together, promote_dtypes, to_array
+from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, named, operand_pair, ufunc
 from plait.primitives import arithmetic, conversions, elementary, logic
 
@@ -42,6 +43,7 @@ def _numbers(x1: Any, x2: Any) -> tuple[Array, Array]:
 
 
 @binary_ufunc(identity=0, reduce="sum", accumulate="cumulative_sum", at="add")
+@replayed
 def add(x1: Any, x2: Any, /) -> Array:
     """`x1 + x2`."""
     x, y = operand_pair(x1, x2)
@@ -49,6 +51,7 @@ def add(x1: Any, x2: Any, /) -> Array:
 
 
 @binary_ufunc(identity=1, reduce="prod", accumulate="cumulative_prod", at="multiply")
+@replayed
 def multiply(x1: Any, x2: Any, /) -> Array:
     """`x1 * x2`."""
     x, y = operand_pair(x1, x2)
@@ -58,7 +61,14 @@ def multiply(x1: Any, x2: Any, /) -> Array:
 subtract = binary_ufunc(at="subtract")(binary(arithmetic.subtract, "`x1 - x2`."))
 divide = true_divide = binary(arithmetic.divide, "`x1 / x2`.", inexact=True)
 copysign = binary(arithmetic.copysign, "The size of `x1` with the sign of `x2`.", inexact=True)
-negative = ufunc(named(lambda x, /: arithmetic.negative(to_array(x)), "negative", "`-x`."), 1, 1)
+
+
+@replayed
+def _negative(x: Any, /) -> Array:
+    return arithmetic.negative(to_array(x))
+
+
+negative = ufunc(named(_negative, "negative", "`-x`."), 1, 1)
 
 
 def positive(x: Any, /) -> Array:
@@ -95,6 +105,7 @@ def fmod(x1: Any, x2: Any, /) -> Array:
     return where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
 
 
+@replayed
 def square(x: Any, /) -> Array:
     """`x * x`."""
     return arithmetic.integer_power(_number(x), 2)
@@ -126,6 +137,7 @@ def float_power(x1: Any, x2: Any, /) -> Array:
     return arithmetic.power(*operand_pair(x1, x2, inexact=True))
 
 
+@replayed
 def absolute(x: Any, /) -> Array:
     """The absolute value, or the modulus of a complex number."""
     x = to_array(x)
@@ -137,6 +149,7 @@ def fabs(x: Any, /) -> Array:
     return absolute(as_inexact(x))
 
 
+@replayed
 def sign(x: Any, /) -> Array:
     """-1, 0 or 1; for a complex number, `x / abs(x)` or 0."""
     x = to_array(x)
@@ -150,6 +163,7 @@ def heaviside(x1: Any, x2: Any, /) -> Array:
 
 
 @binary_ufunc(reduce="max", at="max")
+@replayed
 def maximum(x1: Any, x2: Any, /) -> Array:
     """The greater value, or NaN if either is. A tie shares the derivative equally."""
     x, y = operand_pair(x1, x2)
@@ -157,6 +171,7 @@ def maximum(x1: Any, x2: Any, /) -> Array:
 
 
 @binary_ufunc(reduce="min", at="min")
+@replayed
 def minimum(x1: Any, x2: Any, /) -> Array:
     """The lesser value, or NaN if either is. A tie shares the derivative equally."""
     x, y = operand_pair(x1, x2)
@@ -175,6 +190,7 @@ def fmin(x1: Any, x2: Any, /) -> Array:
     return where((x < y) | isnan(y), x, y)
 
 
+@replayed
 def clip(
     arr: Any,
     /,

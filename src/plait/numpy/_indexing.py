@@ -11,6 +11,7 @@ from plait.numpy._access import read, write
 from plait.numpy._arguments import refuse_in_place, reject_out, with_rank
 from plait.numpy._joining import stack
 from plait.numpy._promotion import broadcast_together, normalize_axis, promote_dtypes, to_array
+from plait.numpy._replay import replayed
 from plait.numpy._selections import integer_index, true_positions, unravelled
 from plait.numpy._shapes import atleast_1d, ravel
 from plait.primitives import logic
@@ -25,6 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@replayed
 def where(
     condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None
 ) -> Any:

@@ -11,6 +11,7 @@ from plait.core.errors import DTypeError
 from plait.ir import BOOL
 from plait.numpy._creation import full_like
 from plait.numpy._promotion import as_inexact, elementwise_operands, to_array
+from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair
 from plait.primitives import arithmetic, logic
 from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part
@@ -32,11 +33,13 @@ def _compared(x1: Any, x2: Any) -> Any:
         return operand_pair(float(x1), x2) if type(x1) is int else operand_pair(x1, float(x2))
 
 
+@replayed
 def equal(x1: Any, x2: Any, /) -> Array:
     """`x1 == x2`."""
     return logic.equal(*_compared(x1, x2))
 
 
+@replayed
 def not_equal(x1: Any, x2: Any, /) -> Array:
     """`x1 != x2`."""
     return logic.invert(equal(x1, x2))
@@ -49,21 +52,25 @@ def _ordered(comparison: Any, x1: Any, x2: Any) -> Array:
     return logic.where(x.real == y.real, comparison(x.imag, y.imag), x.real < y.real)
 
 
+@replayed
 def less(x1: Any, x2: Any, /) -> Array:
     """`x1 < x2`. Complex numbers are ordered by their real parts first."""
     return _ordered(logic.less, x1, x2)
 
 
+@replayed
 def less_equal(x1: Any, x2: Any, /) -> Array:
     """`x1 <= x2`."""
     return _ordered(logic.less_equal, x1, x2)
 
 
+@replayed
 def greater(x1: Any, x2: Any, /) -> Array:
     """`x1 > x2`."""
     return _ordered(logic.less, x2, x1)
 
 
+@replayed
 def greater_equal(x1: Any, x2: Any, /) -> Array:
     """`x1 >= x2`."""
     return _ordered(logic.less_equal, x2, x1)

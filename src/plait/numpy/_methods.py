@@ -14,6 +14,7 @@ from plait.ir import Size
 from plait.numpy import _arithmetic, _exchange, _logic, _products, _shapes
 from plait.numpy._access import getitem
 from plait.numpy._at import Indexer
+from plait.numpy._ufuncs import ufunc
 from plait.primitives.conversions import converted
 
 _OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range, Size)
@@ -52,7 +53,7 @@ _FORWARDED = (
 
 def _operator(function: Any, reflected: bool = False) -> Callable[[Array, Any], Any]:
     """Leaves unknown operands, such as quantum operators, to their own methods."""
-    function = getattr(function, "__wrapped__", function)
+    function = vars(function)["__wrapped__"] if isinstance(function, ufunc) else function
 
     def method(self: Array, other: Any) -> Any:
         if not isinstance(other, _OPERAND_TYPES):

@@ -19,6 +19,7 @@ from plait.numpy._promotion import (
     normalize_axes,
     promote_dtypes,
 )
+from plait.numpy._replay import replayed
 from plait.numpy._shapes import moveaxis, ravel
 from plait.primitives.conversions import conjugate, converted
 from plait.primitives.products import Dot
@@ -76,6 +77,7 @@ def _stacked(a: Any, b: Any, ranks: tuple[int, int], name: str, preferred: Any =
     return _dot(x, y, len(batch), 1, preferred)
 
 
+@replayed
 def matmul(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """`a @ b`: the product of matrices, of vectors, or of stacks of matrices."""
     x, y = with_rank(a, 1, "matmul"), with_rank(b, 1, "matmul")
@@ -114,21 +116,25 @@ def _along(a: Any, b: Any, from_end: int, preferred: Any) -> Array:
     return x * y if preferred is None else _dot(x, y, 0, 0, preferred)
 
 
+@replayed
 def dot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Sum of products over the last axis of `a`, and the last but one of `b` or its only one."""
     return _along(a, b, 2, preferred_element_type)
 
 
+@replayed
 def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Sum of products over the last axes."""
     return _along(a, b, 1, preferred_element_type)
 
 
+@replayed
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The inner product of the flattened arrays, of which the first is conjugated."""
     return _along(conjugate(ravel(a)), ravel(b), 1, preferred_element_type)
 
 
+@replayed
 def outer(a: Any, b: Any, out: None = None) -> Array:
     """The product of each element of `a` with each of `b`, as a matrix."""
     reject_out(out)

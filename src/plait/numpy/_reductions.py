@@ -23,6 +23,7 @@ from plait.numpy._promotion import (
     to_array,
     with_dtype,
 )
+from plait.numpy._replay import replayed
 from plait.numpy._shapes import ravel
 from plait.primitives import logic
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
@@ -78,6 +79,7 @@ def _accumulator(a: Any, dtype: Any, widen: bool = True) -> Array:
     return x
 
 
+@replayed
 def sum(
     a: Any,
     axis: Any = None,
@@ -93,6 +95,7 @@ def sum(
     return _reduce(add, _accumulator(a, dtype, promote_integers), axis, keepdims, initial, where)
 
 
+@replayed
 def prod(
     a: Any,
     axis: Any = None,
@@ -126,6 +129,7 @@ def _extreme(combine: Any, a: Any, axis: Any, keepdims: bool, initial: Any, wher
     return result if initial is None else choose(array(initial, x.dtype), result)
 
 
+@replayed
 def max(
     a: Any,
     axis: Any = None,
@@ -139,6 +143,7 @@ def max(
     return _extreme(maximum, a, axis, keepdims, initial, where)
 
 
+@replayed
 def min(
     a: Any,
     axis: Any = None,
@@ -176,6 +181,7 @@ def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> A
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
 
 
+@replayed
 def all(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None
 ) -> Array:
@@ -184,6 +190,7 @@ def all(
     return _reduce(minimum, array(a, BOOL), axis, keepdims, None, where)
 
 
+@replayed
 def any(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None
 ) -> Array:
@@ -213,6 +220,7 @@ def _averaged(a: Any, dtype: Any) -> tuple[Array, np.dtype]:
     return x if dtype is None else converted(x, np.promote_types(x.dtype, result)), result
 
 
+@replayed
 def mean(
     a: Any,
     axis: Any = None,
@@ -231,6 +239,7 @@ def mean(
 _mean = mean
 
 
+@replayed
 def var(
     a: Any,
     axis: Any = None,
@@ -258,6 +267,7 @@ def var(
     return with_dtype(variance, np.finfo(result).dtype if dtype is None else result, x.weak_type)
 
 
+@replayed
 def std(
     a: Any,
     axis: Any = None,
@@ -312,12 +322,14 @@ def _running(combine: Any, x: Array, axis: Any) -> Array:
     return move_axis(primitive(move_axis(x, axis, x.ndim - 1)), x.ndim - 1, axis)
 
 
+@replayed
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running sum along `axis`, or of all elements."""
     reject_out(out)
     return _running(add, _accumulator(a, dtype, widen=False), axis)
 
 
+@replayed
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running product along `axis`, or of all elements."""
     reject_out(out)

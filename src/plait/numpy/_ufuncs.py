@@ -20,6 +20,7 @@ from plait.numpy._promotion import (
     normalize_axis,
     to_array,
 )
+from plait.numpy._replay import replayed
 from plait.numpy._shapes import expand_dims, moveaxis
 from plait.primitives import logic
 from plait.primitives.conversions import converted
@@ -54,14 +55,15 @@ def named(function: Any, name: str, summary: str) -> Any:
 
 def smooth_unary(primitive: Any, summary: str) -> Callable[[Any], Array]:
     """A function of one real or complex argument. Integers are converted."""
-    return named(lambda x, /: primitive(as_inexact(x)), primitive.ufunc.__name__, summary)
+    function = named(lambda x, /: primitive(as_inexact(x)), primitive.ufunc.__name__, summary)
+    return replayed(function)
 
 
 def binary(primitive: Any, summary: str, inexact: bool = False) -> Callable[[Any, Any], Array]:
     def function(x1: Any, x2: Any, /) -> Array:
         return primitive(*operand_pair(x1, x2, inexact))
 
-    return named(function, primitive.ufunc.__name__, summary)
+    return replayed(named(function, primitive.ufunc.__name__, summary))
 
 
 class ufunc:

@@ -50,12 +50,16 @@ class Dot(Primitive):
         return x.with_shape((*batch, *rows, *columns))
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> Any:
+        is_plain = self.parameters == (0, 1) and x.ndim <= 2 and y.ndim <= 2
+        return x @ y if is_plain else self._as_matrices(x, y)
+
+    def _as_matrices(self, x: np.ndarray, y: np.ndarray) -> Any:
         batch, rows, summed, columns = self._runs(x.shape, y.shape)
         m, k, n = map(math.prod, (rows, summed, columns))
         result = x.reshape(*batch, m, k) @ y.reshape(*batch, k, n)
         return result.reshape((*batch, *rows, *columns))
 
-    unroll = evaluate
+    unroll = _as_matrices
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         (x, y), (dx, dy) = primals, tangents

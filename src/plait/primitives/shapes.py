@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,9 @@ from plait.ir import INDEX, ArrayType, Dim, Shape
 from plait.ir.sizes import product
 from plait.kernel import memory
 from plait.kernel.views import View, dense_strides
+
+# Up to this size NumPy makes a copy sooner than a view.
+_LARGEST_COPIED_BROADCAST = 256
 
 
 def without(items: Sequence[Any], position: int) -> tuple[Any, ...]:
@@ -48,7 +52,12 @@ class Broadcast(Rearrangement):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         lined_up: Any = [n if axis in self.kept else 1 for axis, n in enumerate(self.shape)]
-        return np.broadcast_to(x.reshape(lined_up), self.shape)  # type: ignore[arg-type]
+        shape: Any = self.shape
+        if math.prod(shape) > _LARGEST_COPIED_BROADCAST:
+            return np.broadcast_to(x.reshape(lined_up), shape)
+        result = np.empty(shape, x.dtype)
+        result[...] = x.reshape(lined_up)
+        return result
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         from plait.primitives.reductions import reduce_sum

@@ -12,6 +12,7 @@ from plait.core.dtypes import complex_dtype
 from plait.core.errors import ArgumentError, IndexingError, ShapeError, UnsupportedError
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, to_array
+from plait.numpy._replay import replayed
 from plait.numpy._routines.arguments import (
     along,
     as_indices,
@@ -42,6 +43,7 @@ def _check_algorithm(kind: Any, order: Any) -> None:
         raise UnsupportedError("`order` names fields, which plait's arrays lack.", "Use lexsort.")
 
 
+@replayed
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -62,6 +64,7 @@ def sort(
     return sort_together([x], axis, descending=descending)[0]
 
 
+@replayed
 def argsort(
     a: Any,
     axis: int | None = -1,

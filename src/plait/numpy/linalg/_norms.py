@@ -13,6 +13,7 @@ from plait.core.errors import ArgumentError, AxisError, ShapeError
 from plait.core.state import state
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
+from plait.numpy._replay import replayed
 from plait.numpy.linalg._arguments import matrices, square
 from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
@@ -71,6 +72,7 @@ def _reduced(measure: Any, x: Any, order: Any, axis: Any, keepdims: bool) -> Arr
     return reshape(result, kept) if keepdims else result
 
 
+@replayed
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A norm of vectors or matrices, as in NumPy. The gradient of the 2-norm at zero is zero."""
     (x,) = promote_dtypes(x, inexact=True)

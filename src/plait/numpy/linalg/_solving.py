@@ -14,6 +14,7 @@ from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, may_agree
 from plait.ir.sizes import product
 from plait.numpy._promotion import normalize_axes, to_array
+from plait.numpy._replay import replayed
 from plait.numpy.linalg._arguments import (
     check_rank,
     inexact,
@@ -30,6 +31,7 @@ from plait.primitives.linalg.matrices import adjoint, hermitian_part, identity
 from plait.primitives.shapes import permute, reshape
 
 
+@replayed
 def solve(a: Any, b: Any) -> Array:
     """`x` with `a @ x == b`, for one vector or for matrices `b`. A singular `a` gives inf or NaN.
 
@@ -40,6 +42,7 @@ def solve(a: Any, b: Any) -> Array:
     return on_columns("solve", Solve(), factored(square("solve", a)), b)
 
 
+@replayed
 def inv(a: Any) -> Array:
     """The inverse. A singular matrix gives inf or NaN."""
     a = square_matrices("inv", a)
