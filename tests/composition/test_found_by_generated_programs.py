@@ -54,3 +54,11 @@ def test_a_rule_with_a_result_of_run_time_size_closes_over_a_differentiated_valu
     expected = (np.array([8.0, 0.0, 24.0]), 40.0)
     for k, found in zip(moving, plait.jit(plait.grad(total, moving))(x, 2.0), strict=True):
         assert_close(found, expected[k])
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (64, 3), (64, 5), (64, 6)])
+def test_short_rows_move_in_vectors_whose_width_llvm_can_take(shape, monkeypatch):
+    monkeypatch.setattr(plait.config, "verify", True)  # It refuses other widths.
+    x = sample(1, *shape)
+    sums = plait.jit(lambda x: lax.map(lambda row: pnp.sin(pnp.cumsum(row)), x))
+    assert_close(sums(x), np.sin(np.cumsum(x, 1)))

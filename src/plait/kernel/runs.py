@@ -1,4 +1,8 @@
-"""Loads and stores of a short run of elements in each SIMD lane, by whole vectors and shuffles."""
+"""Loads and stores of a short run of elements in each SIMD lane, by whole vectors and shuffles.
+
+Every vector has a power of two of elements. On x86, LLVM 20 can abort on others, such as six
+doubles, when it joins two parts of one.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from plait.kernel.access import load_vector, offset_pointer, store_vector
 from plait.kernel.code import current
 from plait.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
 
-# Runs up to this long that follow one another without gaps move as a single vector.
+# Runs up to this long that follow one another without gaps move in whole vectors.
 _LONGEST_INTERLEAVED = 6
 
 
@@ -68,8 +72,9 @@ def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list
         return list(map(Complex, parts[::2], parts[1::2]))
     lanes = offset.lanes
     if _are_interleaved(offset, count):
-        whole = load_vector(offset_pointer(base, offset.first, dtype), dtype, count * lanes)
-        return [shuffle(whole, range(k, count * lanes, count)) for k in range(count)]
+        places = [offset_pointer(base, offset.first + k * lanes, dtype) for k in range(count)]
+        low, high = _joined([load_vector(place, dtype, lanes) for place in places], until=2)
+        return [shuffle(low, range(k, count * lanes, count), high) for k in range(count)]
     rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
     width, starts = pieces(count, lanes)
     elements: dict[int, Scalar] = {}
@@ -93,7 +98,10 @@ def store_runs(base: Scalar, offset: Scalar, values: Sequence[Any]) -> None:
     if _are_interleaved(offset, count):
         low, high = _joined(values, until=2)
         order = [k * lanes + lane for lane in range(lanes) for k in range(count)]
-        return store_vector(offset_pointer(base, offset.first, dtype), shuffle(low, order, high))
+        for start in range(0, len(order), lanes):
+            piece = shuffle(low, order[start : start + lanes], high)
+            store_vector(offset_pointer(base, offset.first + start, dtype), piece)
+        return None
     rows = [offset_pointer(base, lane_of(offset, lane), dtype) for lane in range(lanes)]
     zipped = [lane + side * lanes for lane in range(lanes) for side in (0, 1)]
     width, starts = pieces(count, lanes)

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from plait.core.config import config
 from plait.core.errors import ArgumentError
 from plait.kernel.code import Target
 
@@ -90,6 +91,9 @@ def _tidy(module: Any, machine: Any) -> None:
 
 def machine_code(text: str, target: Target, as_assembly: bool = False, level: int = 2) -> Any:
     """An object file, or its assembly text."""
+    if config.verify:
+        widths = set(map(int, re.findall(r"<(\d+) x ", text)))
+        assert all(n.bit_count() == 1 for n in widths), "kernel/runs.py says why these are unsafe"
     longest = max(function.count("\n") for function in text.split("\ndefine "))
     machine = _machine(target, 0 if longest > _LONGEST_OPTIMISED else level)
     text = _DECLARATION.sub(r"\g<0> nonlazybind", text) + _CALLS_USE_TABLE
