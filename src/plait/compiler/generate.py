@@ -8,6 +8,7 @@ from plait.compiler.frames import OWN_BLOCK, Frame, deliver, take_blocks, tempor
 from plait.compiler.fuse import fuse
 from plait.compiler.lower import lower_program
 from plait.compiler.simplify import LARGEST_EMBEDDED
+from plait.compiler.tiling import tile_stencils
 from plait.compiler.timing import Clocks
 from plait.core.config import config
 from plait.ir import INDEX, ArrayType, Literal, Program
@@ -99,7 +100,7 @@ def generate(
     program: Program, target: Target, clocks: Clocks | None = None
 ) -> tuple[Program, Module]:
     """The fused form of a simplified program, and its code."""
-    fused = fuse(program)
+    fused = fuse(tile_stencils(program))
     if config.verify:
         verify(fused)
     with building(target) as module:
