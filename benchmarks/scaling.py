@@ -102,8 +102,11 @@ def measure_size(name, factor):
 
 
 def measure_copy():
-    pairs = [(np.ones((rows, 512)), np.ones((rows, 512))) for rows in (512, 5120)]
-    return growth(*(partial(np.copyto, *pair) for pair in pairs))
+    def there_and_back(a, b):
+        np.copyto(a, b)
+        np.copyto(b, a)
+
+    return growth(*(partial(there_and_back, *np.ones((2, rows, 512))) for rows in (512, 5120)))
 
 
 def sizes():
@@ -118,7 +121,7 @@ def sizes():
                 f"{name:22} from {factor:2}x: work {work:4}x, time {time_ratio:6.1f}x,",
                 f"peak memory {memory:.1f}x",
             )
-    print(f"NumPy's copy of heat_stencil's array: time {in_process('copy'):.1f}x")
+    print(f"NumPy copying heat_stencil's array there and back: time {in_process('copy'):.1f}x")
 
 
 def measure_chain(operations):
@@ -160,27 +163,40 @@ def cache():
     print(f"cold {cold:.3f} s, warm {warm:.3f} s: {cold / warm:.1f}x sooner")
 
 
-def measure_eager(library):
+EAGER = (
+    "x + x", "2.0 * x", "xp.sin(x)", "x > 0", "xp.where(mask, x, 0.0)", "x.sum()", "x.mean()",
+    "a + v", "a @ v", "x[1:3]", "x.at[1].set(2.0)", "xp.concatenate([x, x])", "xp.sort(x)",
+    "x.std()", "xp.linalg.norm(x)", "xp.linalg.solve(a, v)", "slope(x)",
+)  # fmt: skip
+
+
+def eager_names(library):
     lib = run.load(library, True)
-    x = lib.numpy.arange(8.0)
+    xp = lib.numpy
+    x = xp.arange(8.0)
 
     def twenty_operations(y):
         for _ in range(6):
-            y = lib.numpy.sin(y) * x + y
+            y = xp.sin(y) * x + y
         return (y * y).sum()
 
-    slope = lib.grad(twenty_operations)
-    calls = [lambda: x + x, lambda: 2.0 * x, lambda: lib.numpy.sin(x), x.sum, lambda: slope(x)]
-    return [best_time(call, 100) for call in calls]
+    arrays = {"x": x, "mask": x > 3, "a": xp.eye(3) + 1, "v": xp.ones(3)}
+    return arrays | {"xp": xp, "slope": lib.grad(twenty_operations)}
+
+
+def measure_eager():
+    """The libraries take turns, so that both meet the machine's moods."""
+    names, times = [eager_names(library) for library in ("plait", "jax")], []
+    for statement in EAGER:
+        timers = [timeit.Timer(statement, globals=own) for own in names]
+        times.append(np.min([[t.timeit(100) / 100 for t in timers] for _ in range(9)], axis=0))
+    return np.array(times).tolist()
 
 
 def eager():
-    """Operations on 8 elements without jit, against JAX."""
-    names = "x + x", "2.0 * x", "sin(x)", "x.sum()", "grad"
-    for name, ours, theirs in zip(
-        names, *(in_process("eager", s) for s in ("plait", "jax")), strict=True
-    ):
-        print(f"{name:8} {ours * 1e6:7.1f} us, {theirs / ours:.1f}x JAX's speed")
+    """Operations on small arrays without jit, and the gradient of 20 of them, against JAX."""
+    for statement, (ours, theirs) in zip(EAGER, in_process("eager"), strict=True):
+        print(f"{statement:24} {ours * 1e6:7.1f} us, {theirs / ours:.1f}x JAX's speed")
 
 
 def imports():
