@@ -71,8 +71,8 @@ class _Task:
         """Copy columns from `first` on. Past the last one, it is repeated."""
         (depth, columns), (down, across) = source.shape, source.strides
         width = target.shape[1]
-        lanes = min(width, self.lanes) if width % self.lanes == 0 else width
-        parts = [start + lane_numbers(lanes) for start in range(0, width, lanes)]
+        lanes, starts = pieces(width, self.lanes)
+        parts = [start + lane_numbers(lanes) for start in starts]
 
         def contiguous(k: Any) -> None:
             for part in parts:
@@ -91,7 +91,7 @@ class _Task:
 
         def irregular() -> None:
             control.branch(
-                down.equals(1) & (depth >= _TRANSPOSED) & (lanes == self.lanes),
+                down.equals(1) & (depth >= _TRANSPOSED) & (width % self.lanes == 0),
                 lambda: control.loop(_blocks(depth, _TRANSPOSED), transposed),
                 lambda: control.loop(depth, scattered),
             )
