@@ -135,6 +135,11 @@ def test_what_indexing_drops_puts_no_nan_in_a_gradient(drop):
         assert_close(plait.jit(outer(slope))(x), np.diag([0, 0, -1 / 32, -1 / 256]))
 
 
+def test_the_mean_of_an_empty_selection_has_a_gradient_of_zero():
+    slope = plait.grad(lambda x: (x / (x > 0).sum())[x > 0].sum())
+    assert_close([slope(-np.ones(3)), plait.jit(slope)(-np.ones(3))], np.zeros((2, 3)))
+
+
 def test_a_value_that_is_indexed_twice_keeps_its_whole_gradient():
     def total(x):
         y = pnp.sin(x)

@@ -81,6 +81,10 @@ def test_a_result_does_not_follow_a_numpy_argument():
     assert_array_equal(results, [[0, 1, 2]] * REPEATS)
 
 
+def test_a_dtype_that_only_the_function_can_convert():
+    assert all(pnp.any(np.ones(3, np.float16)) for _ in range(REPEATS))
+
+
 def test_errors_and_transformations_after_many_calls():
     x = pnp.array([1.0, 4.0])
     for _ in range(REPEATS):

@@ -69,7 +69,10 @@ class Rows:
         return cls(loop, min(large))
 
     def is_tall(self, x: Any) -> bool:
-        return bool(x.type.shape) and abs(x.type.shape[0] - self.height) <= EDGE
+        return bool(x.type.shape) and self._is_about_height(x.type.shape[0])
+
+    def _is_about_height(self, rows: int) -> bool:
+        return abs(rows - self.height) <= EDGE
 
     def halos(self, steps: int) -> list[int]:
         """The most wrong rows at one end after each step. None at all if the step is not local."""
@@ -140,7 +143,7 @@ class Rows:
 
         if isinstance(operation, Slice | UpdateSlice) and self.is_tall(equation.operands[0]):
             window: Any = operation
-            if abs(window.shape[0] - self.height) <= EDGE:
+            if self._is_about_height(window.shape[0]):
                 return window.replace(shape=less(window.shape))
             return window if window.starts[0] < EDGE else window.replace(starts=less(window.starts))
         if isinstance(operation, Broadcast | Reshape) and self.is_tall(equation.results[0]):

@@ -1,8 +1,7 @@
 """Running a stencil's loop over arrays that exceed the cache, several steps to a band of rows.
 
 A band runs the loop's body as if it were the whole array. That spoils some more rows at its ends
-with each step, so bands overlap by that halo. Each row that is kept gets the same arithmetic as in
-the plain loop (overlapped tiling; Krishnamoorthy et al., PLDI 2007).
+with each step, so bands overlap by that halo. This is known as overlapped tiling.
 """
 
 from __future__ import annotations
@@ -65,8 +64,8 @@ def _plan(whole: Any) -> _Plan | None:
     if length < _FEWEST_STEPS or (rows := Rows.of(whole)) is None:
         return None
     touched = sum(x.type.estimated_size * x.type.dtype.itemsize for x in rows.in_memory)
-    height = rows.height * _BAND_BYTES // max(touched, 1)
-    if touched < _FEWEST_BANDS * _BAND_BYTES or height < 8 * EDGE:
+    band_height = rows.height * _BAND_BYTES // max(touched, 1)
+    if touched < _FEWEST_BANDS * _BAND_BYTES or band_height < 8 * EDGE:
         return None
     # Each band repeats what is not tall.
     work = sum(
@@ -75,12 +74,12 @@ def _plan(whole: Any) -> _Plan | None:
     )
     if not _LEAST_WORK_PER_BYTE <= work / touched <= _MOST_WORK_PER_BYTE:
         return None
-    halos = [halo for halo in rows.halos(_MOST_STEPS) if halo * _ROWS_PER_HALO_ROW <= height]
+    halos = [halo for halo in rows.halos(_MOST_STEPS) if halo * _ROWS_PER_HALO_ROW <= band_height]
     if len(halos) < _FEWEST_STEPS:
         return None
     steps = _divided_up(length, _divided_up(length, len(halos)))
     halo, tallest = halos[steps - 1], rows.height + EDGE
-    bands = _divided_up(tallest, height - 2 * halo)
+    bands = _divided_up(tallest, band_height - 2 * halo)
     return _Plan(rows, steps, bands, _divided_up(tallest, bands), halo)
 
 
@@ -140,12 +139,12 @@ def _in_rounds(whole: Loop, plan: _Plan, operands: Sequence[Array]) -> list[Arra
     captured, carries, scanned = whole.operand_parts(operands)
     length = size_array(whole.length)  # type: ignore[arg-type]
 
-    def round(number: Array, current: list[Array], _: Any) -> Any:
+    def one_round(number: Array, current: list[Array], _: Any) -> Any:
         first = number * plan.steps
         count = mark_nonnegative(minimum(length - first, plan.steps))
         return _Round(whole, plan, [*captured, *current, *scanned], first, count).run(), (), ()
 
-    return loop(round, mark_nonnegative(_divided_up(length, plan.steps)), carries).carries
+    return loop(one_round, mark_nonnegative(_divided_up(length, plan.steps)), carries).carries
 
 
 class _Tiler(Simplifier):

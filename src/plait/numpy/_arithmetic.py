@@ -61,14 +61,9 @@ def multiply(x1: Any, x2: Any, /) -> Array:
 subtract = binary_ufunc(at="subtract")(binary(arithmetic.subtract, "`x1 - x2`."))
 divide = true_divide = binary(arithmetic.divide, "`x1 / x2`.", inexact=True)
 copysign = binary(arithmetic.copysign, "The size of `x1` with the sign of `x2`.", inexact=True)
-
-
-@replayed
-def _negative(x: Any, /) -> Array:
-    return arithmetic.negative(to_array(x))
-
-
-negative = ufunc(named(_negative, "negative", "`-x`."), 1, 1)
+negative = ufunc(
+    replayed(named(lambda x, /: arithmetic.negative(to_array(x)), "negative", "`-x`.")), 1, 1
+)
 
 
 def positive(x: Any, /) -> Array:

@@ -19,6 +19,8 @@ from plait.core.errors import PlaitError
 from plait.core.state import state, using
 from plait.core.traces import EAGER, Recording
 from plait.ir import Atom, Equation, Literal, Program
+from plait.ir.types import SHORT_NAMES
+from plait.transforms.lists import cut
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Replay = Callable[[list[np.ndarray]], Array]
@@ -79,9 +81,9 @@ def _traced(function: Any, arguments: Sequence[Any], names: Sequence[str]) -> Re
             return recording.new_input(x.type, x.weak_type)
 
         given = [x if type(x) in _STATIC else stand_in(as_array(x)) for x in arguments]
-        count = len(given) - len(names)
+        positional, named = cut(given, len(given) - len(names))
         try:
-            result = function(*given[:count], **dict(zip(names, given[count:], strict=True)))
+            result = function(*positional, **dict(zip(names, named, strict=True)))
         except PlaitError:
             return None
         if not (isinstance(result, Array) and all(map(_is_plain, recording.equations))):
@@ -90,7 +92,10 @@ def _traced(function: Any, arguments: Sequence[Any], names: Sequence[str]) -> Re
 
 
 def replayed(function: Function) -> Function:
-    """For a function that does the same to a Python float as to a weak array, traced or not."""
+    """`function`, with replays for the signatures that recur.
+
+    It must do the same to a Python float as to a weak array, and the same traced as eagerly.
+    """
     replays: dict[Any, Replay | None] = {}
     counts: dict[Any, int] = {}
 
@@ -111,7 +116,7 @@ def replayed(function: Function) -> Function:
         values = []
         for x in arguments:
             kind = type(x)
-            if kind is np.ndarray and x.size <= _LARGEST_ARRAY:
+            if kind is np.ndarray and x.size <= _LARGEST_ARRAY and x.dtype in SHORT_NAMES:
                 x, kind = as_array(x), Array
             if kind is Array or kind is Constant:
                 signature += (x.type.key, x.weak_type)

@@ -36,11 +36,18 @@ def _is_harmless(factor: Array, is_divisor: bool) -> bool:
 
 
 class _Part:
-    """The condition that an element is in a window or at `indices`. Few are ever computed."""
+    """The condition that an element is at `indices` or, without any, in a window.
+
+    Most parts guard no factor, so the `mask` is made only on demand.
+    """
 
     def __init__(self, whole: ArrayType, window: Any = None, indices: Sequence[Array] = ()) -> None:
         self.type = ArrayType(whole.shape, np.dtype(bool))
         self._window, self._indices = window, indices
+
+    @property
+    def is_static_window(self) -> bool:
+        return not self._indices and not UpdateSlice(*self._window).size_variables
 
     @cached_property
     def mask(self) -> Array:
@@ -103,9 +110,9 @@ class Selections:
         for condition, is_true in guards:
             if not isinstance(condition, _Part):
                 mask = self._read(condition)
-            elif factor.ndim:
+            elif factor.ndim or not condition.is_static_window:
                 mask = condition.mask
             else:
-                continue  # If a scalar is not finite, neither is the part that is kept.
+                continue  # A scalar that is not finite spoils the elements that are kept, too.
             factor = where(mask, *((factor, 1) if is_true else (1, factor)))
         return factor
