@@ -16,8 +16,8 @@ import plait
 import plait.numpy as pnp
 
 ROUNDING, TRUNCATION, SINGLE_ROUNDING = 1e-9, 2e-6, 1e-3
-# A jump or a kink may lie within one of these steps, but hardly within all. The last two are for large
-# arrays: near ties in a sort need a shorter step, and rounding errors that add up need a longer one.
+# A jump or a kink may lie within one of these steps, but hardly within all. The last two are for
+# large arrays: near ties in a sort need a shorter step, and rounding that adds up a longer one.
 STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 3e-5)
 FORWARD, REVERSE = ("jvp", "linearize", "jacfwd"), ("grad", "grad", "grad", "vjp", "jacrev")
 PLAIN, MAPS = ("jit", "jit with dynamic axes", "checkpoint"), ("vmap", "vmap", "vmap", "map")
