@@ -68,6 +68,8 @@ GROWING |= dict.fromkeys(("energy_grad_12", "energy_grad_18", "energy_22"), (0,)
 POWERS = {"pair_forces": 2, "gaussian_process_grad": 3}
 # Their arrays fit the cache at first, and do not at ten times the size.
 OUTGROW_THE_CACHE = ("softmax_grad", "heat_stencil", "embedding_grad")
+# A circuit's first gates cost next to nothing, as most of the state is still zero.
+START_CHEAPLY = ("energy_grad_18",)
 
 
 def resized(name, factor):
@@ -114,7 +116,7 @@ def sizes():
     for name, (group, _) in run.WORKLOADS.items():
         if group in ("calls", "fields"):
             continue
-        for factor in (1, 10) if name in OUTGROW_THE_CACHE else (1,):
+        for factor in (1, 10) if name in OUTGROW_THE_CACHE + START_CHEAPLY else (1,):
             time_ratio, memory = in_process("size", name, factor)
             work = 10 ** POWERS.get(name, 1)
             print(
@@ -144,12 +146,13 @@ def chain():
 
 
 def threads():
-    """Two threads against one."""
+    """Two threads against one. They take turns, and the best of three counts for each."""
+
+    def run_time(name, count):
+        return in_process("plait", name, script=run.__file__, PLAIT_NUM_THREADS=count)["run"]
+
     for name in ("pair_forces", "ode_ensemble", "energy_22"):
-        one, two = (
-            in_process("plait", name, script=run.__file__, PLAIT_NUM_THREADS=count)["run"]
-            for count in "12"
-        )
+        one, two = np.min([[run_time(name, count) for count in "12"] for _ in range(3)], axis=0)
         print(f"{name:16} {one / two:.2f}x")
 
 
