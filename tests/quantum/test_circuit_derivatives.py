@@ -161,3 +161,15 @@ def test_approximate_metric_tensors_match_pennylane(approx):
     )
     ours = qml.metric_tensor(node(layered(qml)), approx=approx)
     assert_allclose(ours(WEIGHTS, 0.5), theirs(peer.numpy.array(WEIGHTS), 0.5), atol=1e-12)
+
+
+def test_third_derivative_of_a_circuit_whose_length_is_known_at_run_time():
+    def circuit(angle, count):
+        qml.for_loop(count)(lambda _: qml.RX(angle, 0))()
+        return qml.expval(qml.Z(0))
+
+    # The square makes the cotangent depend on the angle too.
+    first = plait.grad(lambda angle, count: node(circuit)(angle, count) ** 2)
+    third = plait.jit(plait.grad(lambda a, n: plait.jvp(lambda a: first(a, n), [a], [1.0])[1]))
+    for count in (0, 1, 3):
+        assert_allclose(third(0.4, count), 4 * count**3 * np.sin(0.8 * count), atol=1e-10)

@@ -12,7 +12,9 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array, as_array
+from plait.core.traces import dim_of
 from plait.primitives.indexing import gather
+from plait.primitives.slices import slice_axis
 from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE, FLIPS, Layout
 
 
@@ -63,9 +65,9 @@ class Doubling:
     def entry_cotangents(self, doubled: Array) -> Array:
         """Those of the first argument of `entries`."""
         totals = pnp.zeros((2 * self.entry_count + 1, doubled.shape[0]), doubled.dtype)
-        return (
-            totals.at[self.sources].add(doubled.T, mode="promise_in_bounds")[: self.entry_count].T
-        )
+        totals = totals.at[self.sources].add(doubled.T, mode="promise_in_bounds")
+        # Indexing would clamp a run-time count, and so give a size not provably the operand's.
+        return slice_axis(totals, 0, 0, dim_of(as_array(self.entry_count))).T
 
     def states(self, values: Array, slopes: Array) -> Array:
         """Both may leave out trailing zeros."""
