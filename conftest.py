@@ -8,6 +8,9 @@ os.environ.setdefault("PLAIT_VERIFY", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would starve other workers.
 _cache = tempfile.TemporaryDirectory(prefix="plait-tests-")
 os.environ.setdefault("PLAIT_CACHE_DIR", _cache.name)
+# One for each worker: importing ArviZ rewrites a file there, and two imports at once collide.
+_user_cache = tempfile.TemporaryDirectory(prefix="plait-tests-")
+os.environ["XDG_CACHE_HOME"] = _user_cache.name
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
