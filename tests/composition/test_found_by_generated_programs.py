@@ -62,3 +62,11 @@ def test_short_rows_move_in_vectors_whose_width_llvm_can_take(shape, monkeypatch
     x = sample(1, *shape)
     sums = plait.jit(lambda x: lax.map(lambda row: pnp.sin(pnp.cumsum(row)), x))
     assert_close(sums(x), np.sin(np.cumsum(x, 1)))
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 9])
+@pytest.mark.parametrize("step", [-1, -2, 3])
+def test_a_few_lanes_read_neighbouring_elements_in_either_direction(length, step):
+    x = sample(2, 4, 9, length * abs(step))
+    sines = plait.jit(lambda x: lax.map(pnp.sin, pnp.moveaxis(x[..., ::step], 2, 0)))
+    assert_close(sines(x), np.sin(np.moveaxis(x[..., ::step], 2, 0)))

@@ -15,7 +15,6 @@ from plait.kernel.scalars import (
     Complex,
     constant,
     greater,
-    lane_of,
     lesser,
     quotient,
     real_dtype,
@@ -54,7 +53,7 @@ def _neutral(fold: Any, dtype: np.dtype) -> Any:
 def _half(x: Any, start: int, count: int) -> Any:
     if isinstance(x, Complex):
         return Complex(_half(x.real, start, count), _half(x.imag, start, count))
-    return shuffle(x, range(start, start + count)) if count > 1 else lane_of(x, start)
+    return shuffle(x, range(start, start + count))
 
 
 def _across_lanes(fold: Any, x: Any, lanes: int) -> Any:

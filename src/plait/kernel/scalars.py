@@ -274,9 +274,13 @@ def spread(value: Any, lanes: int) -> Any:
 
 def shuffle(value: Scalar, picks: Sequence[int], second: Scalar | None = None) -> Scalar:
     """The vector of the lanes `picks` of `value` followed by `second`."""
+    second = value if second is None else second
+    if value.lanes == 1 or len(picks) == 1:  # A single lane is no vector to LLVM.
+        chosen = [lane_of((value, second)[p // value.lanes], p % value.lanes) for p in picks]
+        return from_lanes(chosen) if len(chosen) > 1 else chosen[0]
     kind, order = value.llvm_type, ", ".join(f"i32 {pick}" for pick in picks)
     text = f"shufflevector {kind} {{0}}, {kind} {{1}}, <{len(picks)} x i32> <{order}>"
-    return pure(value.dtype, text, value, value if second is None else second, lanes=len(picks))
+    return pure(value.dtype, text, value, second, lanes=len(picks))
 
 
 def lane_of(value: Any, lane: Any) -> Any:
