@@ -56,6 +56,49 @@ def test_a_rule_with_a_result_of_run_time_size_closes_over_a_differentiated_valu
         assert_close(found, expected[k])
 
 
+def positive_sum(x):
+    return x[x > 0].sum()
+
+
+READERS = {
+    "mask in a branch": lambda x: lax.cond(True, positive_sum, pnp.sum, x),
+    "mask in a loop": lambda x: lax.fori_loop(0, 1, lambda _, c: c + positive_sum(x), 0.0),
+    "mask in a checkpoint": plait.checkpoint(positive_sum),
+    "if": lambda x: x[0] + x[2] if x[0] > 0 else x[1],
+}
+AROUND_KNOWN_VALUES = {
+    "nothing": lambda f: f,
+    "checkpoint": plait.checkpoint,
+    "cond": lambda f: lambda *xs: lax.cond(True, f, f, *xs),
+    "jit": lambda f: lambda *xs: plait.jit(lambda: f(*xs))(),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("around", AROUND_KNOWN_VALUES)
+def test_a_rule_reads_a_known_value_that_it_closes_over(reader, around):
+    def total(x, w):
+        doubled = 2 * x
+        scaled = plait.custom_jvp(lambda y: y * y * READERS[reader](doubled))
+        scaled.defjvp(lambda y, dy: plait.jvp(scaled.fun, y, dy))
+        return scaled(w)
+
+    gradient = AROUND_KNOWN_VALUES[around](plait.grad(total, (0, 1)))
+    for_x, for_w = gradient(pnp.array([1.0, -2.0, 3.0]), pnp.array(0.5))
+    assert_close(for_x, [0.5, 0.0, 0.5])
+    assert_close(for_w, 8.0)
+
+
+def test_a_rule_cannot_drop_the_derivative_of_a_known_value_that_it_closes_over():
+    def total(x, w):
+        scaled = plait.custom_jvp(lambda y: x * y)
+        scaled.defjvp(lambda y, dy: (x * y[0], float(x + 0) * dy[0]))
+        return scaled(w)
+
+    with pytest.raises(plait.ConcretizationError, match="would drop the derivative"):
+        plait.grad(total, (0, 1))(2.0, 3.0)
+
+
 @pytest.mark.parametrize("shape", [(2, 3), (64, 3), (64, 5), (64, 6)])
 def test_short_rows_move_in_vectors_whose_width_llvm_can_take(shape, monkeypatch):
     monkeypatch.setattr(plait.config, "verify", True)  # It refuses other widths.

@@ -113,9 +113,11 @@ class Recorded(Array):
         return self.variable.scope.is_constant(self.variable)
 
     def known_value(self) -> np.ndarray | None:
-        if not any(trace.owns(self) for trace in state.trace.chain()):
+        # A custom rule is traced apart from the recordings whose constants it may still read.
+        value = self.variable.scope.compute(self.variable)
+        if value is None and not any(trace.owns(self) for trace in state.trace.chain()):
             raise escaped(self)
-        return self.variable.scope.compute(self.variable)
+        return value
 
     def read(self, purpose: str, smooth: bool = False) -> np.ndarray:
         value = super().read(purpose)
@@ -139,14 +141,14 @@ def dim_of(array: Array) -> Dim:
 class Recording(Trace):
     """Writes every operation into a program. Values from outside become extra inputs.
 
-    With `embed`, constant arrays become literals instead. `revived` gives, by `capture_key`,
-    variables of a finished trace that are in scope again, as this program's first inputs.
+    With `embed`, constant arrays become literals instead. `revived` is the `captures` of a
+    finished recording, which are in scope again, as this program's first inputs.
     """
 
     is_staged = True
 
     def __init__(
-        self, parent: Trace, embed: bool = False, revived: dict[Hashable, Var] | None = None
+        self, parent: Trace, embed: bool = False, revived: dict[Var, Array] | None = None
     ) -> None:
         self.parent = parent
         self.embed = embed
@@ -154,11 +156,12 @@ class Recording(Trace):
         self.equations: list[Equation] = []
         self.captures: dict[Var, Array] = {}
         self.definitions: dict[Var, Equation] = {}
-        self.binders: dict[Hashable, Var] = dict(revived or {})
-        self.revived = list(self.binders.values())
+        self.binders: dict[Hashable, Var] = {}
         self._shared: dict[Hashable, tuple[Var, ...]] = {}
         self._sizes: dict[Dim, Array] = {}
         self._constants: dict[Var, np.ndarray | None] = {}  # Functions of constants, once computed.
+        for var, array in (revived or {}).items():
+            self._bind(var, array)
 
     def owns(self, array: Array) -> bool:
         mine = isinstance(array, Recorded) and array.variable.scope is self
@@ -206,6 +209,9 @@ class Recording(Trace):
         else:
             var = Var(array.type)
             var.scope = self
+        return self._bind(var, array)
+
+    def _bind(self, var: Var, array: Array) -> Var:
         self.binders[capture_key(array)] = var
         self.captures[var] = array
         if array.is_known():
@@ -283,7 +289,7 @@ class Recording(Trace):
     def finish(self, outputs: Sequence[Array]) -> tuple[Program, list[Array]]:
         """The program, whose inputs are the captured values and then the declared ones."""
         atoms = [self.atom(output) for output in outputs]
-        program = Program([*self.revived, *self.captures, *self.inputs], self.equations, atoms)
+        program = Program([*self.captures, *self.inputs], self.equations, atoms)
         captured = list(self.captures.values())
         self.close()
         if config.verify:

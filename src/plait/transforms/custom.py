@@ -189,7 +189,7 @@ def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array
         (extended,), sized = expose_sizes([recording], [outputs])
         for output in extended:
             recording.atom(output)
-        revived = dict(recording.binders)
+        revived = dict(recording.captures)
         body, captured = recording.finish(extended)
     # Only types are kept, so that the rule does not hold the arguments' data.
     examples = [Array(None, x.type, x.weak_type) for x in arguments]
