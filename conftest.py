@@ -5,7 +5,6 @@ import os
 import tempfile
 
 os.environ.setdefault("PLAIT_VERIFY", "1")
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would starve other workers.
 _cache = tempfile.TemporaryDirectory(prefix="plait-tests-")
 os.environ.setdefault("PLAIT_CACHE_DIR", _cache.name)
 # One for each worker: importing ArviZ rewrites a file there, and two imports at once collide.

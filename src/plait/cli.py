@@ -13,6 +13,7 @@ from plait.core.errors import format_source
 from plait.runtime import disk_cache, llvm, support
 
 _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
+_NO_CACHE = "There is no cache without a home folder. Set PLAIT_CACHE_DIR to have one."
 
 
 def _demo() -> None:
@@ -24,7 +25,7 @@ def _demo() -> None:
 
 
 def _info() -> None:
-    target, entries = llvm.host(), disk_cache.entries()
+    target, folder, entries = llvm.host(), disk_cache.folder(), disk_cache.entries()
     present = target.features.split(",")
     megabytes = sum(status.st_size for _, status in entries) / 1e6
     facts = {
@@ -36,14 +37,15 @@ def _info() -> None:
         "features": " ".join(name for name in _SIMD_FEATURES if f"+{name}" in present),
         "vectors": f"{8 * target.vector_bytes} bits",
         "threads": support.thread_count(),
-        "cache": f"{disk_cache.folder()}: {len(entries)} entries, {megabytes:.1f} MB",
+        "cache": f"{folder}: {len(entries)} entries, {megabytes:.1f} MB" if folder else _NO_CACHE,
     }
     for name, fact in facts.items():
         print(f"{name:9} {fact}")
 
 
 def _clear_cache() -> None:
-    print(f"Removed {disk_cache.shrink(0)} entries from {disk_cache.folder()}.")
+    folder = disk_cache.folder()
+    print(f"Removed {disk_cache.shrink(0)} entries from {folder}." if folder else _NO_CACHE)
 
 
 def _parser() -> argparse.ArgumentParser:

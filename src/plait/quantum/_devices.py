@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from plait.quantum._statistics import Moments, exact_moments, sampled_moments, s
 from plait.quantum._tape import Tape
 from plait.quantum._wires import Register, WireError, Wires
 from plait.random._keys import PACKED, one_key
+from plait.runtime.system import usable_memory
 
 
 class StateTooLargeError(ArgumentError, MemoryError):
@@ -36,14 +36,7 @@ class StateTooLargeError(ArgumentError, MemoryError):
 StateTooLargeError.__module__ = "plait.quantum"
 
 
-@cache
-def _memory_bytes() -> int:
-    """The machine's memory, or the container's if that is less."""
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    try:
-        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return physical
+_memory_bytes = cache(usable_memory)
 
 
 def _shot_count(value: Any) -> int:

@@ -17,13 +17,22 @@ _SUFFIX = ".plait"
 _CHECKSUM_BYTES = 32
 
 
-def folder() -> Path:
-    return Path(os.environ.get("PLAIT_CACHE_DIR") or platformdirs.user_cache_dir("plait"))
+def folder() -> Path | None:
+    """Where the cache is. A user without a home folder has none, unless they name one."""
+    if chosen := os.environ.get("PLAIT_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    try:
+        default = platformdirs.user_cache_path("plait")
+    except RuntimeError:
+        return None
+    return default if default.is_absolute() else None  # Older platformdirs leave a "~" in it.
 
 
 def _private_folder() -> Path:
     """Entries are code that this process will run, so nobody else may be able to write them."""
-    private = folder() / f"user-{os.getuid()}"
+    if (shared := folder()) is None:
+        raise FileNotFoundError("there is no folder for the cache")
+    private = shared / f"user-{os.getuid()}"
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = private.lstat()
     if status.st_uid != os.getuid() or status.st_mode & 0o022:
@@ -32,13 +41,14 @@ def _private_folder() -> Path:
 
 
 def _source_stamp() -> str:
-    stamps = [
-        (name, (status := os.stat(f"{parent}/{name}")).st_size, status.st_mtime_ns)
-        for parent, _, names in sorted(os.walk(PACKAGE_FOLDER))
-        for name in sorted(names)
-        if name.endswith((".py", ".ll"))
-    ]
-    return key_of(repr(stamps))
+    """Of contents, since package managers and container images may give all files one date."""
+    stamp = hashlib.sha256()
+    for parent, _, names in sorted(os.walk(PACKAGE_FOLDER)):
+        for name in sorted(names):
+            if name.endswith((".py", ".ll")):
+                with open(os.path.join(parent, name), "rb") as file:
+                    stamp.update(file.read())
+    return stamp.hexdigest()
 
 
 def key_of(*parts: str) -> str:
@@ -83,8 +93,10 @@ def write(key: str, content: bytes) -> None:
 
 def entries() -> list[tuple[Path, os.stat_result]]:
     """The files of this user, from the most recently used."""
+    if (shared := folder()) is None:
+        return []
     found = []
-    for path in (folder() / f"user-{os.getuid()}").glob(f"*{_SUFFIX}"):
+    for path in (shared / f"user-{os.getuid()}").glob(f"*{_SUFFIX}"):
         with contextlib.suppress(FileNotFoundError):  # Another process may be shrinking too.
             found.append((path, path.stat()))
     return sorted(found, key=lambda entry: -entry[1].st_mtime)

@@ -8,7 +8,6 @@ import mmap
 import os
 import re
 import string
-import sys
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -17,10 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.core.array import Array, Constant
-from plait.core.errors import ArgumentError
+from plait.core.errors import ArgumentError, UnsupportedError
 from plait.kernel.libraries import SYMBOL_PREFIX
 from plait.kernel.memory import GUARDED
 from plait.runtime import disk_cache, llvm
+from plait.runtime.system import usable_cores
 
 
 class Part(NamedTuple):
@@ -33,6 +33,8 @@ class Part(NamedTuple):
 
 _SYMBOL = re.compile(rb"plait_\w+")
 _MOST_THREADS = 1024
+# OpenBLAS's threaded LU takes about 6 MB of stack. A new thread's default can be 0.5 MB.
+_WORKER_STACK_BYTES = 16 << 20
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of C functions.
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -43,18 +45,22 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def _is_thread_count(setting: str) -> bool:
+    return setting.isdecimal() and 1 <= int(setting) <= _MOST_THREADS
+
+
 def thread_count() -> int:
-    """`PLAIT_NUM_THREADS`, or else the cores that this process may use."""
-    setting = os.environ.get("PLAIT_NUM_THREADS", "").strip()
-    if not setting:
-        cores = os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
-        return len(cores)
-    if not (setting.isdecimal() and 1 <= int(setting) <= _MOST_THREADS):
-        raise ArgumentError(
-            f"PLAIT_NUM_THREADS is {setting!r}.",
-            f"Set it to a whole number from 1 to {_MOST_THREADS}, or unset it to use every core.",
-        )
-    return int(setting)
+    """`PLAIT_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else the cores that may be used."""
+    if setting := os.environ.get("PLAIT_NUM_THREADS", "").strip():
+        if not _is_thread_count(setting):
+            raise ArgumentError(
+                f"PLAIT_NUM_THREADS is {setting!r}.",
+                f"Set it to a whole number from 1 to {_MOST_THREADS}, or unset it.",
+            )
+        return int(setting)
+    # OpenMP takes a count for each level of nesting. A bad value is for OpenMP to report.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if _is_thread_count(outermost) else min(usable_cores(), _MOST_THREADS)
 
 
 def _slot_offset(name: str) -> int:
@@ -78,6 +84,7 @@ def source(part: Part) -> str:
         "MONOTONIC_CLOCK": time.CLOCK_MONOTONIC,
         "SIGNAL_NANOSECONDS": 50_000_000,
         "MOST_THREADS": _MOST_THREADS,
+        "WORKER_STACK_BYTES": _WORKER_STACK_BYTES,
         "PATIENCE_NANOSECONDS": 100_000,
         "SPIN_NANOSECONDS": 300_000,
         "HEADER_BYTES": object.__basicsize__,
@@ -92,7 +99,8 @@ def source(part: Part) -> str:
 
 def cached_code(description: str, generate: Callable[[], str], level: int = 2) -> bytes:
     """The object file of a module that depends only on `description`, plait's files and the CPU."""
-    setting = repr((llvm.VERSION, llvm.host(), disk_cache.SOURCE_STAMP, GUARDED))
+    # NumPy folds constants while code is generated, and its versions may round differently.
+    setting = repr((llvm.VERSION, np.__version__, llvm.host(), disk_cache.SOURCE_STAMP, GUARDED))
     key = disk_cache.key_of(description, setting)
     code = disk_cache.read(key)
     if code is None:
@@ -151,8 +159,15 @@ def _link_fortran(symbol: str) -> None:
     for package in ("cython_blas", "cython_lapack"):
         routines: Any = importlib.import_module(f"scipy.linalg.{package}").__pyx_capi__
         if name in routines:
-            capsule = routines[name]
-            return llvm.define_symbol(symbol, _capsule_pointer(capsule, _capsule_name(capsule)))
+            signature = _capsule_name(routines[name])
+            if re.search(rb"int64|blas_int|long", signature):  # Other builds spell it `int`.
+                raise UnsupportedError(
+                    f"this SciPy passes 64-bit integers to {name} and its other BLAS and LAPACK "
+                    "routines, but plait's compiled code passes 32-bit ones.",
+                    "Install SciPy from PyPI or conda-forge, or build it with "
+                    "-Dcython-blas-abi=lp64.",
+                )
+            return llvm.define_symbol(symbol, _capsule_pointer(routines[name], signature))
     raise LookupError(f"SciPy has no BLAS or LAPACK routine {name}")
 
 

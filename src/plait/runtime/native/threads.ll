@@ -17,12 +17,15 @@
 @sleepers = internal global i64 0
 @mutex = internal global [16 x i64] zeroinitializer
 @wake = internal global [16 x i64] zeroinitializer
+@attributes = internal global [16 x i64] zeroinitializer
 
 declare i32 @plait_poll(ptr)
 declare i64 @plait_nanoseconds()
 declare i32 @sched_yield()
 declare i64 @llvm.smax.i64(i64, i64)
 declare i32 @usleep(i32)
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
@@ -40,6 +43,8 @@ define void @plait_reset() {
   store i64 0, ptr @sleepers
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @wake, ptr null)
+  call i32 @pthread_attr_init(ptr @attributes)
+  call i32 @pthread_attr_setstacksize(ptr @attributes, i64 $WORKER_STACK_BYTES)
   ret void
 }
 
@@ -223,7 +228,7 @@ count:
   br i1 %short, label %create, label %done
 create:
   %number = inttoptr i64 %more to ptr
-  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %number)
+  call i32 @pthread_create(ptr %thread, ptr @attributes, ptr @worker, ptr %number)
   store i64 %more, ptr @workers
   br label %count
 done:
