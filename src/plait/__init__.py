@@ -27,13 +27,14 @@ from plait.api.hints import (
     named_scope,
 )
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from plait.api.jit import clear_caches, jit
+from plait.api.jit import jit
 from plait.api.modes import debug_nans, disable_jit, ensure_compile_time_eval, log_compiles
 from plait.api.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
 from plait.api.staging import checkpoint, eval_shape, make_program, typeof
 from plait.api.vmap import vmap
 from plait.core.array import Array
+from plait.core.caches import clear_caches
 from plait.core.config import config
 from plait.core.errors import (
     ArgumentError,

@@ -1,7 +1,8 @@
 """Pytrees, as in `jax.tree_util`: nested containers whose leaves are arrays.
 
 Tuples, lists, named tuples, deques, dicts (in the order of their sorted keys), `None` (which has
-no leaves) and registered classes are nodes. Everything else is a leaf.
+no leaves) and registered classes are nodes. Everything else is a leaf. A dict is rebuilt with its
+keys sorted; an `OrderedDict` keeps its order.
 """
 
 from __future__ import annotations

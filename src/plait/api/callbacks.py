@@ -30,7 +30,9 @@ class _FlatCallback:
         self.callback, self.results = callback, results
         self.others = separate(self.is_array, leaves)[0]
         self.__name__ = getattr(callback, "__name__", "callback")
-        self._key = (*map(_identity, [callback, *self.others]), tuple(self.is_array))
+        self.parts = [callback, *self.others]
+        node_data = pytrees.overlooked_in(self.arguments)
+        self._key = (*map(_identity, self.parts), tuple(self.is_array), node_data)
 
     def __hash__(self) -> int:
         return hash(self._key)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import inspect
 import sys
 import types
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from plait.api.lowering import Lowered, call_with_places, with_stand_ins
 from plait.api.recompiles import Signature, log_trace
-from plait.api.shortcuts import rebuilder, static_key, unpacker
+from plait.api.shortcuts import rebuilder, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
+from plait.core.caches import cache_of
 from plait.core.config import config
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.primitive import apply
@@ -24,16 +24,11 @@ from plait.core.state import state, using
 from plait.core.tracebacks import trim
 from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Dim, Size
-from plait.ir.caching import cached_property
+from plait.ir.caching import cached_property, exact_key
 from plait.runtime.executable import Executable
 from plait.transforms.call import Call, close_call
 from plait.transforms.region import last
 
-# Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
-_TRACES: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
-# A trace may refer to its function, through a custom rule or a callback, and so keep it alive.
-_FUNCTIONS_KEPT = 64
-_WRAPPERS: weakref.WeakSet[Jitted] = weakref.WeakSet()
 _TRACES_KEPT = 1024
 # Beside its traces a function has, under the options of a wrapper, the latest shortcuts.
 _SHORTCUTS_TRIED = 16
@@ -44,8 +39,14 @@ class Traced:
 
     def __init__(self, call: Call, captured: list[Array], flat: Flattened) -> None:
         self.call, self.captured = call, captured
-        self.results, self.weak = flat.results, flat.weak
+        self.arguments, self.results, self.weak = flat.arguments, flat.results, flat.weak
         self.shortcut: Any = None  # Unpacks arguments, runs the code, and rebuilds the result.
+
+    def is_reusable(self) -> bool:
+        """Not if it holds traced values, or rules that were not asked what they capture."""
+        operations = (equation.operation for equation in self.call.program.walk())
+        lacks_captures = state.is_discovering and any(x.has_custom_rule for x in operations)
+        return not (self.captured or lacks_captures)
 
     def __call__(self, operands: Sequence[Array]) -> Any:
         outputs = last(len(self.weak), apply(self.call, [*self.captured, *operands]))
@@ -61,17 +62,6 @@ def _is_axis_list(entry: Any) -> bool:
     return is_sequence and all(name is None or isinstance(name, str) for name in entry)
 
 
-def _traces_of(function: Callable[..., Any]) -> dict[Any, Any]:
-    try:
-        traces = _TRACES[function] = _TRACES.pop(function, {})
-    except TypeError:  # It cannot be hashed or weakly referenced.
-        return {}
-    for oldest in _TRACES.keyrefs()[:-_FUNCTIONS_KEPT]:
-        if (forgotten := oldest()) is not None:
-            _TRACES.pop(forgotten, None)
-    return traces
-
-
 class Jitted:
     """What `jit` returns."""
 
@@ -81,8 +71,9 @@ class Jitted:
         wraps(function)(self)
         self.function, self.static, self.dynamic_axes = function, static, dict(dynamic_axes or {})
         self._options = repr((self.static, self.dynamic_axes))
-        self.traces = _traces_of(function)
-        _WRAPPERS.add(self)
+        # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
+        self.traces = cache_of(function, "traces", _TRACES_KEPT)
+        self._require_static_parameters()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -126,6 +117,24 @@ class Jitted:
             return []
         return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
 
+    def _require_static_parameters(self) -> None:
+        """A misspelt name would leave the argument traced."""
+        try:
+            parameters = inspect.signature(self.function).parameters if self.static else {}
+        except ValueError:  # A builtin.
+            return
+        kinds, count = {p.kind for p in parameters.values()}, len(parameters)
+        for selector in self.static:
+            if isinstance(selector, str):
+                exists = selector in parameters or inspect.Parameter.VAR_KEYWORD in kinds
+            else:
+                exists = -count <= selector < count or inspect.Parameter.VAR_POSITIONAL in kinds
+            if not exists:
+                raise ArgumentError(
+                    f"{selector!r} is marked as static, but the function has no such parameter.",
+                    f"Its parameters are ({', '.join(parameters)}).",
+                )
+
     def _places(self, selector: int | str, args: Sequence[Any], kwargs: Any) -> list[int | str]:
         """Where in this call the argument is that `selector` numbers or names, if anywhere."""
         names = self._parameter_names
@@ -160,11 +169,6 @@ class Jitted:
         places = [p for selector in self.static for p in self._places(selector, args, kwargs)]
         return arguments, {place: arguments.pop(place) for place in dict.fromkeys(places)}
 
-    def _remember(self, key: Any, value: Any) -> None:
-        for oldest in list(self.traces)[:-_TRACES_KEPT]:
-            self.traces.pop(oldest, None)
-        self.traces[key] = value
-
     def prepare(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
         """The program for these arguments, and its operands."""
         arguments, static = self._separate(args, kwargs)
@@ -179,8 +183,16 @@ class Jitted:
         signature = tuple(
             (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
         )
-        values = static_key(tuple(static.items()))
-        key = Signature(treedef, tuple(arguments), signature, values, state.mode)
+        lanes = [(name, n if isinstance(n, int) else None) for name, (_, n) in state.lanes.items()]
+        key = Signature(
+            treedef,
+            pytrees.overlooked_in(treedef),
+            tuple(arguments),
+            signature,
+            exact_key(tuple(static.items())),
+            state.mode,
+            tuple(lanes),
+        )
         try:
             traced = self.traces.get(key)
         except TypeError as error:
@@ -197,8 +209,8 @@ class Jitted:
                 return call_with_places(self.function, given)
 
             traced = _trace(Flattened(call, treedef), signature, list(sizes))
-            if not traced.captured:
-                self._remember(key, traced)
+            if traced.is_reusable():
+                self.traces.remember(key, traced)
         return traced, [*map(size_array, sizes.values()), *arrays]
 
     def _leaf_names(self, arguments: dict[Any, Any]) -> list[str]:
@@ -233,16 +245,17 @@ class Jitted:
         if executable and not traced.captured:
             if traced.shortcut is None:
                 arguments, static = self._separate(args, kwargs)
-                treedef = pytrees.flatten(tuple(arguments.values()))[1]
+                if pytrees.flatten(tuple(arguments.values()))[1] != traced.arguments:
+                    return results  # The call has changed one of its containers.
                 program = executable.program
                 weak = [*[False] * (len(program.outputs) - len(traced.weak)), *traced.weak]
                 traced.shortcut = (
-                    unpacker(len(args), treedef, list(arguments), static, program.inputs),
+                    unpacker(len(args), arguments, static, program),
                     executable.checked_entry([x.weak_type for x in operands], weak),
                     rebuilder(traced.results, traced.weak, program.outputs),
                 )
             others = [s for s in self.traces.get(self._options, ()) if s is not traced.shortcut]
-            self._remember(self._options, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
+            self.traces.remember(self._options, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
         return results
 
 
@@ -311,10 +324,3 @@ def jit(
     if fun is None:
         return partial(Jitted, static=static, dynamic_axes=dynamic_axes)
     return Jitted(fun, static, dynamic_axes)
-
-
-def clear_caches() -> None:
-    """Forget every trace, so that jitted functions are traced again."""
-    _TRACES.clear()
-    for wrapper in list(_WRAPPERS):
-        wrapper.clear_cache()

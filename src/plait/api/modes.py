@@ -7,29 +7,19 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from plait.core.array import Array
-from plait.core.config import config
+from plait.core.overrides import overriding
 from plait.core.state import state, using
 from plait.core.traces import EAGER, Recording, Trace
 
 
-@contextmanager
-def _setting(option: str, value: bool) -> Iterator[None]:
-    before = getattr(config, option)
-    setattr(config, option, value)
-    try:
-        yield
-    finally:
-        setattr(config, option, before)
-
-
 def debug_nans(new_val: bool = True) -> AbstractContextManager[None]:
     """A context in which, in every thread, an operation that makes a NaN raises `NanError`."""
-    return _setting("debug_nans", new_val)
+    return overriding("debug_nans", new_val)
 
 
 def log_compiles(new_val: bool = True) -> AbstractContextManager[None]:
     """A context in which, in every thread, `jit` logs why it compiles a function."""
-    return _setting("log_compiles", new_val)
+    return overriding("log_compiles", new_val)
 
 
 def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
@@ -38,7 +28,7 @@ def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
     Loops and branches run as plain Python. Under `vmap` they are still traced, and `debug.print`
     shows their values.
     """
-    return _setting("disable_jit", disable)
+    return overriding("disable_jit", disable)
 
 
 class _EagerWherePossible(Trace):

@@ -14,10 +14,12 @@ from plait.ir.types import SHORT_NAMES
 
 class Signature(NamedTuple):
     treedef: pytrees.TreeDef
+    node_data: Any  # What the equality of `treedef` overlooks.
     places: tuple[int | str, ...]
     leaves: tuple[Any, ...]  # The shape, dtype and weakness of each.
     static: Any
     mode: Any
+    lanes: tuple[Any, ...]  # Each named axis, with its size if that is static.
 
 
 def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
@@ -27,7 +29,9 @@ def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
 def _differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
     found = [f"the static arguments {static} are new"] * (new.static != old.static)
     found += ["it is called in a circuit, or no longer"] * (new.mode != old.mode)
-    if (new.treedef, new.places) != (old.treedef, old.places):
+    if new.lanes != old.lanes:
+        found.append(f"the named axes are {dict(new.lanes)}, not {dict(old.lanes)}")
+    if (new.treedef, new.node_data, new.places) != (old.treedef, old.node_data, old.places):
         forms = [f"{pytrees.describe(x.treedef)} at {x.places}" for x in (new, old)]
         return [*found, "the arguments have the structure {}, not {}".format(*forms)]
     return found + [

@@ -9,14 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from optree import PyTreeKind
+import numpy as np
+import optree
 
 from plait.core.array import Array
-from plait.core.pytrees import TreeDef, flatten
-from plait.ir import Atom, Size, Var
+from plait.core.pytrees import NAMESPACE, TreeDef
+from plait.ir import Atom, Program, Size
+from plait.ir.caching import exact_key, overlooked
 
 Unpacker = Callable[[tuple[Any, ...], dict[str, Any]], list[Any] | None]
-_IN_LINE = (PyTreeKind.TUPLE, PyTreeKind.LIST, PyTreeKind.DICT, PyTreeKind.NAMEDTUPLE)
+_SEQUENCES = (optree.PyTreeKind.TUPLE, optree.PyTreeKind.LIST, optree.PyTreeKind.NAMEDTUPLE)
 _TEMPLATE = """
 def unpack(args, kwargs):
     try:
@@ -26,18 +28,16 @@ def unpack(args, kwargs):
 """
 
 
-def static_key(value: Any) -> Any:
-    """Tells apart 1, 1.0 and True, and 0.0 and -0.0, which Python takes to be equal."""
-    if isinstance(value, tuple):
-        return type(value), tuple(map(static_key, value))
-    return type(value), repr(value) if isinstance(value, float | complex) else value
+def detached(leaves: list[Any]) -> list[Any]:
+    """Copies of NumPy's arrays, for code that calls Python, which might write to them meanwhile."""
+    return [x.copy() if type(x) is np.ndarray else x for x in leaves]
 
 
 class _Writer:
     """Keys, types and other values of the user's reach the code by name, never as text."""
 
     def __init__(self) -> None:
-        self.names: dict[str, Any] = {"static_key": static_key}
+        self.names: dict[str, Any] = {f.__name__: f for f in (detached, exact_key, overlooked)}
         self.lines: list[str] = []
         self.leaves: list[str] = []
 
@@ -48,51 +48,60 @@ class _Writer:
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return None")
 
-    def unpack(self, expression: str, treedef: TreeDef) -> None:
-        if treedef.is_leaf():
+    def require_same_static(self, expression: str, value: Any) -> None:
+        self.lines.append(f"data = {expression}")
+        is_unchanged = f"data is {self.name(value)} and hash(data) == {hash(value)}"
+        # Comparing hashes first keeps an array, which has none, from being compared at all.
+        known = exact_key(value)
+        is_equal = f"hash(key := exact_key(data)) == {hash(known)} and key == {self.name(known)}"
+        self.require(f"({is_unchanged}) or ({is_equal})")
+
+    def unpack(self, expression: str, example: Any) -> None:
+        kind = type(example)
+        if example is None:
+            return self.require(f"{expression} is None")
+        if optree.tree_is_leaf(example, namespace=NAMESPACE):
             return self.leaves.append(expression)
         node = f"node{len(self.lines)}"
-        if treedef.kind == PyTreeKind.NONE:
-            self.require(f"{expression} is None")
-        elif treedef.kind in _IN_LINE:
-            self.lines.append(f"{node} = {expression}")
-            kind, count = self.name(treedef.type), treedef.num_children
-            self.require(f"type({node}) is {kind} and len({node}) == {count}")
-            for entry, child in zip(treedef.entries(), treedef.children(), strict=True):
-                self.unpack(f"{node}[{self.name(entry)}]", child)
-        else:
-            self.lines.append(f"{node}, form = {self.name(flatten)}({expression})")
-            self.require(f"form == {self.name(treedef)}")
-            self.leaves.append(f"*{node}")
+        self.lines.append(f"{node} = {expression}")
+        self.require(f"type({node}) is {self.name(kind)}")
+        children, data, entries, *_ = optree.tree_flatten_one_level(example, namespace=NAMESPACE)
+        rule: Any = optree.register_pytree_node.get(kind, namespace=NAMESPACE)
+        is_record = kind is dict and all(type(key) is str for key in entries)
+        if not (is_record or rule.kind in _SEQUENCES):
+            self.lines.append(f"{node}, data, *_ = {self.name(rule.flatten_func)}({node})")
+            self.lines.append(f"{node} = [*{node}]")
+            known, rest = self.name(data), self.name(overlooked(data))
+            self.require(f"data is {known} or (data == {known} and overlooked(data) == {rest})")
+            entries = tuple(range(len(children)))
+        self.require(f"len({node}) == {len(children)}")
+        for entry, child in zip(entries, children, strict=True):
+            self.unpack(f"{node}[{self.name(entry)}]", child)
 
 
 def unpacker(
-    positional: int,
-    treedef: TreeDef,
-    places: Sequence[int | str],
-    static: dict[Any, Any],
-    inputs: Sequence[Var],
+    positional: int, arguments: dict[Any, Any], static: dict[Any, Any], program: Program
 ) -> Unpacker:
-    """A function of `args` and `kwargs` that gives the `inputs`, or `None` for another signature.
+    """A function of `args` and `kwargs` that gives the inputs, or `None` for another signature.
 
-    `treedef` is that of the traced arguments, which are at `places`. What the function takes for a
-    leaf may be anything: the native entry checks those.
+    `arguments` and `static` are those of one call, by position or name. What the function takes
+    for a leaf may be anything: the native entry checks those.
     """
-    writer = _Writer()
+    writer, inputs = _Writer(), program.inputs
 
     def argument(place: int | str) -> str:
         return f"{'args' if isinstance(place, int) else 'kwargs'}[{writer.name(place)}]"
 
-    named = len(places) + len(static) - positional
+    named = len(arguments) + len(static) - positional
     writer.require(f"len(args) == {positional} and len(kwargs) == {named}")
     for place, value in static.items():
-        # Comparing hashes first keeps an array, which has none, from being compared at all.
-        key, known = f"static_key({argument(place)})", static_key(value)
-        writer.require(f"hash(key := {key}) == {hash(known)} and key == {writer.name(known)}")
-    for place, child in zip(places, treedef.children(), strict=True):
-        writer.unpack(argument(place), child)
+        writer.require_same_static(argument(place), value)
+    for place, value in arguments.items():
+        writer.unpack(argument(place), value)
     writer.lines.append(f"leaves = [{', '.join(writer.leaves)}]")
-    count = len(inputs) - treedef.num_leaves  # Run-time sizes come first.
+    if program.calls_python:
+        writer.lines.append("leaves = detached(leaves)")
+    count = len(inputs) - len(writer.leaves)  # Run-time sizes come first.
     extents = {
         dim: f"leaves[{k}].shape[{axis}]"
         for k, var in enumerate(inputs[count:])

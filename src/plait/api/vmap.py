@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, AxisError, ShapeError
 from plait.core.sizes import conform, may_agree
+from plait.core.state import naming, state
 from plait.ir import Dim
 from plait.primitives.checks import as_size
 from plait.primitives.shapes import iota, move_axis, repeat_over
@@ -19,34 +19,21 @@ from plait.transforms.forward import Flat
 from plait.transforms.lists import present
 
 
-class _Named(threading.local):
-    """For each `vmap` with an `axis_name` that is being traced: its lane number and lane count."""
-
-    lanes: ClassVar[Mapping[Any, tuple[Array, Dim]]] = {}
-
-
-_named: Any = _Named()
-
-
 def named_lanes(axis_name: Any) -> tuple[Array, Dim]:
-    if axis_name not in _named.lanes:
+    if axis_name not in state.lanes:
         raise ArgumentError(
             f"no vmap in progress has the axis name {axis_name!r}.",
             f"Call the function through vmap(..., axis_name={axis_name!r}).",
         )
-    return _named.lanes[axis_name]
+    return state.lanes[axis_name]
 
 
 def _naming(axis_name: Any, lanes: Dim, function: Flat) -> Flat:
     """`function` with one more argument, the lane number, which it can find by `axis_name`."""
 
     def named(*arguments: Array) -> Sequence[Any]:
-        outer = _named.lanes
-        _named.lanes = {**outer, axis_name: (arguments[-1], lanes)}
-        try:
+        with naming({**state.lanes, axis_name: (arguments[-1], lanes)}):
             return function(*arguments[:-1])
-        finally:
-            _named.lanes = outer
 
     return named
 

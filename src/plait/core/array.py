@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.core.errors import ConcretizationError, DTypeError
 from plait.core.state import state
 from plait.ir import ArrayType, Size
+
+_SMALLEST_SHARED_BYTES = 2048
+# The latest copy of each piece of NumPy's memory, for as long as something holds that copy.
+_copies: weakref.WeakValueDictionary[Any, np.ndarray] = weakref.WeakValueDictionary()
 
 
 class Array:
@@ -183,6 +188,20 @@ def scalar(value: Any, dtype: np.dtype, weak_type: bool = False) -> Array:
     return Constant(np.array(value, dtype), None, weak_type)
 
 
+def _copied(source: np.ndarray) -> np.ndarray:
+    """A copy. A transformation keeps its constants, so there one copy serves every use."""
+    # `astype` makes the dtype plait's own object, which `np.array` would not for an unpickled one.
+    copy = source.astype(canonical_dtype(source.dtype), order="C")
+    if copy.nbytes < _SMALLEST_SHARED_BYTES or state.trace.parent is None:
+        return copy
+    place = source.__array_interface__["data"][0], source.shape, source.strides, source.dtype
+    earlier, bits = _copies.get(place), f"u{min(copy.itemsize, 8)}"
+    if earlier is not None and np.array_equal(earlier.view(bits), copy.view(bits)):
+        return earlier
+    _copies[place] = copy
+    return copy
+
+
 def as_array(value: Any) -> Array:
     """An `Array` for an array or a number. NumPy's arrays are copied, since they can change."""
     if isinstance(value, Array):
@@ -192,8 +211,7 @@ def as_array(value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise DTypeError("plait has no masked arrays.", "Fill the gaps first, with x.filled(...).")
     if hasattr(value, "__array__") and not isinstance(value, type):
-        contents = np.asarray(value)
-        return Array(np.array(contents, canonical_dtype(contents.dtype), order="C"))
+        return Array(_copied(np.asarray(value)))
     for kind in PYTHON_DTYPES:
         if isinstance(value, kind):  # A subclass, such as an enumeration.
             return as_array(kind(value))

@@ -2,19 +2,59 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import optree
 
 from plait.core.array import Array, as_array
+from plait.ir.caching import overlooked
 
 NAMESPACE = "plait"
 TreeDef = optree.PyTreeSpec
+_SORTED = frozenset({dict, defaultdict})
+
+
+def _is_sorted(keys: list[Any]) -> bool:
+    try:
+        return keys == sorted(keys)
+    except TypeError:  # optree has an order for keys of mixed types.
+        return False
+
+
+def _in_order_of_keys(node: TreeDef) -> TreeDef:
+    if node.type not in _SORTED:
+        return node
+    example: Any = node.unflatten([0] * node.num_children)
+    example.clear()
+    example.update(dict.fromkeys(node.entries(), 0))
+    return optree.tree_structure(example, namespace=NAMESPACE)
 
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], TreeDef]:
-    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    """The leaves and the structure, which rebuilds each dict with its keys sorted.
+
+    optree would restore a dict's own order, but leaves that out when it compares structures. So a
+    cached structure would bring the order of an earlier call.
+    """
+    needs_sorting = False
+
+    def visit(node: Any) -> bool:
+        nonlocal needs_sorting
+        if type(node) in _SORTED and not _is_sorted(list(node)):
+            needs_sorting = True
+        return is_leaf is not None and is_leaf(node)
+
+    leaves, treedef = optree.tree_flatten(tree, visit, namespace=NAMESPACE)
+    return leaves, treedef.transform(_in_order_of_keys) if needs_sorting else treedef
+
+
+def overlooked_in(treedef: TreeDef) -> Any:
+    """For a cache's key: equal structures can hold keys and static data such as 2 and 2.0."""
+    found: list[Any] = []
+    treedef.walk([None] * treedef.num_leaves, lambda kind, data, children: found.append(data))
+    return overlooked(found)
 
 
 def flatten_arrays(tree: Any) -> tuple[list[Array], TreeDef]:
@@ -23,7 +63,8 @@ def flatten_arrays(tree: Any) -> tuple[list[Array], TreeDef]:
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
-    return optree.tree_map(function, tree, *rest, namespace=NAMESPACE)
+    leaves, treedef = flatten(tree)
+    return treedef.unflatten(list(map(function, leaves, *map(treedef.flatten_up_to, rest))))
 
 
 def leaf_names(treedef: TreeDef, root: str) -> list[str]:

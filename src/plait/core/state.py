@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from plait.ir import Source
+from plait.ir import Dim, Source
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -17,6 +18,9 @@ class _State(threading.local):
     trace: Any = None  # The innermost trace. The class holds the default, eager execution.
     source: Source | None = None  # The line to blame while a recorded program is replayed.
     mode: Any = None  # Whatever else changes how a function traces; part of `jit`'s cache key.
+    # For each `vmap` with an `axis_name` that is being traced: its lane number and lane count.
+    lanes: Mapping[Any, tuple[Any, Dim]] = {}
+    is_discovering = False  # Whether a custom rule is being traced only to learn what it captures.
 
 
 state = _State()
@@ -51,6 +55,16 @@ class blaming:
 
     def __exit__(self, *_: object) -> None:
         state.source = self.outer
+
+
+@contextmanager
+def naming(lanes: Mapping[Any, tuple[Any, Dim]]) -> Iterator[None]:
+    """A context in which these are the named axes."""
+    outer, state.lanes = state.lanes, lanes
+    try:
+        yield
+    finally:
+        state.lanes = outer
 
 
 _LIBRARY_FOLDERS = (PACKAGE_FOLDER, "<frozen", *(

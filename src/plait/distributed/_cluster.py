@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 import uuid
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ import distributed
 import numpy as np
 
 from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.overrides import ignoring_warnings
 from plait.distributed._local import local_cluster
 from plait.distributed._shipping import Parcel, run_chunk
 
@@ -86,7 +86,7 @@ class Cluster:
             key = (hashlib.sha256(content).digest(), *description)
             if key not in resident:
                 future = earlier.get(key)
-                if future is None or future.cancelled():
+                if future is None or future.status in ("cancelled", "error"):
                     future = client.submit(_kept, value, key=_new_key("data"))
                 resident[key] = future
             return resident[key]
@@ -118,8 +118,7 @@ class Cluster:
         client: Any = self.client if local is None else local.client
         rows = next(x.shape[k] for x, k in zip(operands, axes, strict=True) if k is not None)
         chunks = self._chunks(client, rows)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with ignoring_warnings("Sending large graph"):
             futures = self._submit(client, parcel, operands, axes, chunks)
         pending = dict(zip(futures, chunks, strict=True))
         progress, news = _Progress(parcel.name, rows, self.progress), threading.Event()

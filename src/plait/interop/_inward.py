@@ -12,11 +12,12 @@ from jax.extend.core import jaxpr_as_fun
 
 from plait.api.signatures import wraps
 from plait.core.array import Array, as_array
+from plait.core.caches import Cache, cache_of
 from plait.core.dtypes import canonical_dtype
 from plait.core.errors import DerivativeError, UnsupportedError
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._foreign import Foreign
-from plait.interop._trees import JaxTree, Outline, Static, arguments_only, take_apart
+from plait.interop._trees import SIGNATURES_KEPT, JaxTree, Outline, arguments_only, take_apart
 from plait.ir import ArrayType, Dim, Size
 
 
@@ -76,6 +77,10 @@ class _InJax(NamedTuple):
     function: Derivable
     device: Any
 
+    @property
+    def parts(self) -> list[Any]:
+        return [self.function]
+
     def __call__(self, *operands: np.ndarray) -> Sequence[Any]:
         device = self.device or jax.default_device.value
         # These settings hold for this thread only, and until the call returns.
@@ -133,9 +138,9 @@ class _Traces:
         return jaxpr_as_fun(self.trace(operands)[0])(*operands)
 
 
-@lru_cache(maxsize=256)
-def _traces_of(function: Static, arguments: Outline, weak: Flags) -> _Traces:
-    return _Traces(function.value, arguments, weak)
+def _traces_of(function: Any, cache: Cache, arguments: Outline, weak: Flags) -> _Traces:
+    key = arguments, weak
+    return cache.remember(key, cache.get(key) or _Traces(function, arguments, weak))
 
 
 @lru_cache(maxsize=16)
@@ -177,13 +182,15 @@ def imported(function: Callable[..., Any], device: Any) -> Callable[..., Any]:
     if isinstance(function, JaxTree):  # It holds arrays, which may be traced.
         return partial(imported(_call, device), function)
 
+    cache = cache_of(function, "from_jax", SIGNATURES_KEPT)
+
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         leaves, arguments = take_apart((args, kwargs))
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return function(*args, **kwargs)
         arrays = list(map(as_array, leaves))
-        traces = _traces_of(Static(function), arguments, tuple(x.weak_type for x in arrays))
+        traces = _traces_of(function, cache, arguments, tuple(x.weak_type for x in arrays))
         sizes = _Sizes(arrays)
         with jax.enable_x64(True), arguments_only():
             jaxpr, results = traces.trace(list(map(sizes.example, arrays)))

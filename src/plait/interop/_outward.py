@@ -7,7 +7,7 @@ plait differentiates and vectorises the function. Only the last step differs bet
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -22,13 +22,14 @@ import plait
 from plait.api.jit import Jitted
 from plait.api.signatures import type_of, wraps
 from plait.core.array import Array, as_array
+from plait.core.caches import cache_of
 from plait.core.errors import DerivativeError, DTypeError, UnsupportedError
 from plait.core.state import using
 from plait.core.traces import EAGER
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._floating_point import FloatingPointMode
 from plait.interop._translation import translation
-from plait.interop._trees import Outline, Static, arguments_only, take_apart
+from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
 from plait.ir import ArrayType, Program
 from plait.primitives.conversions import converted
 from plait.transforms.lists import compact, expand, present
@@ -183,20 +184,17 @@ def _for_jax(result: Any, is_wide: bool) -> Array:
 class _Flat:
     """A function of trees on their arrays, which remembers the outline of its result."""
 
-    def __init__(self, function: Static, arguments: Outline, avals: Any, is_wide: bool) -> None:
+    def __init__(self, function: Any, arguments: Outline, avals: Any, is_wide: bool) -> None:
         def flat(*arrays: Array) -> list[Array]:
             # plait's weak numbers have 64 bits.
             weak = [is_wide and aval.weak_type for aval in avals]
             args, kwargs = arguments.filled(map(Array.with_weak_type, arrays, weak))
-            outputs, self.results = take_apart(function.value(*args, **kwargs))
+            outputs, self.results = take_apart(function(*args, **kwargs))
             return [_for_jax(x, is_wide).with_weak_type(False) for x in outputs]
 
-        self.derivable = Derivable(plait, flat, getattr(function.value, "__name__", "function"))
+        self.derivable = Derivable(plait, flat, getattr(function, "__name__", "function"))
         with arguments_only():
             _program(self.derivable, avals)
-
-
-_flat_of = lru_cache(maxsize=256)(_Flat)
 
 
 def _with_static_marked(function: Any, args: Any, kwargs: Any) -> Any:
@@ -208,12 +206,15 @@ def _with_static_marked(function: Any, args: Any, kwargs: Any) -> Any:
 
 
 def exported(function: Callable[..., Any], primitive: Primitive) -> Callable[..., Any]:
+    cache = cache_of(function, "for JAX", SIGNATURES_KEPT)
+
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         leaves, arguments = take_apart(_with_static_marked(function, args, kwargs))
         arrays = [jnp.asarray(x.read("JAX") if isinstance(x, Array) else x) for x in leaves]
         avals = tuple(map(jax.typeof, arrays))
-        flat = _flat_of(Static(function), arguments, avals, jax.enable_x64.value)
+        key = arguments, avals, jax.enable_x64.value
+        flat = cache.remember(key, cache.get(key) or _Flat(function, *key))
         if primitive is TRANSLATED:  # What has no translation is named now, not when JAX compiles.
             translation(_program(flat.derivable, avals))
         return flat.results.filled(primitive.bind(*arrays, function=flat.derivable))

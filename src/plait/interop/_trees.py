@@ -12,7 +12,9 @@ import jax
 from plait.core import pytrees
 from plait.core.array import is_array_like
 from plait.core.errors import ConcretizationError, PlaitError
+from plait.ir.caching import exact_key, overlooked
 
+SIGNATURES_KEPT = 256
 _MIXED_ARRAYS = re.compile(
     r"unsupported operand.*Tracer|plait\.(core|Array)|__array__\(\) was called"
 )
@@ -34,7 +36,7 @@ class Static:
     def __init__(self, value: Any) -> None:
         self.value = value
         try:
-            self._key: Any = (type(value), hash(value), value)
+            self._key: Any = (hash(key := exact_key(value)), key)
         except TypeError:
             self._key = id(value)
 
@@ -56,6 +58,7 @@ class Outline(NamedTuple):
 
     treedef: Any
     slots: tuple[Outline | Static | _Key | None, ...]
+    node_data: Any  # What the equality of `treedef` overlooks.
 
     def filled(self, arrays: Iterable[Any], typed_keys: bool = False) -> Any:
         """The tree around `arrays`. Only JAX's own arrays can become `typed_keys` again."""
@@ -132,12 +135,18 @@ def arguments_only() -> Iterator[None]:
         ) from error
 
 
+def _overlooked_in(treedef: Any) -> Any:
+    if isinstance(treedef, pytrees.TreeDef):
+        return pytrees.overlooked_in(treedef)
+    return overlooked(treedef.node_data()), *map(_overlooked_in, treedef.children())
+
+
 def take_apart(tree: Any) -> tuple[list[Any], Outline]:
     """The arrays and numbers in `tree`, and what is left."""
     arrays: list[Any] = []
 
     def outline_of(leaves: list[Any], treedef: Any) -> Outline:
-        return Outline(treedef, tuple(map(slot_for, leaves)))
+        return Outline(treedef, tuple(map(slot_for, leaves)), _overlooked_in(treedef))
 
     def slot_for(leaf: Any) -> Any:
         if isinstance(leaf, JaxTree):

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from plait.ir.caching import overlooked
 from plait.ir.program import Atom, Program, Var
 from plait.ir.sizes import Size
 from plait.ir.types import ArrayType
@@ -39,7 +42,7 @@ class Fingerprint:
             return self._of(value.shape), value.dtype
         if isinstance(value, Size):
             return value.format(lambda var: f"v{self._numbers[var]}")
-        return value
+        return overlooked(value) if isinstance(value, float | complex | np.inexact) else value
 
     def __hash__(self) -> int:
         return self._hash

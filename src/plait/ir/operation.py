@@ -6,7 +6,9 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
-from plait.ir.caching import cached_property
+import numpy as np
+
+from plait.ir.caching import cached_property, overlooked
 from plait.ir.program import Atom, Program, Var
 from plait.ir.sizes import Dim, Size, substitute
 from plait.ir.types import ArrayType
@@ -42,7 +44,9 @@ class Operation:
         return type(self)(**dict(zip(self.fields, self.parameters, strict=True)) | changes)
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and self.parameters == other.parameters
+        if type(other) is not type(self) or self.parameters != other.parameters:
+            return False
+        return self is other or _inexact_in(self.parameters) == _inexact_in(other.parameters)
 
     def __hash__(self) -> int:
         return hash((type(self), self.parameters))
@@ -103,6 +107,17 @@ class Operation:
     def structure(self) -> tuple[Any, ...]:
         """The parameters that decide what running it does."""
         return self.parameters
+
+
+def _inexact_in(parameters: tuple[Any, ...]) -> list[Any]:
+    """Equal parameters still differ if one is 2 and the other 2.0, or one 0.0 and one -0.0."""
+    found = []
+    for value in parameters:
+        if type(value) is tuple:
+            found += _inexact_in(value)
+        elif type(value) is not int and isinstance(value, float | complex | np.inexact):
+            found.append(overlooked(value))
+    return found
 
 
 def _variables_in(value: Any) -> Iterator[Var]:

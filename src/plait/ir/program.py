@@ -57,8 +57,11 @@ class Literal:
     def __init__(self, value: np.ndarray) -> None:
         self.value = value
         self.type = ArrayType(value.shape, value.dtype)
-        content = value.tobytes() if value.size <= _COMPARED_BY_VALUE else id(value)
-        self.key = (self.type.key, content)
+        self.key = (self.type.key, id(value) if self.is_large else value.tobytes())
+
+    @property
+    def is_large(self) -> bool:
+        return self.value.size > _COMPARED_BY_VALUE
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Literal) and self.key == other.key

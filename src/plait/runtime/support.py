@@ -89,6 +89,7 @@ def source(part: Part) -> str:
         "SPIN_NANOSECONDS": 300_000,
         "HEADER_BYTES": object.__basicsize__,
         "KIND_OFFSET": object.__basicsize__ - 8,
+        "DTYPE_KIND_OFFSET": object.__basicsize__ + 8,
         "DENSE_AND_ALIGNED": 0x101,
         "WRITABLE": 0x400,
     } | {f"{name.upper()}_OFFSET": _slot_offset(name) for name in ("contents", "type", "weak_type")}

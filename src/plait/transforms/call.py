@@ -7,26 +7,33 @@ eagerly compiles once.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from itertools import compress
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from plait.core.array import Array
+from plait.core.caches import Cache, cache_of
 from plait.core.config import config
 from plait.core.interpreter import run
 from plait.core.primitive import Linear, Sample, apply
 from plait.core.sizes import size_array
 from plait.core.state import hooks, state, using
 from plait.core.traces import EAGER, Recording
-from plait.ir import INDEX, ArrayType, Dim, Program, Size, Var
-from plait.ir.fingerprint import Fingerprint, fingerprint
+from plait.ir import INDEX, ArrayType, Dim, Literal, Program, Size, Var
+from plait.ir.fingerprint import fingerprint
 from plait.transforms.batching import batch_program, mapped_inputs
+from plait.transforms.callbacks import PythonCall
 from plait.transforms.forward import Flat, jvp_program
 from plait.transforms.halves import Unzipped, save_all_but_views
 from plait.transforms.lists import compact, cut, expand, merge, present, separate
 from plait.transforms.nan_search import run_watching_nans
 from plait.transforms.region import Region, SizedAxis, expose_sizes, last
 from plait.transforms.reverse import is_linear, transpose_program
+
+_CALLS_KEPT = 256
+_calls = Cache(_CALLS_KEPT)
 
 
 def close_call(recording: Recording, outputs: Sequence[Array]) -> tuple[Call, list[Array]]:
@@ -144,9 +151,28 @@ class Call(Region):
         return [Sample(lambda x, y: call_of(lambda z: [x * z], [y.type])(y), "f64[n] f64[n]")]
 
 
-@lru_cache(maxsize=256)
-def _calls_with(structure: Fingerprint) -> dict[Any, Call]:
-    return {}
+def _holds_data(program: Program) -> bool:
+    atoms = [*program.outputs, *(x for equation in program.walk() for x in equation.operands)]
+    return any(isinstance(atom, Literal) and atom.is_large for atom in atoms)
+
+
+def _lives_for_good(value: Any) -> bool:
+    """Whether it is plain data, or a function that a module defines."""
+    is_named = isinstance(value, FunctionType | BuiltinFunctionType | np.ufunc | type)
+    is_global = is_named and "<" not in getattr(value, "__qualname__", "")
+    return is_global or isinstance(value, str)
+
+
+def _cache_for(program: Program) -> Cache:
+    """An entry keeps its callbacks and constants alive, so it belongs to the newest of those."""
+    owners: list[Any] = []
+    for equation in program.walk():
+        if isinstance(operation := equation.operation, PythonCall):
+            owners += getattr(operation.function, "parts", [operation.function])
+        elif isinstance(operation, Call) and _holds_data(operation.program):
+            owners.append(operation.program)
+    caches = [cache_of(x, "calls", _CALLS_KEPT) for x in owners if not _lives_for_good(x)]
+    return max(caches, key=lambda cache: cache.number, default=_calls)
 
 
 def call_of(function: Flat, types: Sequence[ArrayType]) -> Flat:
@@ -154,6 +180,9 @@ def call_of(function: Flat, types: Sequence[ArrayType]) -> Flat:
     with using(state.trace.nested_recording(embed=True)) as recording:
         outputs = function(*map(recording.new_input, types))
         call, captured = close_call(recording, outputs)
-    if not any(equation.operation.has_custom_rule for equation in call.program.walk()):
-        call = _calls_with(fingerprint(call.program)).setdefault(call.sized, call)
+    # A fingerprint leaves out rules, and the lines that a `NanError` names.
+    has_rules = any(equation.operation.has_custom_rule for equation in call.program.walk())
+    if not (has_rules or config.debug_nans):
+        cache, key = _cache_for(call.program), (fingerprint(call.program), call.sized)
+        call = cache.remember(key, cache.get(key, call))
     return lambda *operands: last(len(outputs), apply(call, [*captured, *operands]))

@@ -27,7 +27,10 @@ VMAP_METHODS = (
 
 
 class PythonCall(Primitive):
-    """Call `function` on NumPy arrays, outside all transformations, for results of `types`."""
+    """Call `function` on NumPy arrays, outside all transformations, for results of `types`.
+
+    A `function` that only wraps other objects lists them as its `parts`.
+    """
 
     function: Callable[..., Sequence[Any]]
     types: tuple[ArrayType, ...]

@@ -6,7 +6,6 @@ A `rule` is a Python function from primals and tangents (`None` for zero) to res
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import compress
@@ -18,7 +17,7 @@ from plait.core.errors import DerivativeError, EscapedTracerError
 from plait.core.interpreter import run
 from plait.core.primitive import Sample, apply
 from plait.core.sizes import conform, size_array
-from plait.core.state import blaming, state, using
+from plait.core.state import blaming, naming, state, using
 from plait.core.traces import EAGER, Recording, dim_of
 from plait.ir import INDEX, ArrayType, Dim, Program, Size
 from plait.ir.prune import needed_equations
@@ -30,15 +29,6 @@ from plait.transforms.lists import compact, cut, expand, present
 from plait.transforms.region import Region, expose_sizes, last
 
 Rule = Callable[[Sequence[Array], Sequence[Any]], tuple[Sequence[Array], Sequence[Any]]]
-
-
-class _Discovery(threading.local):
-    """Set while a rule is traced only to learn what it captures."""
-
-    active = False
-
-
-_discovery = _Discovery()
 
 
 def _shaped_like(results: Sequence[Array], tangents: Sequence[Any]) -> list[Any]:
@@ -165,7 +155,7 @@ def _record_rule(recording: Recording, rule: Rule, primals: Sequence[Array], act
 def _discover_captures(recording: Recording, rule: Rule, arguments: Sequence[Array]) -> None:
     """Make `recording` capture what `rule` closes over."""
     active = [x.type.is_inexact for x in arguments]
-    _discovery.active = True
+    state.is_discovering = True
     try:
         with using(Recording(recording, embed=True)) as trial:
             results, slopes = _record_rule(trial, rule, arguments, active)
@@ -174,7 +164,7 @@ def _discover_captures(recording: Recording, rule: Rule, arguments: Sequence[Arr
     except Exception:  # A rule that fails matters only once it is needed, and raises again then.
         pass
     finally:
-        _discovery.active = False
+        state.is_discovering = False
     for value in trial.captures.values():
         recording.atom(value)
     trial.close()
@@ -184,7 +174,7 @@ def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array
     with using(Recording(state.trace, embed=True)) as recording:
         inputs = [recording.new_input(x.type, x.weak_type) for x in arguments]
         outputs = list(function(*inputs))
-        if not _discovery.active:
+        if not state.is_discovering:
             _discover_captures(recording, rule, arguments)
         (extended,), sized = expose_sizes([recording], [outputs])
         for output in extended:
@@ -194,9 +184,11 @@ def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array
     # Only types are kept, so that the rule does not hold the arguments' data.
     examples = [Array(None, x.type, x.weak_type) for x in arguments]
 
+    lanes = state.lanes  # The rule may be traced after a `vmap` that it asks about has ended.
+
     @cache
     def traced(active: tuple[bool, ...]) -> tuple[Program, list[bool]]:
-        with using(Recording(EAGER, embed=True, revived=revived)) as again:
+        with using(Recording(EAGER, embed=True, revived=revived)) as again, naming(lanes):
             results, slopes = _record_rule(again, rule, examples, active)
             return again.finish([*results, *compact(slopes)])[0], present(slopes)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plait.core.array import Array
+from plait.core.overrides import ignoring_warnings
 from plait.core.primitive import Linear, Sample, not_linear
 from plait.ir import ArrayType
 from plait.primitives.conversions import converted
@@ -22,7 +22,7 @@ def _scipy(name: str, *operands: np.ndarray, **options: Any) -> Any:
     """The result of a function of `scipy.linalg`, or `None` if it does not converge."""
     import scipy.linalg
 
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         try:
             return getattr(scipy.linalg, name)(*operands, **options)
         except np.linalg.LinAlgError:

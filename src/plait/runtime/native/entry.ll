@@ -54,6 +54,15 @@ define internal ptr @data(ptr %array) alwaysinline {
   ret ptr %data
 }
 
+; Each unpickled array has a dtype object of its own. One word of that holds its kind, its byte
+; order and NumPy's number for it.
+define internal i1 @dtypes_agree(ptr %found, ptr %expected) alwaysinline {
+  %found_word = call ptr @field(ptr %found, i64 $DTYPE_KIND_OFFSET)
+  %expected_word = call ptr @field(ptr %expected, i64 $DTYPE_KIND_OFFSET)
+  %same = icmp eq ptr %found_word, %expected_word
+  ret i1 %same
+}
+
 define internal i1 @extents_agree(ptr %found, ptr %expected, i64 %rank, ptr %cells) {
 start:
   br label %next
@@ -120,7 +129,7 @@ compare:
   %flags = load i32, ptr %flags_field
   %layout = and i32 %flags, $DENSE_AND_ALIGNED
   %same_rank = icmp eq i64 %found_rank, %rank
-  %same_dtype = icmp eq ptr %found_dtype, %dtype
+  %same_dtype = call i1 @dtypes_agree(ptr %found_dtype, ptr %dtype)
   %same_weak = icmp eq ptr %found_weak, %weak
   %dense = icmp eq i32 %layout, $DENSE_AND_ALIGNED
   %same_form = and i1 %same_rank, %dense
