@@ -84,6 +84,38 @@ def test_a_singular_system_gives_nan():
     assert info == -1
 
 
+@SOLVERS
+def test_a_solve_that_does_not_converge_says_so(solver):
+    @plait.jit
+    def outcomes(a, b):
+        slope = plait.grad(lambda b: solver(a, b)[0].sum())(b)
+        return *solver(a, b), *solver(a, b, maxiter=1, tol=1e-12), slope
+
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(40, 40))).Q
+    x, info, truncated, cut_info, slope = outcomes(turn * np.logspace(0, 15, 40) @ turn.T, turn[0])
+    assert info != 0
+    assert np.isnan([x, slope]).all()
+    assert cut_info == 1
+    assert np.isfinite(truncated).all()
+    assert outcomes(*system(solver, 40))[1] == 0
+
+
+@SOLVERS
+def test_a_solution_that_rounding_limits_is_returned_and_flagged(solver):
+    a = (2 * np.eye(100) - np.eye(100, k=1) - np.eye(100, k=-1)).astype(np.float32)
+    b = np.random.default_rng(0).uniform(1, 2, 100).astype(np.float32)
+    x, info = plait.jit(lambda b: solver(a, b, tol=1e-7))(b)
+    assert info > 0
+    assert_allclose(x, np.linalg.solve(a.astype(float), b), rtol=1e-4)
+
+
+def test_a_derivative_converges_although_the_solution_needs_few_steps():
+    a, b = system(cg, 30)
+    exact = np.linalg.solve(a, b)
+    slope = plait.grad(lambda b: cg(a, b, exact, maxiter=1, tol=1e-12)[0].sum())(b)
+    assert_allclose(slope, np.linalg.solve(a, np.ones(30)), rtol=1e-9)
+
+
 def test_operands_that_do_not_fit_are_errors():
     with pytest.raises(plait.ShapeError, match="square"):
         cg(np.ones((2, 3)), np.ones(3))

@@ -69,6 +69,19 @@ def test_status_says_why_it_stopped():
     assert outcome(start * np.nan, 0, 100).status == 3
 
 
+def test_a_search_that_is_cut_short_has_no_derivative():
+    @plait.jit
+    @plait.grad
+    def slope(shift, maxiter, tol):
+        def shifted(v):
+            return rosenbrock(v - shift) + pnp.exp(v[0] - shift)
+
+        return minimize(shifted, pnp.zeros(2), tol=tol, options={"maxiter": maxiter}).x[0]
+
+    assert np.isnan(slope(0.3, 2, 1e-8))
+    assert_allclose([slope(0.3, 200, tol) for tol in (1e-8, 0.0)], 1)
+
+
 def test_unknown_methods_and_options_are_errors():
     with pytest.raises(plait.ArgumentError, match="no method 'Powell'"):
         minimize(rosenbrock, np.zeros(2), method="Powell")

@@ -15,6 +15,7 @@ from plait.core.dtypes import inexact_dtype
 from plait.core.errors import ArgumentError, DTypeError
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
+from plait.primitives.undefined import without_slope
 from plait.scipy.optimize._curvature import Dense, Recent
 from plait.scipy.optimize._line_search import Point, line_search
 from plait.scipy.sparse.linalg import cg
@@ -127,6 +128,14 @@ def _descend(
     return lax.while_loop(lambda state: state.status == _RUNNING, step, initial)
 
 
+def _is_at_minimum(final: _State) -> Array:
+    """A search may also be stuck because it is closer to the minimum than rounding can tell."""
+    x = final.point.x
+    remaining = pnp.linalg.norm(final.curvature.times(final.point.gradient))
+    is_close = remaining <= 10 * pnp.finfo(x.dtype).eps ** 0.5 * pnp.maximum(pnp.linalg.norm(x), 1)
+    return (final.status == _CONVERGED) | ((final.status == _STUCK) & is_close)
+
+
 def minimize(
     fun: Callable[..., Any],
     x0: Any,
@@ -139,7 +148,7 @@ def minimize(
     """Minimise the scalar `fun(x, *args)` from `x0`, an array or a pytree, inside `jit` too.
 
     The result's `x` and `fun` can be differentiated for `args` and for what `fun` closes over.
-    Those are the derivatives of an exact, isolated minimum.
+    Those are the derivatives of an exact, isolated minimum, and NaN if the search found none.
 
     Args:
         method: "BFGS", or "L-BFGS" for many unknowns.
@@ -180,14 +189,17 @@ def minimize(
             )
         final = _descend(objective, guess, curvature, settings)
         matrix = final.curvature.matrix if is_dense else None
-        return final.point.x, (final._replace(curvature=matrix))
+        return final.point.x, (final._replace(curvature=matrix), _is_at_minimum(final))
 
     def solve_with_hessian(hessian: Callable[[Array], Array], y: Array) -> Array:
         if is_dense:
             return pnp.linalg.solve(jacfwd(hessian)(pnp.zeros(y.shape, y.dtype)), y)
         return cg(hessian, y, tol=pnp.finfo(y.dtype).eps ** 0.75)[0]
 
-    x, final = lax.custom_root(grad(objective), start, solve, solve_with_hessian, has_aux=True)
+    x, (final, is_at_minimum) = lax.custom_root(
+        grad(objective), start, solve, solve_with_hessian, has_aux=True
+    )
+    x = without_slope(~is_at_minimum, x)
     return OptimizeResults(
         x=unravel(x),
         success=final.status == _CONVERGED,

@@ -10,6 +10,12 @@ from plait import lax
 from plait.core.array import Array
 
 
+# By what share of itself a round must promise to lower the residual, for a broken promise to count.
+_LEAST_PROMISE = 1e-3
+# A residual that rounding keeps above this share of the right-hand side is no solution at all.
+_USELESS = 0.1
+
+
 class System(NamedTuple):
     """`matvec(x) = b`, to be solved until the residual's norm is at most `target`."""
 
@@ -20,23 +26,68 @@ class System(NamedTuple):
     max_steps: Any
 
 
+class Round(NamedTuple):
+    """What a method has reached, and the norm that its own recurrence gives to the residual."""
+
+    steps: Any
+    x: Array
+    estimate: Array
+
+
+class Solution(NamedTuple):
+    """`info` is SciPy's. A solution `is_final` if more steps would not improve it."""
+
+    x: Array
+    info: Array
+    is_final: Array
+
+
+# Goes on from a count of steps, a solution and its residual.
+Method = Callable[[System, Any, Array, Array], Round]
+
+
 def norm(x: Array) -> Array:
     return pnp.sqrt(pnp.vdot(x, x).real)
 
 
-def _iterate(
-    system: System, step: Callable[..., Any], x: Array, residual: Array, *rest: Any
-) -> Array:
-    """Apply `step` to the solution, the residual and the `rest`, until the system is solved."""
+def solve(method: Method, system: System, guess: Array) -> Solution:
+    """Run rounds of `method` until the true residual is small, or rounding stops its descent."""
+    epsilon, scale = float(pnp.finfo(guess.dtype).eps), norm(system.b)
+    # Below this the squares of a recurrence's residuals would underflow.
+    system = system._replace(target=pnp.maximum(system.target, epsilon**2 * scale))
+    enough = system.target + 8 * epsilon * scale
+
+    def goes_on(state: Any) -> Array:
+        steps, _, residual, at_floor = state
+        return (steps < system.max_steps) & (norm(residual) > enough) & ~at_floor
+
+    def next_round(state: Any) -> Any:
+        before = norm(state[2])
+        steps, x, estimate = method(system, *state[:3])
+        residual = system.b - system.matvec(x)
+        promised, gained = before - estimate, before - norm(residual)
+        return steps, x, residual, (promised > _LEAST_PROMISE * before) & (2 * gained < promised)
+
+    start = (0, guess, system.b - system.matvec(guess), False)
+    steps, x, residual, at_floor = lax.while_loop(goes_on, next_round, start)
+    size = norm(residual)
+    is_finite, is_solved = pnp.isfinite(size), size <= enough
+    info = pnp.where(is_finite, pnp.where(is_solved, 0, pnp.maximum(steps, 1)), -1)
+    is_final = is_solved | (at_floor & (size < _USELESS * scale))
+    return Solution(pnp.where(is_finite, x, pnp.nan), info, is_final)
+
+
+def _iterate(system: System, step: Callable[..., Any], *start: Any) -> Round:
+    """Count steps, and apply `step` to the rest of `start`: a solution, its residual and more."""
 
     def goes_on(state: Any) -> Array:
         return (state[0] < system.max_steps) & (norm(state[2]) > system.target)
 
-    final = lax.while_loop(goes_on, lambda s: (s[0] + 1, *step(*s[1:])), (0, x, residual, *rest))
-    return pnp.where(pnp.isfinite(norm(final[2])), final[1], pnp.nan)
+    steps, x, residual, *_ = lax.while_loop(goes_on, lambda s: (s[0] + 1, *step(*s[1:])), start)
+    return Round(steps, x, norm(residual))
 
 
-def conjugate_gradients(system: System, guess: Array) -> Array:
+def conjugate_gradients(system: System, steps: Any, guess: Array, residual: Array) -> Round:
     def step(x: Array, residual: Array, direction: Array, energy: Array) -> Any:
         image = system.matvec(direction)
         length = energy / pnp.vdot(direction, image).real
@@ -46,12 +97,14 @@ def conjugate_gradients(system: System, guess: Array) -> Array:
         following = smoothed + new_energy / energy * direction
         return x + length * direction, residual, following, new_energy
 
-    residual = system.b - system.matvec(guess)
     smoothed = system.precondition(residual)
-    return _iterate(system, step, guess, residual, smoothed, pnp.vdot(residual, smoothed).real)
+    energy = pnp.vdot(residual, smoothed).real
+    return _iterate(system, step, steps, guess, residual, smoothed, energy)
 
 
-def stabilized_biconjugate_gradients(system: System, guess: Array) -> Array:
+def stabilized_biconjugate_gradients(
+    system: System, steps: Any, guess: Array, residual: Array
+) -> Round:
     def step(x: Array, residual: Array, direction: Array, shadow: Array) -> Any:
         search = system.precondition(direction)
         image, overlap = system.matvec(search), pnp.vdot(shadow, residual)
@@ -69,13 +122,18 @@ def stabilized_biconjugate_gradients(system: System, guess: Array) -> Array:
         x = x + length * search + weight * correction
         return x, residual, following, pnp.where(broke, residual, shadow)
 
-    residual = system.b - system.matvec(guess)
-    return _iterate(system, step, guess, residual, residual, residual)
+    return _iterate(system, step, steps, guess, residual, residual, residual)
 
 
-def _least_residual_step(system: System, residual: Array, width: Any) -> Array:
-    """The best correction in a Krylov space of up to `width` dimensions."""
-    size, dtype = norm(residual), residual.dtype
+def minimal_residuals(
+    system: System, steps: Any, guess: Array, residual: Array, restart: int
+) -> Round:
+    """One cycle of GMRES: the best correction in a Krylov space of up to `restart` dimensions.
+
+    It is preconditioned on the right, so that it is the true residual that it minimises.
+    """
+    size, dtype, length = norm(residual), residual.dtype, guess.shape[0]
+    width = min(restart, length) if isinstance(length, int) else pnp.minimum(restart, length)
 
     def goes_on(state: Any) -> Array:
         k, _, rotation, _ = state
@@ -113,16 +171,5 @@ def _least_residual_step(system: System, residual: Array, width: Any) -> Array:
         return remaining - weight * triangle[k], total + weight * basis[k]
 
     start = size * rotation[:, 0], pnp.zeros_like(residual)
-    return system.precondition(lax.fori_loop(0, count, substitute, start)[1])
-
-
-def restarted_minimal_residuals(system: System, guess: Array, restart: int) -> Array:
-    """GMRES, preconditioned on the right so that it is the true residual that it minimises."""
-    length = guess.shape[0]
-    width = min(restart, length) if isinstance(length, int) else pnp.minimum(restart, length)
-
-    def cycle(x: Array, residual: Array) -> Any:
-        x = x + _least_residual_step(system, residual, width)
-        return x, system.b - system.matvec(x)
-
-    return _iterate(system, cycle, guess, system.b - system.matvec(guess))
+    correction = system.precondition(lax.fori_loop(0, count, substitute, start)[1])
+    return Round(steps + 1, guess + correction, size * abs(rotation[count, 0]))

@@ -1,7 +1,9 @@
 """Iterative solvers of `A x = b`, where `A` is a matrix or a linear function of a pytree.
 
-They stop when `norm(A x - b) <= max(tol * norm(b), atol)`, or after `maxiter` steps. `M`
-approximates the inverse of `A`. Derivatives are those of the exact solution, by another solve.
+They return `(x, info)`. As in SciPy, `info` is 0 if `norm(A x - b) <= max(tol * norm(b), atol)`, -1
+after a breakdown, and otherwise the number of steps taken. A solve that does not converge gives
+NaN, unless `maxiter` asks for the last iterate. `M` approximates the inverse of `A`. Derivatives
+are those of the exact solution, by another solve, which `maxiter` does not cut short.
 """
 
 from __future__ import annotations
@@ -39,13 +41,13 @@ def _as_function(operator: Any, name: str) -> Callable[[Any], Any]:
 
 
 def _solve(
-    method: Callable[..., Array],
+    method: _krylov.Method,
     operators: tuple[Any, Any],
     b: Any,
     x0: Any,
     limits: tuple[Any, Any, Any],
     is_hermitian: bool = False,
-) -> Any:
+) -> tuple[Any, Array]:
     matvec, precondition = map(_as_function, operators, "AM")
     (tol, atol, maxiter), (leaves, treedef) = limits, arrays_of(b, "b")
     leaves = [x.astype(inexact_dtype(x.dtype)) for x in leaves]
@@ -61,8 +63,11 @@ def _solve(
         pairs = zip(values, leaves, strict=True)
         return treedef.unflatten(matching(x.astype(y.dtype), y.type, name, "b") for x, y in pairs)
 
-    def solve(function: Callable[[Any], Any], right_side: Any, guess: Any = None) -> Any:
+    def solve(function: Callable[[Any], Any], right_side: Any, is_first: bool = False) -> Any:
         vector, unravel = ravel_pytree(right_side)
+        guess, max_steps = x0 if is_first else None, 10 * vector.size
+        if maxiter is not None:
+            max_steps = maxiter if is_first else pnp.maximum(maxiter, max_steps)
         # Squares of very small or large numbers would leave the range of the dtype.
         largest = abs(vector).max(initial=0)
         scale = pnp.where(largest > 0, largest, 1)
@@ -71,10 +76,13 @@ def _solve(
             lambda x: ravel_pytree(like_b(precondition(unravel(x)), "M(x)"))[0],
             vector / scale,
             pnp.maximum(tol * _krylov.norm(vector / scale), atol / scale),
-            10 * vector.size if maxiter is None else maxiter,
+            max_steps,
         )
         start = pnp.zeros_like(vector) if guess is None else ravel_pytree(like_b(guess, "x0"))[0]
-        return unravel(scale * method(system, pnp.where(largest > 0, start / scale, 0)))
+        x, info, is_final = _krylov.solve(method, system, pnp.where(largest > 0, start / scale, 0))
+        if maxiter is None or not is_first:
+            x = pnp.where(is_final, x, pnp.nan)
+        return unravel(scale * x), info
 
     return solve_linear_system(
         lambda x: like_b(matvec(x), "A(x)"),
@@ -82,7 +90,8 @@ def _solve(
         solve,
         solve,
         symmetric=is_hermitian and all(x.dtype.kind == "f" for x in leaves),
-        first_solve=None if x0 is None else partial(solve, guess=x0),
+        has_aux=True,
+        first_solve=None if x0 is None and maxiter is None else partial(solve, is_first=True),
     )
 
 
@@ -95,8 +104,8 @@ def cg(
     atol: Any = 0.0,
     maxiter: Any = None,
     M: Any = None,
-) -> tuple[Any, None]:
-    """Solve by conjugate gradients, for a Hermitian positive definite `A`. Returns `(x, None)`.
+) -> tuple[Any, Array]:
+    """Solve by conjugate gradients, for a Hermitian positive definite `A`. Returns `(x, info)`.
 
     Example:
         >>> x, _ = plait.scipy.sparse.linalg.cg(lambda v: 4 * v, pnp.array([2.0, 8.0]))
@@ -104,7 +113,7 @@ def cg(
         [0.5, 2.0]
     """
     method = _krylov.conjugate_gradients
-    return _solve(method, (A, M), b, x0, (tol, atol, maxiter), is_hermitian=True), None
+    return _solve(method, (A, M), b, x0, (tol, atol, maxiter), is_hermitian=True)
 
 
 def bicgstab(
@@ -116,10 +125,10 @@ def bicgstab(
     atol: Any = 0.0,
     maxiter: Any = None,
     M: Any = None,
-) -> tuple[Any, None]:
-    """Solve by BiCGSTAB, for any invertible `A`. Returns `(x, None)`."""
+) -> tuple[Any, Array]:
+    """Solve by BiCGSTAB, for any invertible `A`. Returns `(x, info)`."""
     method = _krylov.stabilized_biconjugate_gradients
-    return _solve(method, (A, M), b, x0, (tol, atol, maxiter)), None
+    return _solve(method, (A, M), b, x0, (tol, atol, maxiter))
 
 
 def gmres(
@@ -134,7 +143,7 @@ def gmres(
     M: Any = None,
     solve_method: str = "batched",
 ) -> tuple[Any, Array]:
-    """Solve by GMRES, for any invertible `A`. Returns `(x, info)`, where -1 is a breakdown.
+    """Solve by GMRES, for any invertible `A`. Returns `(x, info)`.
 
     `maxiter` counts cycles of `restart` steps. Both values of `solve_method` run one algorithm.
     """
@@ -144,6 +153,5 @@ def gmres(
         )
     if restart < 1:
         raise ArgumentError(f"restart must be positive, not {restart}.")
-    method = partial(_krylov.restarted_minimal_residuals, restart=restart)
-    x = _solve(method, (A, M), b, x0, (tol, atol, maxiter))
-    return x, pnp.where(pnp.isfinite(ravel_pytree(x)[0]).all(), 0, -1)
+    method = partial(_krylov.minimal_residuals, restart=restart)
+    return _solve(method, (A, M), b, x0, (tol, atol, maxiter))
