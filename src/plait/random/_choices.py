@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
+from plait.core.dtypes import FLOAT
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import conform, may_agree, size_array
 from plait.ir import INDEX, Dim, Shape
@@ -18,11 +21,13 @@ from plait.primitives.shapes import Iota, move_axis, reshape
 from plait.primitives.slices import slice_axis
 from plait.random._counts import randint
 from plait.random._keys import WORD, one_key, random_bits, subkeys
-from plait.random._transformed import gumbel
-from plait.random._uniform import sample_shape, unit_uniform
+from plait.random._transformed import fine_uniform, gumbel
+from plait.random._uniform import sample_shape
 
 # Sorting by 32 random bits is repeated until size**3 has fewer bits in all, so that ties are rare.
 _ROUNDS_PER_NAT = 3 / math.log(2**32 - 1)
+# Among more items than this, the largest of single-precision Gumbel samples are too coarse.
+_MOST_ITEMS_FOR_PLAIN_NOISE = 1024
 
 
 def _shuffled(key: Array, x: Array, axis: int) -> Array:
@@ -68,8 +73,20 @@ def _largest(scores: Array, count: Dim) -> Array:
     return slice_axis(pnp.argsort(-scores, axis=-1, stable=True), scores.ndim - 1, 0, count)
 
 
-def _weighted_positions(key: Array, p: Array, shape: Shape, replace: bool, mode: Any) -> Array:
+def _noise(key: Array, like: Array, items: Dim, mode: Any) -> Array:
+    """Gumbel samples as doubles, fine enough to rank so many `items`."""
+    shape, dtype = like.type.shape, like.dtype
+    is_few = isinstance(items, int) and items <= _MOST_ITEMS_FOR_PLAIN_NOISE
+    if is_few or dtype == FLOAT or mode not in (None, "low"):
+        return converted(gumbel(key, shape, dtype, mode), FLOAT)
+    return -pnp.log(-pnp.log(fine_uniform(key, shape, dtype) + np.finfo(FLOAT).tiny))
+
+
+def _weighted_positions(
+    key: Array, weights: Array, shape: Shape, replace: bool, mode: Any
+) -> Array:
     draws: Any = math.prod(shape)  # type: ignore[arg-type]
+    p = converted(weights, FLOAT)
     total = pnp.sum(p)
     is_usable = pnp.all(p >= 0) & (total > 0) & pnp.isfinite(total)
     rule = Complaint(
@@ -78,11 +95,10 @@ def _weighted_positions(key: Array, p: Array, shape: Shape, replace: bool, mode:
     require(is_usable | (size_array(draws) == 0), rule)
     if not replace:
         _require_enough(pnp.sum(p > 0), draws)
-        return reshape(
-            _largest(pnp.log(p) + gumbel(key, p.type.shape, p.dtype, mode), draws), shape
-        )
+        scores = pnp.log(p) + _noise(key, weights, p.type.size, mode)
+        return reshape(_largest(scores, draws), shape)
     edges = pnp.cumsum(p)
-    targets = pnp.max(edges, initial=0) * (1 - unit_uniform(key, shape, p.dtype))
+    targets = pnp.max(edges, initial=0) * (1 - fine_uniform(key, shape, weights.dtype))
     return converted(pnp.searchsorted(edges, targets), INDEX)
 
 
@@ -137,7 +153,7 @@ def categorical(
     extra = max(len(shape) - len(batch), 0)
     full = (*shape[: extra + axis], size, *shape[extra + axis :])
     logits = broadcast_to(logits, full if replace else full[extra:])
-    scores = logits + gumbel(key, logits.type.shape, logits.dtype, mode)
+    scores = logits + _noise(key, logits, size, mode)
     if replace:
         return pnp.argmax(scores, axis=extra + axis)
     positions = _largest(pnp.moveaxis(scores, axis, -1), math.prod(shape[:extra]))  # type: ignore[arg-type]

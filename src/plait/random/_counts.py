@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,14 @@ from plait.primitives.checks import Complaint, as_shape, require
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.special import lgamma
 from plait.random._keys import hashed_positions, one_key, random_bits, sample_dtype, subkeys
-from plait.random._transformed import random_signs, two_uniforms
+from plait.random._transformed import fine_uniform, random_signs, two_uniforms
 from plait.random._uniform import real_parameters, uniform_above, unit_uniform
 
 _SINGLE = np.dtype(np.float32)
 _SMALL_MEAN = 10  # Up to this mean, events are counted one by one.
 _STIRLING_COUNT = 1e4  # From here on, lgamma's rounding exceeds the error of Stirling's series.
+# Uniforms of single precision are too coarse for a mean below this, or a spread above its inverse.
+_TINY_MEAN = 1e-3
 
 
 def _own_dtype(*parameters: Any) -> np.dtype:
@@ -34,10 +37,10 @@ def _own_dtype(*parameters: Any) -> np.dtype:
 
 
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> Array:
-    """Truth values that hold with probability `p`. `mode="high"` resolves smaller ones."""
+    """Truth values that hold with probability `p`. `mode="high"` resolves one below 1e-16."""
     check_choice("mode", mode, ("low", "high"))
     shape, dtype, (p,) = real_parameters(shape, _own_dtype(p), p)
-    if mode == "low":
+    if mode == "low" and dtype == FLOAT:
         return unit_uniform(one_key(key), shape, dtype) < p
     coarse, fine = two_uniforms(one_key(key), shape, dtype)
     return fine < p - coarse
@@ -129,10 +132,8 @@ class _Hat(NamedTuple):
     ) -> Array:
         def attempt(state: Any) -> Any:
             key, for_place, for_test = subkeys(state[0], 3)
-            u, v = (
-                converted(unit_uniform(k, self.c.type.shape, dtype), FLOAT)
-                for k in (for_place, for_test)
-            )
+            u = fine_uniform(for_place, self.c.type.shape, dtype, self.b > 1 / _TINY_MEAN)
+            v = converted(unit_uniform(for_test, self.c.type.shape, dtype), FLOAT)
             margin = 0.5 - abs(u - 0.5)
             count = pnp.floor((2 * self.a / margin + self.b) * (u - 0.5) + self.c)
             level = pnp.log(v * self.height / (self.a / margin**2 + self.b))
@@ -152,7 +153,7 @@ def _poisson(key: Array, mean: Array) -> Array:
 
     def draw_gaps(key: Array) -> Any:
         key, used = subkeys(key)
-        return key, -pnp.log(converted(unit_uniform(used, mean.type.shape, _SINGLE), FLOAT))
+        return key, -pnp.log(fine_uniform(used, mean.type.shape, _SINGLE, mean < _TINY_MEAN))
 
     counted = _count_arrivals(key, pnp.where(is_small, mean, -1), draw_gaps)
     large = pnp.where(is_small, 1e5, mean)
@@ -192,9 +193,10 @@ def _binomial_by_rejection(key: Array, dtype: np.dtype, is_needed: Array, n: Any
     return hat.draw(key, dtype, is_needed, lambda count: log_weight(count) - at_mode)
 
 
-@jit
-def _binomial(key: Array, trials: Array, chance: Array) -> Array:
-    dtype, n, p = chance.dtype, pnp.floor(trials), converted(chance, FLOAT)
+@partial(jit, static_argnums=3)
+def _binomial(key: Array, trials: Array, p: Array, dtype: np.dtype) -> Array:
+    """It computes in double precision, from uniform samples of `dtype`."""
+    n = pnp.floor(trials)
     rarer = pnp.minimum(p, 1 - p)
     is_valid = (n >= 0) & (rarer >= 0)
     # Beyond 2**100 trials the spread is lost to rounding, and so is the envelope.
@@ -203,7 +205,7 @@ def _binomial(key: Array, trials: Array, chance: Array) -> Array:
 
     def draw_gaps(key: Array) -> Any:
         used, key = subkeys(key)
-        survival = converted(unit_uniform(used, p.type.shape, dtype), FLOAT)
+        survival = fine_uniform(used, p.type.shape, dtype, n * rarer < _TINY_MEAN)
         return key, pnp.ceil(pnp.log(survival) / -abs(pnp.log1p(-rarer)))
 
     counted = _count_arrivals(key, pnp.where(is_random & is_small, n, -1), draw_gaps)
@@ -217,7 +219,7 @@ def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> 
     """Successes in `n` trials of probability `p`, as floats; NaN where those make no sense."""
     shape, _, (trials, chance) = real_parameters(shape, FLOAT, n, p)
     trials, chance = (broadcast_to(stop_gradient(x), shape) for x in (trials, chance))
-    counts = _binomial(one_key(key), trials, converted(chance, _own_dtype(p)))
+    counts = _binomial(one_key(key), trials, chance, _own_dtype(p))
     return _as_counts(counts, dtype, FLOAT)
 
 
@@ -238,7 +240,8 @@ def multinomial(
 
     `shape` includes that last axis.
     """
-    n, p = map(stop_gradient, promote_dtypes(n, p, inexact=True))
+    own = _own_dtype(n, p)
+    n, p = (stop_gradient(real_parameters(None, FLOAT, x)[2][0]) for x in (n, p))
     if not p.ndim:
         raise ShapeError("multinomial needs a vector of probabilities, not a scalar.")
     p = p + pnp.zeros_like(n)[..., None] if shape is None else broadcast_to(p, as_shape(shape))
@@ -247,10 +250,10 @@ def multinomial(
     shares = pnp.where(later == 0, 0, rows / later)
 
     def take_share(left: Array, row: Any) -> Any:
-        count = binomial(row[0], left, row[1])
+        count = _binomial(row[0], left, row[1], own)
         return left - count, count
 
     keys = hashed_positions(one_key(key), rows.type.shape[:1])
-    trials = broadcast_to(converted(n, FLOAT), p.type.shape[:-1])
+    trials = broadcast_to(n, p.type.shape[:-1])
     counts = lax.scan(take_share, trials, (keys, shares))[1]
-    return _as_counts(pnp.moveaxis(counts, 0, -1), dtype, p.dtype)
+    return _as_counts(pnp.moveaxis(counts, 0, -1), dtype, own)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.dtypes import FLOAT
@@ -62,6 +63,25 @@ def two_uniforms(key: Array, shape: Shape, dtype: np.dtype) -> tuple[Array, Arra
     """Samples from [0, 1), and others that fill the gaps between their possible values."""
     both = unit_uniform(key, (2, *shape), dtype)
     return both[0], both[1] * float(np.finfo(dtype).eps)
+
+
+def fine_uniform(key: Array, shape: Shape, dtype: np.dtype, is_needed: Any = True) -> Array:
+    """`unit_uniform`'s samples as doubles, with more random bits appended where that `is_needed`.
+
+    Single precision has only 2**23 values, which cannot pick among millions of outcomes. The
+    leading bits stay, so that a pick among few is JAX's.
+    """
+
+    def plain() -> Array:
+        return converted(unit_uniform(key, shape, dtype), FLOAT)
+
+    def refined() -> Array:
+        coarse, fine = (converted(x, FLOAT) for x in two_uniforms(key, shape, dtype))
+        return coarse + pnp.where(is_needed, fine, 0)
+
+    if dtype == FLOAT:
+        return plain()
+    return refined() if is_needed is True else lax.cond(pnp.any(is_needed), refined, plain)
 
 
 def gumbel(key: Any, shape: Any = (), dtype: Any = None, mode: str | None = None) -> Array:
