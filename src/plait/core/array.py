@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype
-from plait.core.errors import ConcretizationError, DTypeError
+from plait.core.errors import ConcretizationError, DTypeError, IntegerOverflowError
 from plait.core.state import state
 from plait.ir import ArrayType, Size
 
@@ -180,12 +180,23 @@ def user_size(dim: Any) -> Any:
     return state.trace.size_value(dim) if isinstance(dim, Size) else dim
 
 
+def out_of_range(value: Any, dtype: np.dtype) -> IntegerOverflowError:
+    return IntegerOverflowError(
+        f"the Python integer {value} is out of bounds for {dtype}.",
+        "Such an integer, or a loop's counter, takes the dtype of the array that it meets. Widen "
+        "that array with astype, or convert the integer with astype if it is meant to wrap.",
+    )
+
+
 def scalar(value: Any, dtype: np.dtype, weak_type: bool = False) -> Array:
     """A literal of `dtype`."""
-    if dtype.char in "fF":  # Single precision overflows to infinity, without a warning.
-        with np.errstate(over="ignore"):
-            return Constant(np.array(value, dtype), None, weak_type)
-    return Constant(np.array(value, dtype), None, weak_type)
+    try:
+        if dtype.char in "fF":  # Single precision overflows to infinity, without a warning.
+            with np.errstate(over="ignore"):
+                return Constant(np.array(value, dtype), None, weak_type)
+        return Constant(np.array(value, dtype), None, weak_type)
+    except OverflowError:
+        raise out_of_range(value, dtype) from None
 
 
 def _copied(source: np.ndarray) -> np.ndarray:

@@ -60,6 +60,14 @@ class IndexingError(PlaitError, IndexError, TypeError):
     """An index is out of range or malformed."""
 
 
+class IntegerOverflowError(PlaitError, OverflowError):
+    """A Python integer does not fit the dtype that it meets."""
+
+
+class TooLargeError(PlaitError, MemoryError, OverflowError, ValueError):
+    """A number of elements or steps does not fit in 64 bits."""
+
+
 class ConcretizationError(PlaitError, TypeError):
     """Python needs a value that is not known while the function is being traced."""
 

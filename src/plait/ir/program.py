@@ -35,7 +35,7 @@ class Var:
     something only within one program.
     """
 
-    __slots__ = ("equals", "label", "nonnegative", "number", "scope", "type")
+    __slots__ = ("bounds", "equals", "label", "nonnegative", "number", "scope", "type")
 
     def __init__(self, type: ArrayType, label: str | None = None) -> None:
         self.type = type
@@ -43,6 +43,7 @@ class Var:
         self.number = next(_numbers)
         self.equals: Dim | None = None  # The size whose value this is.
         self.nonnegative = False
+        self.bounds: tuple[int, int] | None = None  # A loop counter's, while the body is traced.
         self.scope: Any = None  # The trace that made it.
 
     def __repr__(self) -> str:

@@ -17,6 +17,7 @@ from plait.ir import BOOL, INDEX
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise
 from plait.primitives.arithmetic import maximum, minimum
+from plait.primitives.checks import as_index
 from plait.primitives.conversions import converted
 from plait.transforms.cond import Branches
 
@@ -93,6 +94,6 @@ def switch(
         raise DTypeError(f"switch needs an integer scalar as its index, not {index.type}.")
     if not branches:
         raise ArgumentError("switch needs at least one branch.")
-    index = minimum(maximum(converted(index, INDEX), 0), len(branches) - 1)
+    index = minimum(maximum(as_index(index), 0), len(branches) - 1)
     operands = operands if operand is _UNSET else (operand,)
     return _choose(index, branches, operands, [f"branch {k}" for k in range(len(branches))])

@@ -15,7 +15,8 @@ from plait.core.dtypes import canonical_dtype
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.numpy._promotion import elementwise_operands, promote_dtypes, to_array
 from plait.primitives import arithmetic, logic
-from plait.primitives.conversions import Bitcast, converted, make_complex
+from plait.primitives.checks import as_index
+from plait.primitives.conversions import Bitcast, converted, make_complex, wrapped
 from plait.primitives.reductions import reduce_sum
 from plait.primitives.shapes import iota, reshape
 
@@ -118,13 +119,13 @@ def select_n(which: Any, *cases: Any) -> Array:
         raise ArgumentError("select_n needs at least one case.")
     which, result = _integers(which, "select_n", "biu"), to_array(cases[0])
     for number, case in enumerate(cases[1:], 1):
-        result = pnp.where(converted(which, np.int64) >= number, case, result)
+        result = pnp.where(as_index(which) >= number, case, result)
     return result
 
 
 def convert_element_type(operand: Any, new_dtype: Any) -> Array:
     """`operand.astype(new_dtype)`."""
-    return converted(to_array(operand), canonical_dtype(new_dtype))
+    return wrapped(to_array(operand), canonical_dtype(new_dtype))
 
 
 def _integers(x: Any, name: str, kinds: str = "iu") -> Array:

@@ -13,13 +13,14 @@ from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree, size_array
 from plait.core.state import blaming, state
 from plait.core.tracebacks import boundary
-from plait.ir import BOOL, Dim
+from plait.ir import BOOL, INDEX, Dim
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise, stepwise_scan
 from plait.numpy._promotion import normalize_axis
-from plait.primitives.checks import as_dim, as_size, at_least_zero
+from plait.primitives import narrowing
+from plait.primitives.checks import as_dim, as_size, at_least_zero, require_countable
 from plait.primitives.conversions import converted
 from plait.primitives.shapes import move_axis, repeat_over, reshape, zeros
 from plait.transforms.loop_staging import StagedLoop, stage_loop
@@ -115,9 +116,11 @@ def _scan(
         return stepwise_scan(f, start, row_tree.unflatten(rows), steps, reverse)
     stacked_tree: Any = None
     weak: list[bool] = []
+    most_steps = max(narrowing.size_bounds(steps)[1], 1)
 
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
         nonlocal stacked_tree, weak
+        index.variable.bounds = 0, most_steps - 1
         with blaming(None):
             returned = f(index, carry.treedef.unflatten(current), row_tree.unflatten(row))
         if not isinstance(returned, tuple | list) or len(returned) != 2:
@@ -180,14 +183,15 @@ def fori_loop(
             f"fori_loop needs integer scalar bounds, not {bounds[0].type} and {bounds[1].type}."
         )
     dtype, weak = promote(*((x.dtype, x.weak_type) for x in bounds))
-    steps = at_least_zero(as_dim(bounds[1]) - as_dim(bounds[0]))
+    dtype = dtype if dtype.kind in "iu" else INDEX  # uint64 and a signed type promote to a float.
+    distance = as_dim(bounds[1]) - as_dim(bounds[0])
+    require_countable(distance)
+    steps = at_least_zero(distance)
 
     def body(index: Array, value: Any, _: None) -> Any:
-        i = (
-            index
-            if type(lower) is int and lower == 0
-            else index + converted(bounds[0], index.dtype)
-        )
+        starts_at_zero = type(lower) is int and lower == 0
+        i = index if starts_at_zero else index + converted(bounds[0], index.dtype)
+        i = i.with_weak_type(any(x.weak_type for x in bounds))  # Only a weak bound can lie outside.
         return without_statements(body_fun(converted(i, dtype).with_weak_type(weak), value)), None
 
     return _scan(body, init_val, None, steps, False, checkpoint, "fori_loop")[0]

@@ -103,6 +103,8 @@ def read(
 
 def as_update(values: Any, dtype: np.dtype) -> Array:
     update = array(values, dtype) if type(values) is int else to_array(values)
+    if isinstance(values, list | tuple | range) and update.dtype.kind in "iu":
+        update = array(values, dtype)  # This checks that its Python integers fit.
     if update.dtype.kind == "c" and dtype.kind != "c":
         raise DTypeError(
             f"cannot write {update.type} to an array of {dtype} without losing imaginary parts.",

@@ -69,6 +69,13 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     return dividend if divisor == 1 else counted(size_array(dividend) // size_array(divisor))
 
 
+def quotient_rounded_up(dividend: Dim, divisor: int) -> Dim:
+    """The ceiling of the quotient. Adding `divisor - 1` first could overflow."""
+    if isinstance(dividend, int):
+        return -(-dividend // divisor)
+    return dividend if divisor == 1 else counted(-(size_array(-dividend) // divisor))
+
+
 def require_equal(a: Dim, b: Dim, complaint: Complaint, *shown: Dim) -> None:
     if a != b:
         static = isinstance(a, int) and isinstance(b, int)

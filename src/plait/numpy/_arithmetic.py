@@ -18,6 +18,7 @@ from plait.numpy._promotion import as_inexact, broadcast_together, promote_dtype
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, named, operand_pair, ufunc
 from plait.primitives import arithmetic, conversions, elementary, logic
+from plait.primitives.narrowing import clamped
 
 __all__ = [
     "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide",
@@ -185,6 +186,16 @@ def fmin(x1: Any, x2: Any, /) -> Array:
     return where((x < y) | isnan(y), x, y)
 
 
+def _reachable(bound: Any, x: Array, is_lower: bool) -> Any:
+    """A Python integer that cannot bind, since `x`'s dtype ends before it, moves to that end."""
+    if type(bound) is int and x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        return max(bound, limits.min) if is_lower else min(bound, limits.max)
+    if isinstance(bound, Array) and conversions.would_narrow(bound, x.dtype):
+        return clamped(bound, x.dtype, below=is_lower, above=not is_lower)
+    return bound
+
+
 @replayed
 def clip(
     arr: Any,
@@ -203,9 +214,7 @@ def clip(
         if bound is not None and alias is not None:
             raise ArgumentError("clip takes min and max, or a_min and a_max, but not both.")
         bound = alias if bound is None else bound
-        if type(bound) is int and x.dtype.kind in "iu":
-            bound = sorted([np.iinfo(x.dtype).min, bound, np.iinfo(x.dtype).max])[1]
-        x = x if bound is None else limit(x, bound)
+        x = x if bound is None else limit(x, _reachable(bound, x, is_lower=limit is maximum))
     if x.dtype.kind == "c":
         raise DTypeError("clip has no meaning for complex numbers.", "Clip x.real and x.imag.")
     return x

@@ -10,7 +10,7 @@ from plait.core.array import Array
 from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype, promote
 from plait.core.errors import ArgumentError
 from plait.numpy._promotion import to_array
-from plait.primitives.conversions import converted
+from plait.primitives.conversions import wrapped
 
 __all__ = [
     "ComplexWarning", "astype", "bool", "bool_", "can_cast", "cdouble", "character", "complex64",
@@ -120,8 +120,8 @@ def isdtype(dtype: Any, kind: Any) -> Any:
 
 
 def astype(x: Any, dtype: Any, /, *, copy: Any = False, device: Any = None) -> Array:
-    """Convert to `dtype`. Floats saturate at an integer type's limits, and NaN becomes 0."""
-    return converted(to_array(x), canonical_dtype(dtype))
+    """Convert to `dtype`. Into an integer type, integers wrap, floats saturate and NaN is 0."""
+    return wrapped(to_array(x), canonical_dtype(dtype))
 
 
 def iscomplexobj(x: Any) -> Any:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
+from plait.core.array import Array, scalar
 from plait.core.errors import DTypeError
-from plait.ir import BOOL
+from plait.ir import BOOL, INDEX
 from plait.numpy._creation import full_like
-from plait.numpy._promotion import as_inexact, elementwise_operands, to_array
+from plait.numpy._promotion import as_inexact, broadcast_together, elementwise_operands, to_array
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair
 from plait.primitives import arithmetic, logic
-from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part
+from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part, would_narrow
+from plait.primitives.narrowing import clamped, provably_fits
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
@@ -25,18 +26,41 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _compared(x1: Any, x2: Any) -> Any:
-    """Operands to compare. A Python integer that does not fit the other's dtype widens both."""
-    try:
-        return operand_pair(x1, x2)
-    except OverflowError:
-        return operand_pair(float(x1), x2) if type(x1) is int else operand_pair(x1, float(x2))
+def _beyond_range(x: Any, other: Any) -> tuple[Any, Any, Array] | None:
+    """For Python integers that may not fit the dtype of `other`: where they fit, the nearest
+    values that do, and their signs."""
+    if type(x) is not int and not (isinstance(x, Array) and x.weak_type):
+        return None
+    other = scalar(0, INDEX) if type(other) is int else to_array(other)
+    dtype = INDEX if other.dtype == BOOL or other.weak_type else other.dtype
+    if other.type.is_inexact:
+        return None
+    if not isinstance(x, Array):
+        limits = np.iinfo(dtype)
+        return None if limits.min <= x <= limits.max else (False, 0, to_array(1 if x > 0 else -1))
+    if not would_narrow(x, dtype) or provably_fits(x, dtype):
+        return None
+    nearest = clamped(x, dtype)
+    return nearest == x, nearest, x
+
+
+def _compare(comparison: Any, x1: Any, x2: Any) -> Array:
+    """An integer beyond a dtype's range compares with all of its values as it does with 0."""
+    if type(x1) is int and type(x2) is int:
+        x1, x2 = (x1 > x2) - (x1 < x2), 0
+    elif beyond := _beyond_range(x1, x2):
+        fits, nearest, sign = beyond
+        inside, outside = comparison(*operand_pair(nearest, x2)), comparison(*operand_pair(sign, 0))
+        return logic.where(*broadcast_together([to_array(fits), inside, outside], True))
+    elif _beyond_range(x2, x1):
+        return _compare(lambda y, x: comparison(x, y), x2, x1)
+    return comparison(*operand_pair(x1, x2))
 
 
 @replayed
 def equal(x1: Any, x2: Any, /) -> Array:
     """`x1 == x2`."""
-    return logic.equal(*_compared(x1, x2))
+    return _compare(logic.equal, x1, x2)
 
 
 @replayed
@@ -46,10 +70,12 @@ def not_equal(x1: Any, x2: Any, /) -> Array:
 
 
 def _ordered(comparison: Any, x1: Any, x2: Any) -> Array:
-    x, y = _compared(x1, x2)
-    if x.dtype.kind != "c":
-        return comparison(x, y)
-    return logic.where(x.real == y.real, comparison(x.imag, y.imag), x.real < y.real)
+    def in_order(x: Array, y: Array) -> Array:
+        if x.dtype.kind != "c":
+            return comparison(x, y)
+        return logic.where(x.real == y.real, comparison(x.imag, y.imag), x.real < y.real)
+
+    return _compare(in_order, x1, x2)
 
 
 @replayed

@@ -15,7 +15,7 @@ from plait.numpy import _arithmetic, _exchange, _logic, _products, _shapes
 from plait.numpy._access import getitem
 from plait.numpy._at import Indexer
 from plait.numpy._ufuncs import ufunc
-from plait.primitives.conversions import converted
+from plait.primitives.conversions import wrapped
 
 _OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range, Size)
 
@@ -83,7 +83,7 @@ def _transpose(self: Array, *axes: Any) -> Array:
 
 def _astype(self: Array, dtype: Any, copy: bool = False, device: Any = None) -> Array:
     """The values as `dtype`."""
-    return converted(self, canonical_dtype(dtype))
+    return wrapped(self, canonical_dtype(dtype))
 
 
 def _compress(self: Array, condition: Any, *args: Any, **options: Any) -> Array:

@@ -11,7 +11,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import size_array
 from plait.ir import INDEX, Dim, Size
-from plait.numpy._arguments import check_choice, counted, dtype_or, quotient
+from plait.numpy._arguments import check_choice, counted, dtype_or, quotient_rounded_up
 from plait.numpy._arithmetic import ceil, floor, maximum, power, sign
 from plait.numpy._creation import array, zeros
 from plait.numpy._indexing import where
@@ -20,23 +20,31 @@ from plait.numpy._logic import isfinite
 from plait.numpy._promotion import broadcast_together, promote_dtypes, to_array
 from plait.numpy._shapes import moveaxis
 from plait.numpy._transcendental import log10
-from plait.primitives.checks import as_dim, as_shape, as_size, at_least_zero, require
+from plait.primitives.checks import (
+    as_dim,
+    as_shape,
+    as_size,
+    at_least_zero,
+    require,
+    require_countable,
+)
 from plait.primitives.shapes import Iota, reshape
 
 __all__ = ["arange", "geomspace", "indices", "linspace", "logspace", "meshgrid", "mgrid", "ogrid"]
 
 
 def _endless_range() -> ArgumentError:
-    return ArgumentError("arange needs finite bounds and a step that is not zero.")
+    return ArgumentError("arange needs finite bounds, and a step that is not zero or tiny.")
 
 
 def _whole_steps(start: Dim, stop: Dim, step: Dim) -> Dim:
+    require_countable(stop - start)
     if isinstance(step, Size):
         require(size_array(step) != 0, _endless_range)
         return counted(maximum(-(size_array(start - stop) // size_array(step)), 0))
     require(step != 0, _endless_range)
     distance = at_least_zero(stop - start if step > 0 else start - stop)
-    return quotient(distance + (abs(step) - 1), abs(step))
+    return quotient_rounded_up(distance, abs(step))
 
 
 def arange(
@@ -57,8 +65,8 @@ def arange(
     if bounds[0].type.is_inexact:
         first, last, stride = (array(x, np.float64) for x in given)
         steps = ceil((last - first) / stride)
-        finite = isfinite(steps)
-        require(bool(finite) if finite.is_known() else finite, _endless_range)
+        ends = isfinite(steps) & (steps < 2.0**63)
+        require(bool(ends) if ends.is_known() else ends, _endless_range)
         values = first + Iota(counted(maximum(steps, 0).astype(INDEX)))() * stride
     else:
         origin, end, gap = (x if type(x) is int else as_dim(array(x, INDEX)) for x in given)

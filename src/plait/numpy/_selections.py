@@ -13,10 +13,10 @@ from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeErr
 from plait.core.sizes import conform, may_agree, size_array
 from plait.ir import INDEX, ArrayType, Dim, Shape, Size
 from plait.ir.sizes import is_nonnegative
-from plait.numpy._arguments import counted, is_computed, quotient
+from plait.numpy._arguments import counted, is_computed, quotient_rounded_up
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
 from plait.primitives.arithmetic import add, maximum, minimum
-from plait.primitives.checks import as_dim, at_least_zero, require
+from plait.primitives.checks import as_dim, as_index, at_least_zero, require
 from plait.primitives.conversions import converted
 from plait.primitives.indexing import OutOfRange, Scatter, checked_index
 from plait.primitives.logic import where
@@ -83,7 +83,7 @@ def span_of(part: slice, extent: Dim) -> Span:
     if step < 0:  # The same as going forward through the reversed axis.
         start, stop = (b if b is None else -1 - b for b in (start, stop))
     first, length = _forward_span(0 if start is None else start, stop, extent)
-    count = quotient(length + (abs(step) - 1), abs(step))
+    count = quotient_rounded_up(length, abs(step))
     return Span(first if step > 0 else extent - 1 - first, count, step)
 
 
@@ -122,9 +122,7 @@ def integer_index(index: Any) -> Array:
             f"an index must hold integers or booleans, not {x.dtype}.",
             "Convert it with astype(int).",
         )
-    if x.dtype == np.uint64:  # Too large for int64 must not turn into negative.
-        x = minimum(x, np.iinfo(INDEX).max)
-    return converted(x, INDEX)
+    return as_index(x)
 
 
 def _entry(item: Any) -> Any:

@@ -16,7 +16,7 @@ from plait.numpy import _promotion
 from plait.numpy._arguments import check_choice, quotient, require_equal, with_rank
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
 from plait.primitives import shapes
-from plait.primitives.checks import Complaint, as_dim, as_shape, as_size
+from plait.primitives.checks import Complaint, as_dim, as_shape, as_size, require_countable
 from plait.primitives.indexing import gather
 from plait.primitives.slices import Concatenate, reversed_along, slice_axis
 
@@ -53,6 +53,7 @@ def _resolved(x: Array, requested: Any) -> Shape:
     """The `requested` shape, with a size in place of -1."""
     dims = [as_dim(value) for value in _listed(requested)]
     known = product(as_size(dim) for dim in dims if dim != -1)
+    require_countable(known)
     if -1 not in dims:
         return tuple(dims)
     if dims.count(-1) > 1 or known == 0:
@@ -242,6 +243,7 @@ def tile(A: Any, reps: Any) -> Array:
     rank = max(x.ndim, len(counts))
     dims, counts = ((1,) * (rank - len(s)) + s for s in (x.type.shape, counts))
     pairs = list(zip(counts, dims, strict=True))
+    require_countable(product(counts) * x.type.size)
     spread = shapes.broadcast(
         shapes.reshape(x, dims), [n for pair in pairs for n in pair], range(1, 2 * rank, 2)
     )

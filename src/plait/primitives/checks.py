@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.core.array import Array, as_array
-from plait.core.errors import DTypeError, PlaitError, ShapeError
+from plait.core.dtypes import FLOAT
+from plait.core.errors import DTypeError, PlaitError, ShapeError, TooLargeError
 from plait.core.primitive import Primitive, Sample
 from plait.core.sizes import size_array
 from plait.core.traces import definition, dim_of, mark_nonnegative
 from plait.ir import INDEX, ArrayType, Dim, Shape, Size
-from plait.ir.sizes import is_nonnegative
+from plait.ir.sizes import is_nonnegative, product
 from plait.kernel import control
-from plait.primitives.arithmetic import add, maximum, multiply, negative, subtract
+from plait.primitives.arithmetic import add, maximum, minimum, multiply, negative, subtract
 from plait.primitives.conversions import converted
 
 
@@ -79,6 +81,8 @@ _POLYNOMIAL: dict[Any, Any] = {
     negative: operator.neg,
 }
 _DEEPEST_POLYNOMIAL = 6
+_LARGEST_COUNT = 2**63 - 1
+_MODEST_FACTOR = 1 << 20
 
 
 def _polynomial(x: Array, depth: int) -> Dim:
@@ -86,6 +90,41 @@ def _polynomial(x: Array, depth: int) -> Dim:
     if depth and primitive in _POLYNOMIAL:
         return _POLYNOMIAL[primitive](*(_polynomial(operand, depth - 1) for operand in operands))
     return int(x) if x.is_known() else dim_of(x)
+
+
+def as_index(x: Array) -> Array:
+    """Integers as int64. A uint64 that is too large becomes the largest, and not negative."""
+    return converted(minimum(x, _LARGEST_COUNT) if x.dtype == np.uint64 else x, INDEX)
+
+
+_too_large = Complaint(
+    TooLargeError,
+    "a number of elements or steps does not fit in 64 bits.",
+    "Check the sizes and bounds that it comes from.",
+)
+
+
+def _may_overflow(count: Size) -> bool:
+    """Sizes that need no check of their sign are those of actual arrays, and far from the limit."""
+    from plait.primitives.narrowing import size_bounds
+
+    is_modest = all(abs(coefficient) < _MODEST_FACTOR for coefficient in count.terms.values())
+    is_one_integer = [(len(m), abs(c)) for m, c in count.terms.items() if m] == [(1, 1)]
+    if is_modest and (is_one_integer or is_nonnegative(count)):
+        return False
+    least, greatest = size_bounds(count)
+    return least < -1 - _LARGEST_COUNT or greatest > _LARGEST_COUNT
+
+
+def require_countable(count: Dim) -> None:
+    """Raise unless `count`, which is computed in int64, is what it would be without wrapping."""
+    if not isinstance(count, Size):
+        require(abs(count) <= _LARGEST_COUNT, _too_large)
+    elif _may_overflow(count):
+        sizes: Any = {var: converted(size_array(Size.of(var)), FLOAT) for var in count.variables}
+        rough = sum(float(c) * math.prod(map(sizes.get, m)) for m, c in count.terms.items())
+        # A wrapped count is off by a multiple of 2**64, which no rounding error comes near.
+        require(abs(rough - converted(size_array(count), FLOAT)) < 2.0**63, _too_large)
 
 
 def as_dim(value: Any) -> Dim:
@@ -99,12 +138,13 @@ def as_dim(value: Any) -> Dim:
             raise DTypeError(f"a size must be an integer, not {value!r}.") from None
     if value.ndim or value.dtype.kind not in "iu":
         raise DTypeError(f"a size must be an integer scalar, not {value.type}.")
-    return _polynomial(converted(value, INDEX), _DEEPEST_POLYNOMIAL)
+    return _polynomial(as_index(value), _DEEPEST_POLYNOMIAL)
 
 
 def as_size(value: Any) -> Dim:
     """As `as_dim`, with a check that it is not negative."""
     dim = as_dim(value)
+    require_countable(dim)
     if not is_nonnegative(dim):
         number = size_array(dim) if isinstance(dim, Size) else dim
         require(number >= 0, _negative_size, number)
@@ -116,7 +156,10 @@ def as_shape(shape: Any) -> Shape:
     is_scalar = isinstance(shape, int | np.integer | Size) or getattr(shape, "ndim", 1) == 0
     if not is_scalar and not hasattr(shape, "__iter__"):
         raise DTypeError(f"a shape must be an integer or a sequence of integers, not {shape!r}.")
-    return (as_size(shape),) if is_scalar else tuple(map(as_size, shape))
+    dims = (as_size(shape),) if is_scalar else tuple(map(as_size, shape))
+    if len(dims) > 1:
+        require_countable(product(dims))
+    return dims
 
 
 def at_least_zero(dim: Dim) -> Dim:

@@ -49,15 +49,30 @@ class Convert(Elementwise):
         return [Sample(cls(np.dtype(to)), f"{start}[n]", -200, 200) for start, to in pairs]
 
 
+def would_narrow(x: Array, dtype: np.dtype) -> bool:
+    """Whether `x` stands for Python integers, and `dtype` is an integer type that lacks some."""
+    are_integers = x.dtype.kind in "iu" and dtype.kind in "iu"
+    return x.weak_type and are_integers and not np.can_cast(x.dtype, dtype)
+
+
 def converted(x: Array, dtype: Any) -> Array:
-    """`x` as a strongly typed array of `dtype`."""
+    """`x` as a strongly typed array of `dtype`. Weak integers must fit, and others wrap."""
     dtype = np.dtype(dtype)
     if x.dtype == dtype:
         return x.with_weak_type(False)
+    if x.weak_type and would_narrow(x, dtype):
+        from plait.primitives.narrowing import require_fit
+
+        require_fit(x, dtype)
     if isinstance(x, Constant):
         with np.errstate(all="ignore"):
             return scalar(Convert(dtype).evaluate(x.contents), dtype)
     return Convert(dtype)(x)
+
+
+def wrapped(x: Array, dtype: Any) -> Array:
+    """As `converted`, for a cast that the user has asked for: weak integers wrap too."""
+    return converted(x.with_weak_type(False), dtype)
 
 
 class Bitcast(Piecewise):

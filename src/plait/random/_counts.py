@@ -56,7 +56,7 @@ def _bound(value: Any, dtype: np.dtype, shape: Shape) -> tuple[Array, Any]:
     limits = np.iinfo(dtype)
     if type(value) is int:
         return scalar(min(max(value, limits.min), limits.max), dtype), value > limits.max
-    x = to_array(value)
+    x = to_array(value).with_weak_type(False)
     if x.dtype.kind == "c":
         raise DTypeError(f"the bounds of randint must be integers, not {x.type}.")
     x = x if x.dtype.kind in "iu" else converted(x, INDEX)

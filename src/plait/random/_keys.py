@@ -78,7 +78,7 @@ def _integer_scalar(value: Any, role: str) -> Array:
         if not -(2**63) <= value < 2**64:
             raise ArgumentError(f"{role} must fit in 64 bits, which {value} does not.")
         return scalar(value % 2**64, PACKED)
-    number = to_array(value)
+    number = to_array(value).with_weak_type(False)  # Only its bits matter, so it may wrap.
     if number.ndim or number.dtype.kind not in "biu":
         raise (ShapeError if number.ndim else DTypeError)(
             f"{role} must be an integer scalar, not {number.type}.",

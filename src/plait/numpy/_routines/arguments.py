@@ -9,10 +9,10 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import conform, may_agree
-from plait.ir import INDEX, Shape
+from plait.ir import Shape
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
-from plait.primitives.checks import Complaint, require
-from plait.primitives.conversions import converted, stop_gradient
+from plait.primitives.checks import Complaint, as_index, require
+from plait.primitives.conversions import stop_gradient
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import full, iota, move_axis, reshape
 from plait.primitives.slices import Concatenate
@@ -57,7 +57,7 @@ def as_indices(x: Any, name: str) -> Array:
     array = to_array(x)
     if array.dtype.kind not in "biu" and array.type.size != 0:  # An empty list is floating.
         raise DTypeError(f"{name} must hold integers, but is {array.type}.")
-    return converted(array, INDEX)
+    return as_index(array)
 
 
 def comparable(*values: Any) -> list[Array]:

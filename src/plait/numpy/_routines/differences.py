@@ -52,7 +52,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     """The differences of the flattened array, between `to_begin` and `to_end`."""
     steps = diff(flat(ary))
     parts = (part for part in (to_begin, steps, to_end) if part is not None)
-    return pnp.concatenate([flat(part).astype(steps.dtype) for part in parts])
+    return pnp.concatenate([flat(pnp.array(part, steps.dtype)) for part in parts])
 
 
 def _slope_along_rows(f: Array, spacing: Array, edge_order: int) -> Array:

@@ -9,7 +9,8 @@ from typing import Any
 import plait.numpy as pnp
 from plait.api.vmap import vmap
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, IndexingError, ShapeError
+from plait.core.errors import ArgumentError, IndexingError, ShapeError, TooLargeError
+from plait.core.sizes import size_array
 from plait.ir import BOOL, Dim
 from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice, refuse_in_place, reject_out, with_rank
@@ -34,7 +35,7 @@ from plait.numpy._routines.arguments import (
 )
 from plait.numpy._routines.sets import selected_rows
 from plait.primitives.arithmetic import add
-from plait.primitives.checks import as_dim, as_shape, as_size
+from plait.primitives.checks import as_dim, as_shape, as_size, require_countable
 from plait.primitives.conversions import converted
 from plait.primitives.indexing import Scatter, checked_index, gather
 from plait.primitives.shapes import broadcast, iota, move_axis, reshape
@@ -45,6 +46,7 @@ from plait.primitives.sorting import sorting_order
 def _repeat_evenly(x: Array, count: Dim, axis: int) -> Array:
     before, length, after = x.type.shape[:axis], x.type.shape[axis], x.type.shape[axis + 1 :]
     kept = [a for a in range(x.ndim + 1) if a != axis + 1]
+    require_countable(x.type.size * count)
     wide = broadcast(x, (*before, length, count, *after), kept)
     return reshape(wide, (*before, length * count, *after))
 
@@ -71,7 +73,11 @@ def repeat(
     demand(counts >= 0, "repeats must not be negative.")
     if counts.type.size == 1 and total_repeat_length is None:
         return _repeat_evenly(x, as_size(reshape(counts, ())), axis)
+    if total_repeat_length is not None:
+        counts = pnp.minimum(counts, size_array(as_size(total_repeat_length)))
     ends = pnp.cumsum(broadcast_to(counts, (x.type.shape[axis],)))
+    # The first sum that overflows is negative, whatever becomes of the later ones.
+    demand(ends >= 0, "the repeats add up to more than 2**63.", kind=TooLargeError)
     total = as_size(pnp.sum(ends[-1:]) if total_repeat_length is None else total_repeat_length)
     marks = pnp.zeros(total + 1, int)
     marks = Scatter(add)(marks, pnp.ones_like(ends), pnp.minimum(ends, marks.shape[0] - 1))
@@ -106,7 +112,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     length = x.shape[axis]
     inside = (places >= -length) & (places <= length)
     demand(inside, "insert got an index out of range for {} elements.", length, kind=IndexingError)
-    new = pnp.array(values, ndmin=x.ndim).astype(x.dtype)
+    new = pnp.array(values, x.dtype, ndmin=x.ndim)
     rows, new = move_axis(x, axis, 0), move_axis(new, axis, 0) if places.ndim else new
     count = new.type.shape[0] if places.type.size == 1 else places.type.size
     places = broadcast_to(pnp.where(places < 0, places + length, places), (count,))
@@ -246,7 +252,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
     refuse_in_place("place", inplace)
     x = to_array(arr)
     chosen = converted(with_shape(flat(mask), (x.type.size,), "place's flattened mask"), BOOL)
-    values = flat(vals).astype(x.dtype)
+    values = flat(pnp.array(vals, x.dtype))
     demand(~chosen | (values.size > 0), "place has no values to put.", kind=ShapeError)
     new = _cycled(values, pnp.cumsum(chosen) - 1)
     return reshape(pnp.where(chosen, new, flat(x)), x.type.shape)
@@ -256,7 +262,7 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
     """`a` with `v`, over and over, at the flat indices `ind`. It needs `inplace=False`."""
     refuse_in_place("put", inplace)
     x, indices = to_array(a), flat(as_indices(ind, "put's indices"))
-    values = flat(v).astype(x.dtype)
+    values = flat(pnp.array(v, x.dtype))
     if mode not in (None, "raise"):
         indices = within_range(indices, x.size, mode, "put")
     updated = flat(x).at[indices].set(_cycled(values, positions(indices)))

@@ -49,7 +49,8 @@ def bincount(
         weights = pnp.ones_like(values)
     if length is None:
         demand(values >= 0, "bincount's x must not be negative.")
-        length = pnp.maximum(pnp.max(values, initial=-1) + 1, size_array(as_size(minlength)))
+        largest = pnp.minimum(pnp.max(values, initial=-1), 2**62)  # So that + 1 cannot wrap.
+        length = pnp.maximum(largest + 1, size_array(as_size(minlength)))
     count, weights = as_size(length), with_shape(weights, values.type.shape, "bincount's weights")
     return _tally(pnp.maximum(values, 0), values < size_array(count), weights, count)
 

@@ -10,12 +10,13 @@ from plait.core.array import Array, is_array_like
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.sizes import size_array
 from plait.ir import Dim
+from plait.ir.sizes import product
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, normalize_axis, to_array
 from plait.numpy._routines.arguments import demand
 from plait.numpy._routines.functional import apply_along_axis
 from plait.numpy._routines.quantiles import median
-from plait.primitives.checks import as_size, at_least_zero
+from plait.primitives.checks import as_size, at_least_zero, require_countable
 from plait.primitives.indexing import gather
 from plait.primitives.shapes import iota, move_axis
 from plait.primitives.slices import UpdateSlice, reversed_along, slice_axis
@@ -104,7 +105,7 @@ def _continuation(x: Array, width: Dim, mode: str, option: Any) -> Array:
 def _pad_rows(x: Array, widths: tuple[Dim, Dim], mode: str, options: tuple[Any, Any]) -> Array:
     def side(rows: Array, width: Dim, option: Any) -> Array:
         values = _continuation(rows, width, mode, option) if width != 0 else to_array(0)
-        return broadcast_to(values.astype(x.dtype), (width, *x.type.shape[1:]))
+        return broadcast_to(pnp.array(values, x.dtype), (width, *x.type.shape[1:]))
 
     if mode != "constant":
         possible = pnp.logical_or(x.shape[0] > 0, size_array(widths[0] + widths[1]) == 0)
@@ -115,7 +116,7 @@ def _pad_rows(x: Array, widths: tuple[Dim, Dim], mode: str, options: tuple[Any, 
 
 def _framed(x: Array, widths: list[tuple[Dim, Dim]], value: Any) -> Array:
     shape = [a + dim + b for dim, (a, b) in zip(x.type.shape, widths, strict=True)]
-    frame = broadcast_to(to_array(value).astype(x.dtype), shape)
+    frame = broadcast_to(pnp.array(value, x.dtype), shape)
     window = UpdateSlice(tuple(a for a, _ in widths), x.type.shape, (1,) * x.ndim)
     return window(frame, x).with_weak_type(x.weak_type)
 
@@ -133,6 +134,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     if not x.ndim:
         return x
     widths = _widths(pad_width, x.ndim)
+    require_countable(product(a + n + b for n, (a, b) in zip(x.type.shape, widths, strict=True)))
     if callable(mode):
         x = _framed(x, widths, 0)
         for axis, pair in enumerate(widths):

@@ -50,7 +50,7 @@ def selected_rows(x: Array, mask: Array, size: Any = None, fill_value: Any = Non
     if fill_value is None:
         return gather(never_empty(x), pnp.where(exists, places, pnp.sum(places[:1])))
     rows = gather(never_empty(x), places)
-    fill = pnp.asarray(fill_value).astype(x.dtype)
+    fill = pnp.asarray(fill_value, x.dtype)
     return pnp.where(broadcast(exists, rows.type.shape, [0]), rows, fill)
 
 
@@ -205,7 +205,8 @@ def setdiff1d(
     """The distinct elements of `ar1` that `ar2` lacks; in order, unless `assume_unique`."""
     x, y = _flat_pair(ar1, ar2)
     values, mask = _only_in_first(x, y, assume_unique)
-    return selected_rows(values, mask, size, fill_value).astype(to_array(ar1).dtype)
+    values = values.astype(to_array(ar1).dtype)
+    return selected_rows(values, mask, size, 0 if fill_value is None else fill_value)
 
 
 def setxor1d(
