@@ -9,7 +9,6 @@ import plait.numpy as pnp
 from plait import lax
 from plait.core.array import Array
 
-
 # By what share of itself a round must promise to lower the residual, for a broken promise to count.
 _LEAST_PROMISE = 1e-3
 # A residual that rounding keeps above this share of the right-hand side is no solution at all.
