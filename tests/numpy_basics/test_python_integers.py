@@ -116,7 +116,7 @@ def summed(term, steps):
         lambda n: summed(lambda i: (i * n) & 255, n),
         lambda n: summed(lambda i: summed(lambda j: i + j, i), 100),
         lambda n: summed(lambda i: pnp.where(i == IMAGE, 255, 0), n),
-        lambda n: IMAGE < n,
+        lambda n: n > IMAGE,
     ],
 )
 def test_there_is_no_check_where_the_range_is_known_to_be_fine(function):

@@ -11,8 +11,9 @@ from plait.core.array import Array
 from plait.core.overrides import ignoring_warnings
 from plait.core.primitive import Linear, Sample, not_linear
 from plait.ir import ArrayType
+from plait.kernel.scalars import real_dtype
 from plait.primitives.conversions import converted
-from plait.primitives.linalg.base import PIVOT
+from plait.primitives.linalg.base import PIVOT, lapack
 from plait.primitives.linalg.matrices import transposed, well_conditioned
 from plait.primitives.linalg.spectral import NeedsFinite
 from plait.primitives.linalg.triangular import minus_product
@@ -27,6 +28,17 @@ def _scipy(name: str, *operands: np.ndarray, **options: Any) -> Any:
             return getattr(scipy.linalg, name)(*operands, **options)
         except np.linalg.LinAlgError:
             return None
+
+
+def _balanced(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`a * scales / scales[:, None]`, whose rows are about as large as its columns, and `scales`.
+
+    A Schur form has errors in proportion to the norm, which this makes as small as it can be.
+    """
+    if not a.size:
+        return a, np.ones(0)
+    balanced, _, _, scales, _ = lapack("gebal", a.dtype)(a, scale=True, permute=False)
+    return balanced, scales
 
 
 class _WithoutDerivative(NeedsFinite):
@@ -55,6 +67,16 @@ class Hessenberg(_WithoutDerivative):
         return _scipy("hessenberg", a, calc_q=True)
 
 
+class BalancingScales(_WithoutDerivative):
+    """The powers of 2 that balance a matrix."""
+
+    def result_type(self, a: ArrayType) -> Sequence[ArrayType]:
+        return [ArrayType(a.shape[:-1], real_dtype(a.dtype))]
+
+    def factorize(self, a: np.ndarray) -> Any:
+        return _balanced(a)[1:]
+
+
 class ColumnPivots(_WithoutDerivative):
     """The order in which QR with pivoting takes the columns."""
 
@@ -73,8 +95,13 @@ class Sylvester(NeedsFinite):
         return [c]
 
     def factorize(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Any:
+        (a, rows), (b, columns) = _balanced(a), _balanced(b)
+        c = c * columns / rows[:, None]
         x = _scipy("solve_sylvester", a, b, c)
-        return None if x is None else [x]
+        # For a singular equation LAPACK solves a nearby one, which the residual gives away.
+        if x is None or not np.linalg.norm(a @ x + x @ b - c) <= 0.01 * np.linalg.norm(c):
+            return None
+        return [x * rows[:, None] / columns]
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         (x,), (da, db, dc) = results, tangents
@@ -101,8 +128,9 @@ class SquareRoot(NeedsFinite):
         return [a]
 
     def factorize(self, a: np.ndarray) -> Any:
-        root = _scipy("sqrtm", a)
-        return None if root is None else [root]
+        balanced, scales = _balanced(a)
+        root = _scipy("sqrtm", balanced)
+        return None if root is None else [root * scales[:, None] / scales]
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return Sylvester()(results[0], results[0], *tangents)

@@ -1,6 +1,7 @@
 """Linear algebra, as in `jax.scipy.linalg`, with SciPy's Lyapunov equations."""
 
 from plait.core.namespaces import lazy_attributes
+from plait.scipy.linalg._exponential import expm, expm_frechet
 from plait.scipy.linalg._factorizations import (
     eigh,
     eigh_tridiagonal,
@@ -13,14 +14,12 @@ from plait.scipy.linalg._factorizations import (
     svd,
 )
 from plait.scipy.linalg._functions import (
-    expm,
-    expm_frechet,
-    funm,
     solve_continuous_lyapunov,
     solve_discrete_lyapunov,
     solve_sylvester,
     sqrtm,
 )
+from plait.scipy.linalg._parlett import funm
 from plait.scipy.linalg._solving import (
     cho_factor,
     cho_solve,
