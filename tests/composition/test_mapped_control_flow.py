@@ -126,3 +126,19 @@ def test_a_shared_result_stays_shared_where_lanes_run_one_by_one(wrap):
     assert_close(wrap(plait.vmap(both, (0, None), (0, None)))(rows, shared)[1], np.sin(2 * shared))
     with pytest.raises(plait.ArgumentError, match="differs from lane to lane"):
         plait.vmap(both, (0, None), None)(rows, shared)
+
+
+@pytest.mark.parametrize(
+    "lane",
+    [
+        lambda n, x: lax.cond(n > 0, lambda m, y: (m + 1, y), lambda m, y: (m + 1, y), n, x),
+        lambda n, x: lax.switch(n, [lambda: (1, x), lambda: (2, x)]),
+        lambda n, x: lax.while_loop(lambda c: c[0] <= n, lambda c: (c[0] + 1, c[1]), (0, x)),
+        lambda n, x: lax.fori_loop(0, n, lambda _, c: (c[0] + 1, c[1]), (1, x)),
+    ],
+)
+def test_a_shared_value_that_is_only_passed_on_stays_shared(lane):
+    mapped = plait.vmap(lane, (0, None), (0, None))
+    moved, shared = mapped(pnp.arange(2), 7.0)
+    assert moved.tolist() == [1, 2] and shared == 7
+    assert plait.grad(lambda x: mapped(pnp.arange(2), x)[1] ** 2)(7.0) == 14

@@ -1,5 +1,7 @@
 """What JAX programs say about settings and devices is accepted, if it can be honoured."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,45 @@ def test_named_checkpoint_policies_change_no_result():
 def test_canonical_dtypes_have_64_bits_unless_fewer_are_asked_for():
     found = map(plait.dtypes.canonicalize_dtype, (float, int, pnp.float32))
     assert list(found) == [np.float64, np.int64, np.float32]
+
+
+def test_a_compiled_function_takes_only_arguments_like_those_it_was_lowered_for():
+    jitted = plait.jit(lambda x, scale: x * scale)
+    single, compiled = np.ones(2, np.float32), jitted.lower(np.ones(2, np.float32), 2.0).compile()
+    for other in (np.ones(2, np.int32), np.ones(3, np.float32)):
+        jitted(other, 2.0)
+        with pytest.raises(TypeError, match="compiled for other arguments: argument x is"):
+            compiled(other, 2.0)
+    for scale in (np.array(3.0), 3.0) * 2:
+        assert compiled(single, scale).tolist() == [3, 3]
+        assert compiled(single, scale).dtype == np.float32
+        assert jitted(single, scale).dtype == (single * scale).dtype
+
+
+@pytest.mark.parametrize("static", [{"static_argnames": "powr"}, {"static_argnums": 2}])
+def test_a_static_argument_must_exist(static):
+    with pytest.raises(ValueError, match=r"Its parameters are \(x, power\)"):
+        plait.jit(plait.grad(lambda x, power: x**power), **static)
+    assert plait.jit(lambda *args, **kwargs: 1, **static)() == 1
+
+
+def test_a_wrapper_may_add_a_static_parameter():
+    @functools.wraps(pnp.sin)
+    def repeated(x, times):
+        return [x] * times
+
+    assert len(plait.jit(repeated, static_argnames="times")(1.0, times=2)) == 2
+    assert len(plait.jit(repeated, static_argnums=np.int64(1))(1.0, 3)) == 3
+
+
+def test_a_custom_rule_runs_at_once_under_ensure_compile_time_eval():
+    size = plait.custom_jvp(lambda x: x if x > 0 else -x)
+    size.defjvps(lambda dx, _, x: 2 * dx if x > 0 else -2 * dx)
+    doubled_slope = plait.custom_jvp(lambda x: x)
+    doubled_slope.defjvps(lambda dx, *_: 2 * dx)
+
+    def function(x):
+        with plait.ensure_compile_time_eval():
+            return float(size(-3.0)) * float(plait.grad(size)(-3.0)) * doubled_slope(x)
+
+    assert plait.grad(plait.jit(function))(1.0) == -12

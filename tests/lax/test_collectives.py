@@ -50,3 +50,8 @@ def test_lanes_that_run_alone_cannot_be_combined(wrap):
         wrap(plait.vmap(sometimes, axis_name="i"))(X[0])
     with pytest.raises(plait.ArgumentError, match="no vmap in progress has the axis name 'i'"):
         wrap(plait.vmap(sometimes))(X[0])
+
+
+def test_the_lanes_of_several_axes_are_numbered_in_order():
+    number = plait.vmap(lambda _: lax.axis_index(("rows", "columns")), axis_name="columns")
+    assert plait.vmap(number, axis_name="rows")(pnp.ones((2, 3))).tolist() == [[0, 1, 2], [3, 4, 5]]

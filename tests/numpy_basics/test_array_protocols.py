@@ -4,6 +4,7 @@ import operator
 import pickle
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -170,3 +171,49 @@ def test_result_dtypes_are_those_of_jax():
 def test_misuse_is_explained(wrap, misuse, error, message):
     with pytest.raises(error, match=message):
         wrap(misuse)(pnp.array(M))
+
+
+def test_a_named_tuple_keeps_its_own_operators():
+    class Plain(NamedTuple):
+        metres: float
+
+    class Length(Plain):
+        def __rmul__(self, factor):
+            return Length(factor * self.metres)
+
+        def __gt__(self, other):
+            return "longer"
+
+    two = pnp.array(2)
+    assert isinstance(two * Length(3.0), Length) and (two < Length(3.0)) == "longer"
+    assert (two * Plain(3.0)).tolist() == (two + Length(4.0)).tolist() == [6]
+
+
+def test_an_object_with_dunder_jax_array_is_an_array():
+    class Boxed:
+        def __init__(self, x):
+            self.x = x
+
+        def __jax_array__(self):
+            return self.x
+
+    def uses(x):
+        box = Boxed(x)
+        return pnp.stack([pnp.asarray(box, float), pnp.array([box])[0], pnp.abs(box), box + 0 * x])
+
+    assert plait.jit(uses)(np.array([1, 4])).tolist() == [[1, 4]] * 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda row: pnp.mean([row, row]),
+        lambda row: pnp.array([[row], [row]], int),
+        lambda row: pnp.array([1.0, row[2]]),
+        lambda row: pnp.array(row.astype(np.longdouble), float),
+        lambda row: plait.pure_callback(lambda: row, row.data),
+    ],
+)
+def test_the_gaps_of_a_masked_array_never_become_numbers(use):
+    with pytest.raises(plait.DTypeError, match="masked"):
+        use(np.ma.array([1.0, 2.0, 1e10], mask=[0, 0, 1]))

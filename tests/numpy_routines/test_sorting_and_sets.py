@@ -94,7 +94,7 @@ def test_size_cuts_or_fills():
     assert pnp.union1d(x, [4], size=5, fill_value=-1).tolist() == [3, 4, 5, 9, -1]
     assert pnp.intersect1d(x, [9, 5], size=3).tolist() == [5, 9, 5]
     assert pnp.setdiff1d(x, [3], size=3, fill_value=0).tolist() == [5, 9, 0]
-    assert pnp.setxor1d(x, [3, 4], size=4).tolist() == [4, 5, 9, 0]
+    assert pnp.setxor1d(x, [3, 4], size=4).tolist() == [4, 5, 9, 4]
     assert pnp.extract(x > 4, x, size=4, fill_value=-1).tolist() == [5, 5, 9, -1]
     assert pnp.repeat(x, [1, 0, 2, 0], total_repeat_length=5).tolist() == [5, 5, 5, 9, 9]
     assert pnp.repeat(x, 2, total_repeat_length=3).tolist() == [5, 5, 3]

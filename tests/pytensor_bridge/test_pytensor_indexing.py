@@ -89,3 +89,26 @@ def test_an_index_out_of_range_is_an_error():
             f(np.ones(3), *arguments)
     with pytest.raises(ValueError, match="out of range"):
         build([picks], pt.unravel_index(picks, (2, 3)))([6])
+
+
+def test_a_run_time_size_of_one_broadcasts_where_it_does_in_numpy():
+    (x, row), (i, j) = pt.dmatrices(2), pt.lvectors(2)
+    outputs = {
+        "inc": x[1:].inc(row),
+        "set": x[i, :].set(row),
+        "read": x[i, j],
+        "inc at pairs": x[i, j].inc(row[:, 0]),
+        "repeat": pt.repeat(x[:2], j, 0),
+        "ravel": pt.ravel_multi_index((i, j), (3, 2)),
+    }
+    grid, rows = np.arange(6.0).reshape(3, 2), np.array([[7.0, 8.0], [9.0, 4.0]])
+    calls = [(grid, rows[:n], [2, 0], [1, 0][:m]) for n, m in [(2, 2), (1, 2), (2, 1), (2, 2)]]
+    compare([x, row, i, j], outputs, calls)
+    with pytest.raises(ValueError, match="cannot broadcast"):
+        build([x, row], outputs["inc"])(grid, grid)
+
+
+def test_a_slice_can_be_a_result():
+    stop = pt.lscalar()
+    make = build([stop], pt.type_other.make_slice(None, stop + 1, -2), draws=True)
+    assert [make(3), make(0)] == [slice(None, 4, -2), slice(None, 1, -2)]

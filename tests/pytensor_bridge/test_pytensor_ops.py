@@ -46,7 +46,7 @@ def test_dtypes_are_promoted_as_pytensor_does():
     small, wide, single, flags = pt.bvector(), pt.lvector(), pt.fvector(), pt.vector(dtype="bool")
     z = pt.zvector()
     outputs = applied("add mul true_div floor_div mod bitwise_and bitwise_xor lt", small, wide)
-    outputs |= applied("exp invert sign sum prod cumsum mean", small)
+    outputs |= applied("exp invert sign sum prod mean", small)
     outputs |= applied("real imag abs angle conj", z)
     outputs |= numbered("mixed", [single * wide, single + 2, single / 3, small**2, pt.sqrt(z)])
     outputs |= numbered("flags", [flags | ~flags, flags.sum(), flags * single, flags.max()])
@@ -197,3 +197,28 @@ def test_batches_broadcast_and_have_gradients():
 def test_a_matrix_without_a_cholesky_factor_gives_nan():
     a = pt.dmatrix("a")
     assert np.isnan(build([a], pt.linalg.cholesky(a))(-np.eye(2))[-1, -1])
+
+
+def test_counts_are_not_cut_down_to_the_declared_dtype():
+    x, small = pt.dvector(), pt.bvector()
+    counts = pt.cumsum(x > 0)
+    chosen = pytensor.ifelse(x[0] > 0, counts, x > 0)
+    outputs = [counts * 1.0, counts[-1], chosen, x[counts > 1], pt.cumsum(small)]
+    found = build([x, small], outputs)([1.0, 2.0, -3.0, 4.0], np.int8([100, 100]))
+    assert [y.tolist() for y in found] == [[1, 2, 2, 3], 3, [1, 2, 2, 3], [2, -3, 4], [100, 200]]
+
+
+def test_factors_are_not_cut_down_to_the_declared_dtype():
+    z, whole = pt.tensor(dtype="complex128", shape=(None, 2, 2)), pt.lmatrix()
+    q, r = pt.linalg.qr(z)
+    outputs = [q @ r, pt.linalg.svd(whole, compute_uv=False), pt.linalg.lu_factor(whole)[0]]
+    values = np.array([[[1 + 1j, 2], [3j, 4]]]), np.array([[1, 2], [4, 3]])
+    expected = [values[0], np.linalg.svd(values[1])[1], [[4, 3], [0.25, 1.25]]]
+    for actual, wanted in zip(build([z, whole], outputs)(*values), expected, strict=True):
+        check(actual, wanted)
+
+
+def test_a_convolution_of_integers_is_exact():
+    x, y = pt.lvectors(2)
+    found = build([x, y], pt.signal.convolve1d(x, y))([2**60 + 1, 1], [1, 1])
+    assert found.tolist() == [2**60 + 1, 2**60 + 2, 1]

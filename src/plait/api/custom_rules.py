@@ -78,6 +78,11 @@ class _CustomFunction:
         wraps(fun)(self)
         self.fun = fun
         names = list(inspect.signature(fun).parameters) if nondiff_argnames else []
+        if unknown := set(nondiff_argnames).difference(names):
+            raise ArgumentError(
+                f"nondiff_argnames has {sorted(unknown)}, which the function does not take.",
+                f"Its parameters are ({', '.join(names)}).",
+            )
         self.nondiff_argnums = (*nondiff_argnums, *map(names.index, nondiff_argnames))
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

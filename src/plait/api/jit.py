@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
+import operator
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 from plait.api.lowering import Lowered, call_with_places, with_stand_ins
-from plait.api.recompiles import Signature, log_trace
+from plait.api.recompiles import Signature, differences, log_trace
 from plait.api.shortcuts import rebuilder, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.core import pytrees
 from plait.core.array import Array
-from plait.core.caches import cache_of
+from plait.core.caches import Cache, cache_of
 from plait.core.config import config
 from plait.core.errors import ArgumentError, ShapeError
 from plait.core.primitive import apply
@@ -42,6 +45,11 @@ class Traced:
         self.arguments, self.results, self.weak = flat.arguments, flat.results, flat.weak
         self.shortcut: Any = None  # Unpacks arguments, runs the code, and rebuilds the result.
 
+    def without_shortcut(self) -> Traced:
+        twin = copy.copy(self)
+        twin.shortcut = None
+        return twin
+
     def is_reusable(self) -> bool:
         """Not if it holds traced values, or rules that were not asked what they capture."""
         operations = (equation.operation for equation in self.call.program.walk())
@@ -54,7 +62,9 @@ class Traced:
 
 
 def _as_tuple(option: Any) -> tuple[Any, ...]:
-    return () if option is None else (option,) if isinstance(option, int | str) else tuple(option)
+    is_single = isinstance(option, str | Integral)
+    selectors = () if option is None else (option,) if is_single else option
+    return tuple(x if isinstance(x, str) else operator.index(x) for x in selectors)
 
 
 def _is_axis_list(entry: Any) -> bool:
@@ -73,7 +83,8 @@ class Jitted:
         self._options = repr((self.static, self.dynamic_axes))
         # Shared by all wrappers of a function, so that `jit(f)(x)` in a loop traces once.
         self.traces = cache_of(function, "traces", _TRACES_KEPT)
-        self._require_static_parameters()
+        if static:
+            self._require_static_parameters()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -106,33 +117,36 @@ class Jitted:
         """Trace for these arguments, in which a `ShapeDtypeStruct` may stand for an array."""
         arguments, static = self._separate(args, kwargs)
         given = static | {place: with_stand_ins(x) for place, x in arguments.items()}
-        traced, _ = call_with_places(lambda *args, **kwargs: self.prepare(args, kwargs), given)
-        return Lowered(self, traced.call.program, static)
+        fixed = _Fixed(self.function, self.static, self.dynamic_axes)
+        traced, _ = call_with_places(lambda *args, **kwargs: fixed.prepare(args, kwargs), given)
+        return Lowered(fixed, traced.call.program, static)
+
+    def _parameters(self, follow_wrapped: bool = True) -> list[inspect.Parameter]:
+        try:
+            signature = inspect.signature(self.function, follow_wrapped=follow_wrapped)
+        except ValueError:  # A builtin may take anything.
+            signature = inspect.signature(lambda *args, **kwargs: None)
+        return list(signature.parameters.values())
 
     @cached_property
     def _parameter_names(self) -> list[str]:
-        try:
-            parameters = inspect.signature(self.function).parameters.values()
-        except ValueError:  # A builtin.
-            return []
-        return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+        return [p.name for p in self._parameters() if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
     def _require_static_parameters(self) -> None:
-        """A misspelt name would leave the argument traced."""
-        try:
-            parameters = inspect.signature(self.function).parameters if self.static else {}
-        except ValueError:  # A builtin.
-            return
-        kinds, count = {p.kind for p in parameters.values()}, len(parameters)
+        """A misspelt name would leave the argument traced. A wrapper may add parameters."""
+        own = self._parameters(follow_wrapped=False)
+        added = [p for p in own if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        kinds = {p.name: p.kind for p in (*self._parameters(), *added)}
         for selector in self.static:
             if isinstance(selector, str):
-                exists = selector in parameters or inspect.Parameter.VAR_KEYWORD in kinds
+                exists = selector in kinds or inspect.Parameter.VAR_KEYWORD in kinds.values()
             else:
-                exists = -count <= selector < count or inspect.Parameter.VAR_POSITIONAL in kinds
+                is_among = -len(kinds) <= selector < len(kinds)
+                exists = is_among or inspect.Parameter.VAR_POSITIONAL in kinds.values()
             if not exists:
                 raise ArgumentError(
                     f"{selector!r} is marked as static, but the function has no such parameter.",
-                    f"Its parameters are ({', '.join(parameters)}).",
+                    f"Its parameters are ({', '.join(kinds)}).",
                 )
 
     def _places(self, selector: int | str, args: Sequence[Any], kwargs: Any) -> list[int | str]:
@@ -193,6 +207,10 @@ class Jitted:
             state.mode,
             tuple(lanes),
         )
+        traced = self._traced_for(key, arguments, static, list(sizes))
+        return traced, [*map(size_array, sizes.values()), *arrays]
+
+    def _traced_for(self, key: Signature, arguments: Any, static: Any, sizes: list[str]) -> Traced:
         try:
             traced = self.traces.get(key)
         except TypeError as error:
@@ -208,10 +226,10 @@ class Jitted:
                 given = static | dict(zip(arguments, values, strict=True))
                 return call_with_places(self.function, given)
 
-            traced = _trace(Flattened(call, treedef), signature, list(sizes))
+            traced = _trace(Flattened(call, key.treedef), key.leaves, sizes)
             if traced.is_reusable():
                 self.traces.remember(key, traced)
-        return traced, [*map(size_array, sizes.values()), *arrays]
+        return traced
 
     def _leaf_names(self, arguments: dict[Any, Any]) -> list[str]:
         names = dict(enumerate(self._parameter_names))
@@ -242,7 +260,7 @@ class Jitted:
         traced, operands = self.prepare(args, kwargs)
         results = traced(operands)
         executable = traced.call.program.derived.get(Executable)
-        if executable and not traced.captured:
+        if executable and not (traced.captured or state.lanes):
             if traced.shortcut is None:
                 arguments, static = self._separate(args, kwargs)
                 if pytrees.flatten(tuple(arguments.values()))[1] != traced.arguments:
@@ -257,6 +275,26 @@ class Jitted:
             others = [s for s in self.traces.get(self._options, ()) if s is not traced.shortcut]
             self.traces.remember(self._options, [traced.shortcut, *others][:_SHORTCUTS_TRIED])
         return results
+
+
+class _Fixed(Jitted):
+    """A lowered function: it takes only arguments like those of its first trace."""
+
+    first: tuple[Signature, Traced] | None = None
+
+    def _traced_for(self, key: Signature, arguments: Any, static: Any, sizes: list[str]) -> Traced:
+        if self.first is None:
+            self.first = key, super()._traced_for(key, arguments, static, sizes)
+            self.traces = Cache(_TRACES_KEPT)  # Other wrappers' shortcuts take other arguments.
+        lowered, traced = self.first
+        if found := differences(
+            key.strong(), lowered.strong(), self._leaf_names(arguments), static
+        ):
+            raise ArgumentError(
+                f"this function was compiled for other arguments: {'; '.join(found)}.",
+                "Convert the arguments, or call the jitted function, which compiles as needed.",
+            )
+        return self.traces.get(key) or self.traces.remember(key, traced.without_shortcut())
 
 
 def _abstract(x: Array, names: Sequence[Any], sizes: dict[str, Dim]) -> tuple[Array, Any]:

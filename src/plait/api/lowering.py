@@ -42,7 +42,7 @@ class Lowered:
         return repr(self._program)
 
     def compile(self) -> Callable[..., Any]:
-        """The compiled function. It takes the arguments that are not static."""
+        """The compiled function. It takes the arguments that are not static, of the same types."""
         executable_for(self._program)
 
         def compiled(*args: Any, **kwargs: Any) -> Any:

@@ -34,7 +34,7 @@ def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
 class _EagerWherePossible(Trace):
     """Computes operations on actual values now, and passes the others down."""
 
-    is_staged = True
+    is_staged = computes_constants = True
 
     def __init__(self, parent: Trace) -> None:
         self.parent: Trace = parent

@@ -21,12 +21,17 @@ class Signature(NamedTuple):
     mode: Any
     lanes: tuple[Any, ...]  # Each named axis, with its size if that is static.
 
+    def strong(self) -> Signature:
+        """Without the arguments' weakness and the context of the call."""
+        leaves = tuple((shape, dtype, False) for shape, dtype, _ in self.leaves)
+        return self._replace(leaves=leaves, mode=None, lanes=())
+
 
 def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
     return f"{'weak ' * weak}{SHORT_NAMES[dtype]}[{','.join(map(str, shape))}]"
 
 
-def _differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
+def differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
     found = [f"the static arguments {static} are new"] * (new.static != old.static)
     found += ["it is called in a circuit, or no longer"] * (new.mode != old.mode)
     if new.lanes != old.lanes:
@@ -47,7 +52,7 @@ def log_trace(
     """Say how `new` differs from the nearest signature among `keys`."""
     earlier = [key for key in reversed(keys) if isinstance(key, Signature)]
     reasons = min(
-        (_differences(new, old, names, static) for old in earlier),
+        (differences(new, old, names, static) for old in earlier),
         key=len,
         default=["this function object is new, or closes over traced values"],
     )

@@ -213,14 +213,21 @@ def _copied(source: np.ndarray) -> np.ndarray:
     return copy
 
 
+def refuse_masked(value: Any) -> None:
+    """NumPy's conversions drop a mask, which would turn the gaps into numbers."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise DTypeError("plait has no masked arrays.", "Fill the gaps first, with x.filled(...).")
+
+
 def as_array(value: Any) -> Array:
     """An `Array` for an array or a number. NumPy's arrays are copied, since they can change."""
     if isinstance(value, Array):
         return value
     if (dtype := PYTHON_DTYPES.get(type(value))) is not None:
         return scalar(value, dtype, weak_type=type(value) is not bool)
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise DTypeError("plait has no masked arrays.", "Fill the gaps first, with x.filled(...).")
+    refuse_masked(value)
+    if hasattr(type(value), "__jax_array__"):
+        return as_array(value.__jax_array__())
     if hasattr(value, "__array__") and not isinstance(value, type):
         return Array(_copied(np.asarray(value)))
     for kind in PYTHON_DTYPES:

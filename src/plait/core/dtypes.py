@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.errors import DTypeError
+from plait.core.errors import ArgumentError, DTypeError
 from plait.ir import BOOL, INDEX
 from plait.ir.types import SHORT_NAMES
 
@@ -60,6 +60,8 @@ def _upper_bounds(name: str) -> frozenset[str]:
 @cache
 def promote(*types: tuple[np.dtype, bool]) -> tuple[np.dtype, bool]:
     """The common (dtype, is weak) of some (dtype, is weak) pairs."""
+    if not types:
+        raise ArgumentError("at least one array is needed.")
     names = [d.kind if weak and d.kind in "ifc" else SHORT_NAMES[d] for d, weak in types]
     common = frozenset.intersection(*map(_upper_bounds, names))
     return _NAMED[max(common, key=lambda name: len(_upper_bounds(name)))]

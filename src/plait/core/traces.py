@@ -32,6 +32,7 @@ class Trace:
     parent: Trace | None = None
     is_staged = False  # Whether values are unknown because a recording is below or at this level.
     interprets = False  # Whether calls and loops run an operation at a time, not natively.
+    computes_constants = False  # Whether operations on actual values run at once, even if staged.
 
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
         raise NotImplementedError

@@ -8,7 +8,7 @@ from typing import Any
 
 from plait.api.signatures import Flattened, require_structure
 from plait.core import pytrees
-from plait.core.array import Array, as_array, is_array_like
+from plait.core.array import Array, Constant, as_array, is_array_like
 from plait.core.dtypes import promote
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.core.sizes import may_agree
@@ -20,12 +20,21 @@ from plait.primitives.arithmetic import maximum, minimum
 from plait.primitives.checks import as_index
 from plait.primitives.conversions import converted
 from plait.transforms.cond import Branches
+from plait.transforms.lists import merge, separate
 
 _UNSET: Any = object()
 
 
 def _result(function: Any, operands: Any) -> Any:
     return without_statements(function(*operands))
+
+
+def _are_one_value(results: Sequence[Array]) -> bool:
+    """Whether the results of several branches are one array, or the same number."""
+    first = results[0]
+    if all(isinstance(x, Constant) and x.dtype == first.dtype for x in results):
+        return len({x.contents.tobytes() for x in results}) == 1
+    return len(results) > 1 and all(x is first for x in results)
 
 
 def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequence[str]) -> Any:
@@ -58,9 +67,14 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
                 "All branches must return the same shapes and dtypes.",
             )
         dtypes.append(dtype)
-    return first.rebuild(
-        branches.select(index, lambda values: list(map(converted, values, dtypes)))
-    )
+    # What every branch passes on stays itself, so under `vmap` it is still shared by the lanes.
+    passed_on = list(map(_are_one_value, zip(*branches.results, strict=True)))
+
+    def finish(values: Sequence[Array]) -> list[Array]:
+        return separate(passed_on, list(map(converted, values, dtypes)))[0]
+
+    unchanged = separate(passed_on, branches.results[0])[1]
+    return first.rebuild(merge(passed_on, branches.select(index, finish), unchanged))
 
 
 @boundary

@@ -32,8 +32,12 @@ def _across(combine: Any, tree: Any, axis_name: Any) -> Any:
 
 
 def axis_index(axis_name: Any) -> Array:
-    """The number of this lane of the `vmap` that has the name."""
-    return converted(named_lanes(axis_name)[0], np.int32)
+    """The number of this lane of the `vmap` that has the name, or among those of several."""
+    first, *others = _names(axis_name)
+    index = named_lanes(first)[0]
+    for lane, count in map(named_lanes, others):
+        index = index * user_size(count) + lane
+    return converted(index, np.int32)
 
 
 def axis_size(axis_name: Any) -> Any:

@@ -47,7 +47,7 @@ class _Carry:
                     converted(x, dtype).with_weak_type(weak) for x, (dtype, weak) in pairs
                 ]
 
-    def check(self, returned: Any) -> list[Array]:
+    def check(self, returned: Any, current: Sequence[Array]) -> list[Array]:
         following, treedef = arrays_of(returned, "the carry")
         require_structure(
             treedef, self.treedef, f"the carry that {self.name}'s body returns", "the initial one"
@@ -65,9 +65,15 @@ class _Carry:
             settled.append((dtype, weak))
             again |= dtype != old.dtype or (weak != old.weak_type and _uses_narrower(dtype))
         self.settled = settled
+        self.unchanged = [x is y for x, y in zip(current, following, strict=True)]
         if again:
             raise _Promoted
         return [converted(x, dtype) for x, (dtype, _) in zip(following, settled, strict=True)]
+
+    def final(self, values: Sequence[Array]) -> Any:
+        """What the body only passes on stays itself, so under `vmap` the lanes still share it."""
+        triples = zip(self.values, values, self.unchanged, strict=True)
+        return self.rebuild([first if is_same else last for first, last, is_same in triples])
 
     def rebuild(self, values: Sequence[Array]) -> Any:
         weak = [weak for _, weak in self.settled]
@@ -130,7 +136,7 @@ def _scan(
             )
         ys, stacked_tree = arrays_of(returned[1], "y")
         weak = [y.weak_type for y in ys]
-        return carry.check(returned[0]), ys, ()
+        return carry.check(returned[0], current), ys, ()
 
     staged = carry.stage(
         lambda: stage_loop(step, steps, carry.values, rows, bool(reverse), checks_sizes=True)
@@ -139,7 +145,7 @@ def _scan(
         blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)
     )
     stacked = [y.with_weak_type(w) for y, w in zip(outcome.stacked, weak, strict=True)]
-    return carry.rebuild(outcome.carries), stacked_tree.unflatten(stacked)
+    return carry.final(outcome.carries), stacked_tree.unflatten(stacked)
 
 
 @boundary
@@ -242,12 +248,12 @@ def while_loop(
 
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
         with blaming(None):
-            following = carry.check(body_fun(carry.treedef.unflatten(current[1:])))
+            following = carry.check(body_fun(carry.treedef.unflatten(current[1:])), current[1:])
         return [goes_on(following), *following], (), ()
 
     staged = carry.stage(lambda: stage_loop(step, None, [as_array(True), *carry.values]))
     initial = [goes_on(carry.values), *carry.values]
-    return carry.rebuild(
+    return carry.final(
         (blocked_while(staged, initial) if checkpoint else staged.run(initial)).carries[1:]
     )
 

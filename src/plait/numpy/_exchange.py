@@ -80,6 +80,8 @@ def _view(self: Array, dtype: Any = None, type: None = None) -> Array:
     x, dtype = self, self.dtype if dtype is None else canonical_dtype(dtype)
     if dtype == x.dtype:
         return x
+    if not x.ndim and dtype.itemsize == x.itemsize:
+        return x[None].view(dtype)[0]
     if dtype.kind == "c":
         parts = with_rank(x.view(np.finfo(dtype).dtype), 1, "view as complex")
         pairs = parts.reshape(*parts.shape[:-1], parts.shape[-1] // 2, 2)

@@ -102,7 +102,8 @@ def take(
     """The elements at `indices` along `axis`. Out of range is an error, unless `mode` allows it."""
     reject_out(out)
     x, axis = _flat_or_axis(a, axis)
-    index = (*[slice(None)] * axis, integer_index(indices))
+    is_boolean = not isinstance(indices, list | tuple) and to_array(indices).dtype == BOOL
+    index = (*[slice(None)] * axis, integer_index(indices * 1 if is_boolean else indices))
     return read(x, index, mode, fill_value, wraps=mode != "clip")
 
 

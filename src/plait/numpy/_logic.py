@@ -9,7 +9,8 @@ import numpy as np
 from plait.core.array import Array, scalar
 from plait.core.errors import DTypeError
 from plait.ir import BOOL, INDEX
-from plait.numpy._creation import full_like
+from plait.numpy._creation import array, full_like
+from plait.numpy._dtypes import result_type
 from plait.numpy._promotion import as_inexact, broadcast_together, elementwise_operands, to_array
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair
@@ -230,9 +231,9 @@ def isreal(x: Any) -> Array:
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    if result_type(*(x if type(x) is int else to_array(x) for x in (a, b))).kind in "biu":
+        a, b = array(a, np.float64), array(b, np.float64)
     x, y = elementwise_operands(a, b)
-    if not x.type.is_inexact:
-        x, y = x.astype(np.float64), y.astype(np.float64)
     close = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 

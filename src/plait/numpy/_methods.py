@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from plait.numpy._at import Indexer
 from plait.numpy._ufuncs import ufunc
 from plait.primitives.conversions import wrapped
 
-_OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range, Size)
+_OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, range, Size)
 
 _REFLECTED: dict[str, Any] = {
     "add": _arithmetic.add,
@@ -43,6 +44,7 @@ _COMPARISONS = {
     "gt": _logic.greater,
     "ge": _logic.greater_equal,
 }
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 # Methods that are the functions of the same name, some of which load on first use.
 _FORWARDED = (
     "all any argmax argmin argpartition argsort choose clip conj conjugate copy cumprod cumsum "
@@ -51,12 +53,18 @@ _FORWARDED = (
 )
 
 
-def _operator(function: Any, reflected: bool = False) -> Callable[[Array, Any], Any]:
-    """Leaves unknown operands, such as quantum operators, to their own methods."""
+def _is_operand(other: Any, counterpart: str) -> bool:
+    if isinstance(other, list | tuple):  # A named tuple may define the operator for itself.
+        return not isinstance(getattr(type(other), counterpart, None), FunctionType)
+    return hasattr(other, "__jax_array__")
+
+
+def _operator(function: Any, counterpart: str, reflected: bool = False) -> Callable[..., Any]:
+    """Leaves unknown operands, such as quantum operators, to their own method `counterpart`."""
     function = vars(function)["__wrapped__"] if isinstance(function, ufunc) else function
 
     def method(self: Array, other: Any) -> Any:
-        if not isinstance(other, _OPERAND_TYPES):
+        if not (isinstance(other, _OPERAND_TYPES) or _is_operand(other, counterpart)):
             return NotImplemented
         return function(other, self) if reflected else function(self, other)
 
@@ -141,7 +149,10 @@ def install(namespace: Any) -> None:
     """Give `Array` its methods, from `namespace`, which is `plait.numpy`."""
     members = _OTHERS | _exchange.METHODS
     members |= {name: _forwarded(namespace, name) for name in _FORWARDED.split()}
-    members |= {f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()}
-    members |= {f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()}
+    for name, function in _REFLECTED.items():
+        members[f"__{name}__"] = _operator(function, f"__r{name}__")
+        members[f"__r{name}__"] = _operator(function, "", reflected=True)
+    for name, function in _COMPARISONS.items():
+        members[f"__{name}__"] = _operator(function, f"__{_MIRRORED.get(name, name)}__")
     for name, member in members.items():
         setattr(Array, name, member)

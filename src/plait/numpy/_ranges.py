@@ -173,13 +173,15 @@ class _Grid:
 
     def _line(self, part: slice) -> Array:
         start = 0 if part.start is None else part.start
-        if isinstance(part.step, complex):
-            return linspace(start, part.stop, math.floor(abs(part.step)))
+        if isinstance(part.step, complex | np.complexfloating):
+            return linspace(start, part.stop, math.floor(abs(complex(part.step))))
         return arange(start, part.stop, part.step)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return self._line(key)
+        if not key:
+            return [] if self._sparse else zeros(0, INDEX)
         grids = meshgrid(*promote_dtypes(*map(self._line, key)), sparse=self._sparse, indexing="ij")
         return grids if self._sparse else stack(grids)
 

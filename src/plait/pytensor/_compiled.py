@@ -13,6 +13,7 @@ from plait.core.traces import EAGER, Recording
 from plait.ir import INDEX, ArrayType, Program, Size, Var, substitute
 from plait.ir.caching import cached_property
 from plait.pytensor import _ops  # noqa: F401  It fills the table of rules.
+from plait.pytensor._host import as_output
 from plait.pytensor._sizes import assuming, implied_sizes
 from plait.pytensor._translation import Translation
 from plait.pytensor._values import HANDLE, declared_shape, is_array, is_scalar
@@ -36,8 +37,7 @@ def _record(fgraph: Any, translation: Translation) -> Program:
         types = [type_of(x) if is_array(x) else HANDLE for x in fgraph.inputs]
         inputs = list(map(recording.new_input, types))
         outputs = translation.graph(fgraph.inputs, fgraph.outputs, inputs)
-        outputs = [translation.objects.constant(None) if y is None else y for y in outputs]
-        return recording.finish(outputs)[0]
+        return recording.finish([as_output(y, translation.objects) for y in outputs])[0]
 
 
 def _declines(leaves: list[Any]) -> None:
@@ -47,9 +47,13 @@ def _declines(leaves: list[Any]) -> None:
 class CompiledGraph:
     """A graph that is translated at once, and compiled at its first call."""
 
-    def __init__(self, fgraph: Any, inner_graph: Callable[[Any], Any]) -> None:
-        translation = Translation(inner_graph)
+    def __init__(
+        self, fgraph: Any, inner_graph: Callable[[Any], Any], stretches: bool = False
+    ) -> None:
+        translation = Translation(inner_graph, stretches)
         self.as_written = _record(fgraph, translation)
+        self.fgraph, self.inner_graph = fgraph, inner_graph
+        self.may_stretch = translation.has_assumed and not stretches
         self.implied = implied_sizes(self.as_written)
         self.program = assuming(self.as_written, self.implied)
         self.fallbacks, self.objects = translation.fallbacks, translation.objects
@@ -67,6 +71,11 @@ class CompiledGraph:
     def executable(self) -> Executable:
         return executable_for(self.program)
 
+    @cached_property
+    def stretching(self) -> CompiledGraph:
+        """The slower translation, for the rare call that broadcasts a run-time size of 1."""
+        return CompiledGraph(self.fgraph, self.inner_graph, stretches=True)
+
     def call(self, *arguments: Any) -> Sequence[Any] | None:
         try:
             results = self.entry([*self.sizes, *arguments])
@@ -75,9 +84,13 @@ class CompiledGraph:
             if not self.returns_arrays:
                 results = list(map(self.objects.to_python, self.outputs, results))
             return results or None
+        except ShapeError:
+            if not self.may_stretch:
+                raise
         finally:
             if self.objects.held:
                 self.objects.end_call()
+        return self.stretching.call(*arguments)
 
     def _convert_and_run(self, arguments: Sequence[Any]) -> list[np.ndarray]:
         arrays = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,20 @@ def _leaves(value: Any) -> list[Array]:
     return [] if value is None else [value]
 
 
+def _filled(form: slice, leaves: Iterator[np.ndarray]) -> slice:
+    return slice(
+        *(x if x is None else int(next(leaves)) for x in (form.start, form.stop, form.step))
+    )
+
+
+def as_output(value: Any, objects: Objects) -> Array:
+    """A result of the graph as one of the program, which has only arrays."""
+    if not isinstance(value, slice):
+        return objects.constant(None) if value is None else value
+    make = Callback(lambda *bounds: [objects.handle(_filled(value, iter(bounds)))], (HANDLE,))
+    return make(*_leaves(value))[0]
+
+
 class _Perform:
     """Runs a node. It returns the outputs of known shape, then the other outputs' unknown sizes.
 
@@ -81,8 +95,7 @@ class _Perform:
         rest = iter(leaves)
         for variable, form in zip(self.node.inputs, self.forms, strict=True):
             if isinstance(form, slice):
-                bounds = (form.start, form.stop, form.step)
-                form = slice(*(x if x is None else int(next(rest)) for x in bounds))
+                form = _filled(form, rest)
             elif form is not None:
                 form = self.objects.to_python(variable, next(rest))
             self.cells[variable][0] = form

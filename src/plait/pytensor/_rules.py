@@ -24,11 +24,13 @@ class Site(NamedTuple):
     op: Any
     node: Any
     translation: Any
+    widened: dict[np.dtype, np.dtype]  # For inputs that are wider than declared, what they are.
 
     @property
     def dtype(self) -> np.dtype:
         """That of the first output."""
-        return np.dtype(self.node.outputs[0].type.dtype)
+        declared = np.dtype(self.node.outputs[0].type.dtype)
+        return self.widened.get(declared, declared)
 
     def perform(self, *inputs: Any) -> list[Array]:
         """The outputs as `perform` computes them, for an Op whose work belongs in Python."""
@@ -40,15 +42,16 @@ class Rule(NamedTuple):
 
     function: Callable[..., Any]
     takes_handles: bool = False
+    widens: bool = False  # Its results keep a dtype that is wider than declared, as `perform`'s do.
 
 
 # The hosts' classes go by name, since they move between modules and come and go between versions.
 _RULES: dict[str | type, Rule] = {}
 
 
-def translates(*names: str, takes_handles: bool = False) -> Callable[[Function], Function]:
+def translates(*names: str, **options: bool) -> Callable[[Function], Function]:
     def add(function: Function) -> Function:
-        _RULES.update(dict.fromkeys(names, Rule(function, takes_handles)))
+        _RULES.update(dict.fromkeys(names, Rule(function, **options)))
         return function
 
     return add

@@ -8,8 +8,11 @@ from collections.abc import Callable, MutableMapping, Sequence
 from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
+from pytensor.scalar.basic import ScalarOp
+from pytensor.tensor.elemwise import Elemwise
 
 from plait.core.array import Array, as_array
 from plait.core.errors import PlaitError, UnsupportedError
@@ -31,9 +34,12 @@ class Translation:
     Attributes:
         inner_graph: Gives the rewritten body of an Op that has one.
         fallbacks: For each Op that runs through `perform`, by name, the reason.
+        stretches: Whether Ops broadcast a run-time size of 1 where NumPy does.
+        has_assumed: Whether, without `stretches`, it took such a size for something other than 1.
     """
 
-    def __init__(self, inner_graph: Callable[[Any], Any]) -> None:
+    def __init__(self, inner_graph: Callable[[Any], Any], stretches: bool = False) -> None:
+        self.stretches, self.has_assumed = stretches, False
         self.inner_graph = cache(inner_graph)
         self.objects = Objects()
         self.fallbacks: dict[str, str] = {}
@@ -63,10 +69,19 @@ class Translation:
             given = [x for x, value in zip(node.inputs, inputs, strict=True) if _is_held(value)]
             if foreign := [x for x in (*given, *node.outputs) if not is_array(x)]:
                 raise UnsupportedError(f"there are no arrays of the type {foreign[0].type}.")
-        results = rule.function(Site(op, node, self), *inputs)
+        site = Site(op, node, self, _widened(op, node.inputs, inputs))
+        results = rule.function(site, *inputs)
         results = results if isinstance(results, list | tuple) else [results]
+
+        def typed(variable: Any, x: Array) -> Array:
+            declared = np.dtype(variable.type.dtype)
+            # An integer has become real, a real number complex, or a count wider.
+            is_wider = x.dtype.kind != declared.kind or x.dtype.kind in "iu"
+            stays = (rule.widens and is_wider) or x.dtype == site.widened.get(declared, declared)
+            return cast(x, x.dtype if stays else declared)
+
         return [
-            cast(as_array(value), variable.type.dtype) if is_array(variable) else value
+            typed(variable, as_array(value)) if is_array(variable) else value
             for variable, value in zip(node.outputs, results, strict=True)
         ]
 
@@ -82,6 +97,18 @@ class Translation:
                 del self.fallbacks[inner]
             self.fallbacks[str(node.op)] = str(error).splitlines()[0]
             return perform(node, inputs, self.objects)
+
+
+def _widened(op: Any, variables: Sequence[Any], values: Sequence[Any]) -> dict[np.dtype, np.dtype]:
+    """The declared and the actual dtype of values that come from a rule that `widens`."""
+    found = {
+        np.dtype(variable.type.dtype): value.dtype
+        for variable, value in zip(variables, values, strict=True)
+        if is_array(variable) and value.dtype != variable.type.dtype
+    }
+    if isinstance(op, ScalarOp | Elemwise):  # Its truth values really are such, and may be masks.
+        found.pop(BOOL, None)
+    return found
 
 
 def _is_held(value: Any) -> bool:
@@ -145,7 +172,12 @@ class _Walk:
     def _choose(self, node: Any, values: Values) -> list[Array]:
         index = converted(converted(self._read(node.inputs[0], values), BOOL), INDEX)
         sides = [partial(self.evaluate, side, ChainMap({}, values)) for side in _sides(node)]
-        return list(map(_sharpened, node.outputs, Branches(sides[::-1]).select(index)))
+        branches = Branches(sides[::-1])
+        dtypes = [
+            np.promote_types(x.dtype, y.dtype) for x, y in zip(*branches.results, strict=True)
+        ]
+        results = branches.select(index, lambda xs: list(map(cast, xs, dtypes)))
+        return list(map(_sharpened, node.outputs, results))
 
 
 def _is_choice(node: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.core.array import Array
+from plait.core.array import Array, refuse_masked
 from plait.core.dtypes import PYTHON_DTYPES
 from plait.core.errors import DTypeError, ShapeError
 from plait.core.primitive import Primitive, Sample
@@ -67,6 +67,7 @@ class Callback(PythonCall):
 
     def _checked(self, position: int, result: Any, expected: ArrayType) -> np.ndarray:
         """A copy of `result`. A Python number, having no precision, takes the declared one."""
+        refuse_masked(result)
         value = np.array(result)
         if (
             type(result) in PYTHON_DTYPES

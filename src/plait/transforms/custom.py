@@ -204,12 +204,22 @@ def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array
     ]
 
 
+def _can_call_now(arguments: Sequence[Array]) -> bool:
+    """Whether nothing is staged, or they are constants under `ensure_compile_time_eval`."""
+    trace = state.trace
+    while trace.is_staged and isinstance(trace, Differentiation | LinearRecording):
+        if isinstance(trace, Differentiation):
+            arguments = [trace.separate(x)[0] for x in arguments]
+        trace = trace.parent
+    are_constants = all(x.contents is not None for x in arguments)
+    return not trace.is_staged or (trace.computes_constants and are_constants)
+
+
 def _call_now(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequence[Array]:
     """Where no value is staged, the user's functions run as they are, on actual values."""
     trace = state.trace
-    if trace is EAGER or (
-        isinstance(trace, LinearRecording) and any(map(trace.is_linear, arguments))
-    ):
+    is_linear = isinstance(trace, LinearRecording) and any(map(trace.is_linear, arguments))
+    if trace is EAGER or trace.computes_constants or is_linear:
         return function(*arguments)
     with using(trace.parent):
         if not (isinstance(trace, Differentiation) and any(map(trace.owns, arguments))):
@@ -232,7 +242,7 @@ def call_with_rule(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Se
             )
         return results, slopes
 
-    if not state.trace.is_staged:
+    if _can_call_now(arguments):
         try:
             return _call_now(function, checked, arguments)
         except EscapedTracerError:

@@ -64,9 +64,14 @@ def _slope_along_rows(f: Array, spacing: Array, edge_order: int) -> Array:
         spacing = diff(with_shape(spacing, f.type.shape[:1], "gradient's coordinates"))
         spacing = pnp.expand_dims(spacing, tuple(range(1, f.ndim)))
     slopes = steps / spacing
-    before, after = _neighbours(slopes, 0)
     left, right = _neighbours(spacing, 0) if spacing.ndim else (spacing, spacing)
-    inner = (before * right + after * left) / (left + right)
+    count = at_least_zero(steps.type.shape[0] - 1)
+    inner = (slice_axis(f, 0, 2, count) - slice_axis(f, 0, 0, count)) / (left + right)
+    if spacing.ndim:
+        before, after = _neighbours(slopes, 0)
+        weighted = (before * right + after * left) / (left + right)
+        # Between even steps the middle point has no weight, so a gap there must not spread.
+        inner = pnp.where(pnp.all(left == right) & ~pnp.isfinite(weighted), inner, weighted)
     first, last = slopes[0], slopes[-1]
     if edge_order == 2:  # A parabola's slope is linear, and is a chord's at the chord's middle.
         first, last = 2 * first - inner[0], 2 * last - inner[-1]

@@ -9,6 +9,7 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
+from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.ir import Dim
@@ -84,11 +85,13 @@ def vectorize(
         def on_cores(*values: Array) -> Any:
             given = dict(zip(cores, values, strict=True))
             result = pyfunc(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
+            if outputs is None:  # It may be any pytree, whose axes follow those that are mapped.
+                return pytrees.map_leaves(to_array, result)
             several = isinstance(result, tuple)
             results = result if several else (result,)
-            if outputs is not None and len(outputs) != len(results):
+            if len(outputs) != len(results):
                 raise ShapeError(f"{signature!r} has {len(outputs)} results, not {len(results)}.")
-            named = zip(results, outputs or [[]] * len(results), strict=True)
+            named = zip(results, outputs, strict=True)
             checked = tuple(_with_core(y, names, sizes, "result") for y, names in named)
             return checked if several else checked[0]
 

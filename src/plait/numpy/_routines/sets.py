@@ -42,13 +42,14 @@ class UniqueInverseResult(NamedTuple):
 
 
 def selected_rows(x: Array, mask: Array, size: Any = None, fill_value: Any = None) -> Array:
-    """`x[mask]`. With `size`, missing rows are `fill_value`, or else copies of the first."""
+    """`x[mask]`. With `size`, missing rows are `fill_value`, or else the first, or else zeros."""
     if size is None:
         return gather(x, pnp.nonzero(mask)[0])
     places, turn = pnp.nonzero(mask, size=size)[0], iota((as_size(size),))
     exists = turn < pnp.sum(mask)
     if fill_value is None:
-        return gather(never_empty(x), pnp.where(exists, places, pnp.sum(places[:1])))
+        rows = gather(never_empty(x), pnp.where(exists, places, pnp.sum(places[:1])))
+        return pnp.where(pnp.any(mask), rows, pnp.zeros((), x.dtype))
     rows = gather(never_empty(x), places)
     fill = pnp.asarray(fill_value, x.dtype)
     return pnp.where(broadcast(exists, rows.type.shape, [0]), rows, fill)
@@ -188,7 +189,11 @@ def intersect1d(
     if not return_indices:
         return values
     places = x_order, gather(never_empty(y_order), place)
-    return values, *(selected_rows(p, common, size, 0) for p in places)
+    # As in JAX, a missing position is the length of its array, which is out of range.
+    lengths = x.size, y.size
+    return values, *(
+        selected_rows(p, common, size, n) for p, n in zip(places, lengths, strict=True)
+    )
 
 
 def _only_in_first(x: Array, y: Array, assume_unique: bool) -> tuple[Array, Array]:
@@ -203,9 +208,7 @@ def setdiff1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
 ) -> Array:
     """The distinct elements of `ar1` that `ar2` lacks; in order, unless `assume_unique`."""
-    x, y = _flat_pair(ar1, ar2)
-    values, mask = _only_in_first(x, y, assume_unique)
-    values = values.astype(to_array(ar1).dtype)
+    values, mask = _only_in_first(flat(ar1).with_weak_type(False), flat(ar2), assume_unique)
     return selected_rows(values, mask, size, 0 if fill_value is None else fill_value)
 
 
@@ -216,4 +219,4 @@ def setxor1d(
     x, y = _flat_pair(ar1, ar2)
     halves = _only_in_first(x, y, assume_unique), _only_in_first(y, x, assume_unique)
     values, mask = sort_together([pnp.concatenate(p) for p in zip(*halves, strict=True)], 0)
-    return selected_rows(values, mask, size, 0 if fill_value is None else fill_value)
+    return selected_rows(values, mask, size, fill_value)

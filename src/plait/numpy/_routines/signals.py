@@ -11,7 +11,7 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.sizes import size_array
 from plait.numpy._arguments import check_choice
-from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes
+from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.sorting import searchsorted
@@ -126,14 +126,21 @@ def interp(
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """`p`, with multiples of `period` added so that no step exceeds `discont` or half of it."""
-    x = as_inexact(as_real(p, "unwrap's p"))
+    x, cycle = as_real(p, "unwrap's p"), to_array(period)
+    is_whole = x.dtype.kind in "iu" and cycle.dtype.kind in "iu"
+    if not is_whole:
+        x = as_inexact(x)
+    elif x.dtype.kind == "u":  # It has no room for the steps down, nor for what is added.
+        x = x.astype(int)
     axis = normalize_axis(axis, x.ndim)
-    x, half = pnp.moveaxis(x, axis, 0), period / 2
+    x, half = pnp.moveaxis(x, axis, 0), period // 2 if is_whole else period / 2
     steps = x - gather(x, pnp.maximum(iota(x.type.shape[:1]) - 1, 0))
     wrapped = (steps + half) % period - half
-    wrapped = pnp.where((wrapped == -half) & (steps > 0), half, wrapped)
+    is_ambiguous = (wrapped == -half) & (steps > 0) & (2 * half == period)
+    wrapped = pnp.where(is_ambiguous, half, wrapped)
     small = pnp.abs(steps) < (half if discont is None else discont)
-    return pnp.moveaxis(x + pnp.cumsum(pnp.where(small, 0, wrapped - steps), 0), 0, axis)
+    corrections = pnp.where(small, 0, wrapped - steps)
+    return pnp.moveaxis(x + pnp.cumsum(corrections, 0, corrections.dtype), 0, axis)
 
 
 def _window(points: Any, profile: Callable[[Array], Array]) -> Array:

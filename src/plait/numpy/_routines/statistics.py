@@ -8,6 +8,7 @@ from typing import Any
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ShapeError
+from plait.core.sizes import may_agree
 from plait.numpy._promotion import as_inexact, normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
 from plait.primitives.conversions import converted, make_complex
@@ -17,7 +18,7 @@ from plait.primitives.shapes import broadcast, inverse_order, permute
 def aligned_weights(weights: Any, x: Array, axis: Any) -> Array:
     """Weights for each element of `x`, from those or from weights along `axis` only."""
     given, shape = to_array(weights), x.type.shape
-    if given.ndim == x.ndim:
+    if may_agree(given.type.shape, shape):
         return with_shape(given, shape, "weights")
     if axis is None:
         raise ShapeError(

@@ -17,7 +17,7 @@ from plait.pytensor._rules import Site, translates
 from plait.pytensor._values import cast
 
 
-@translates("OpFromGraph", takes_handles=True)
+@translates("OpFromGraph", takes_handles=True, widens=True)
 def inline(site: Site, *inputs: Any) -> list[Any]:
     graph = site.translation.inner_graph(site.op)
     return site.translation.graph(graph.inputs, graph.outputs, inputs)
@@ -36,7 +36,7 @@ def _over_first_axis(function: Callable[..., Any], operands: Sequence[Array]) ->
     return vmap(function, [None if is_shared else 0 for is_shared in shared])(*arguments)
 
 
-@translates("Blockwise")
+@translates("Blockwise", widens=True)
 def blockwise(site: Site, *operands: Array) -> list[Array]:
     rank = site.op.batch_ndim(site.node)
     inputs = [pt.tensor(dtype=x.type.dtype, shape=x.type.shape[rank:]) for x in site.node.inputs]

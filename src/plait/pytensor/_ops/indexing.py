@@ -9,10 +9,13 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.core.sizes import size_array
-from plait.ir import INDEX, Dim
+from plait.ir import BOOL, INDEX, Dim
+from plait.numpy._selections import Selection, entries_of
 from plait.primitives.checks import require
 from plait.pytensor._rules import Site, translate_plainly, translates
+from plait.pytensor._stretching import stretched, stretched_together
 from plait.pytensor._values import cast
+from plait.transforms.lists import merge, separate
 
 translate_plainly({"Nonzero": pnp.nonzero})
 
@@ -76,11 +79,20 @@ def _read(x: Array, index: list[Any]) -> Array:
     return x[tuple(index)] if strided is None else _read(x[strided[0]], strided[1])
 
 
-def _write(op: Any, x: Array, index: list[Any], update: Array) -> Array:
+def _lined_up(site: Site, index: list[Any]) -> list[Any]:
+    """`index`, whose arrays of integers broadcast against each other as they do in NumPy."""
+    is_listed = [isinstance(x, Array) and x.dtype != BOOL for x in index]
+    others, arrays = separate(is_listed, index)
+    return merge(is_listed, others, stretched_together(site, arrays))
+
+
+def _write(site: Site, x: Array, index: list[Any], update: Array) -> Array:
     if (strided := _strided_part(x, index)) is not None:
         chosen, rest = strided
-        return x.at[chosen].set(_write(op, x[chosen], rest, update))
-    place = x.at[tuple(index)]
+        return x.at[chosen].set(_write(site, x[chosen], rest, update))
+    op, place = site.op, x.at[tuple(index)]
+    if update.type.variables:
+        update = stretched(site, update, Selection(x.type.shape, entries_of(tuple(index))).shape)
     if op.set_instead_of_inc:
         return place.set(update)
     if getattr(op, "ignore_duplicates", False):
@@ -90,17 +102,21 @@ def _write(op: Any, x: Array, index: list[Any], update: Array) -> Array:
 
 @translates("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 def subtensor(site: Site, x: Array, *operands: Any) -> Array:
-    return _read(x, _index(site.op, operands))
+    return _read(x, _lined_up(site, _index(site.op, operands)))
 
 
 @translates("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 def update_subtensor(site: Site, x: Array, update: Array, *operands: Any) -> Array:
-    return _write(site.op, x, _index(site.op, operands), cast(update, x.dtype))
+    return _write(site, x, _lined_up(site, _index(site.op, operands)), cast(update, x.dtype))
 
 
 @translates("Choose")
 def choose(site: Site, selectors: Array, choices: Array) -> Array:
-    selectors, _ = pnp.broadcast_arrays(selectors, pnp.zeros(choices.shape[1:], bool))
+    pair = stretched_together(site, [selectors, pnp.zeros(choices.shape[1:], bool)])
+    selectors, choices = (
+        pnp.broadcast_arrays(*pair)[0],
+        stretched(site, choices, pair[1].type.shape),
+    )
     lined_up = pnp.expand_dims(choices, range(1, selectors.ndim + 2 - choices.ndim))
     return pnp.take_along_axis(
         lined_up,
@@ -114,7 +130,7 @@ def choose(site: Site, selectors: Array, choices: Array) -> Array:
 
 @translates("PermuteRowElements")
 def permute_rows(site: Site, x: Array, order: Array) -> Array:
-    x, order = pnp.broadcast_arrays(x, order)
+    x, order = pnp.broadcast_arrays(*stretched_together(site, [x, order]))
     if site.op.inverse:
         return pnp.put_along_axis(pnp.zeros_like(x), order, x, -1, inplace=False)
     return pnp.take_along_axis(x, order, -1)

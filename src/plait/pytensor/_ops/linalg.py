@@ -18,7 +18,6 @@ translate_plainly(
         "Det": pnp.linalg.det,
         "Eig": pnp.linalg.eig,
         "Expm": linalg.expm,
-        "LUFactor": linalg.lu_factor,
         "LogDet": lambda x: pnp.linalg.slogdet(x)[1],
         "MatrixInverse": pnp.linalg.inv,
         "PosDefMatrix": lambda x: ~pnp.isnan(linalg.cholesky(x)).any(),
@@ -97,16 +96,22 @@ def eigh_gradient(site: Site, x: Array, w: Array, v: Array, dw: Array, dv: Array
     return lower if site.op.UPLO == "L" else lower.T
 
 
-@translates("SVD")
+@translates("SVD", widens=True)
 def svd(site: Site, x: Array) -> Any:
     return linalg.svd(x, site.op.full_matrices, site.op.compute_uv)
 
 
-@translates("QR")
+@translates("QR", widens=True)
 def qr(site: Site, x: Array) -> Any:
     if site.op.mode == "raw":
         raise UnsupportedError("there is no QR factorization that returns raw reflectors.")
     return linalg.qr(x, mode=site.op.mode, pivoting=site.op.pivoting)
+
+
+@translates("LUFactor", widens=True)
+def lu_factor(site: Site, x: Array) -> Any:
+    packed, pivots = linalg.lu_factor(x)
+    return packed, cast(pivots, site.node.outputs[1].type.dtype)
 
 
 @translates("LU")

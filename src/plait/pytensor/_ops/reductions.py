@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import UnsupportedError
@@ -59,18 +61,20 @@ def argmax(site: Site, x: Array) -> Array:
     return pnp.argmax(reshape(x, (*outer, product(inner))), axis=-1)
 
 
-@translates("CumOp")
+@translates("CumOp", widens=True)
 def cumulative(site: Site, x: Array) -> Array:
     function = pnp.cumsum if site.op.mode == "add" else pnp.cumprod
-    return function(cast(x, site.dtype), axis=site.op.axis)
+    # NumPy counts in 64 bits.
+    dtype = site.dtype if x.type.is_inexact else np.cumsum(np.zeros(0, x.dtype)).dtype
+    return function(cast(x, dtype), axis=site.op.axis)
 
 
-@translates("Softmax")
+@translates("Softmax", widens=True)
 def softmax(site: Site, x: Array) -> Array:
     return special.softmax(cast(x, site.dtype), axis=site.op.axis)
 
 
-@translates("LogSoftmax")
+@translates("LogSoftmax", widens=True)
 def log_softmax(site: Site, x: Array) -> Array:
     return special.log_softmax(cast(x, site.dtype), axis=site.op.axis)
 

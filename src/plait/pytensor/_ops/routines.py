@@ -14,6 +14,7 @@ from plait.ir import INDEX
 from plait.primitives.checks import require
 from plait.pytensor._ops.shapes import static_axis
 from plait.pytensor._rules import Site, translate_plainly, translates
+from plait.pytensor._stretching import stretched, stretched_together
 from plait.pytensor._values import cast, elements
 from plait.scipy import signal
 from plait.transforms.cond import Branches
@@ -46,12 +47,13 @@ def unique(site: Site, x: Array) -> list[Array]:
 
 @translates("Repeat")
 def repeat(site: Site, x: Array, repeats: Array) -> Array:
-    return pnp.repeat(x, repeats, site.op.axis)
+    return pnp.repeat(x, stretched(site, repeats, (x.type.shape[site.op.axis],)), site.op.axis)
 
 
 @translates("RavelMultiIndex")
 def ravel_index(site: Site, *operands: Array) -> Array:
-    return pnp.ravel_multi_index(operands[:-1], elements(operands[-1]), site.op.mode, site.op.order)
+    indices = stretched_together(site, operands[:-1])
+    return pnp.ravel_multi_index(indices, elements(operands[-1]), site.op.mode, site.op.order)
 
 
 def _outside_the_shape() -> ArgumentError:
@@ -77,7 +79,11 @@ def _convolution(convolve: Callable[..., Array], site: Site, *operands: Array) -
     return Branches([lambda: [valid()], lambda: [full()]]).select(cast(is_full, INDEX))[0]
 
 
-translates("Convolve1d")(partial(_convolution, pnp.convolve))
+def _in_own_dtype(x: Array, y: Array, mode: str) -> Array:
+    return pnp.convolve(x, y, mode, preferred_element_type=x.dtype)
+
+
+translates("Convolve1d")(partial(_convolution, _in_own_dtype))
 translates("Convolve2d")(partial(_convolution, signal.convolve))
 
 
