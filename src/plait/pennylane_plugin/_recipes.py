@@ -35,6 +35,7 @@ class Outcomes:
 
     sources: tuple[int, ...]
     table: tuple[Any, ...]
+    dtype: np.dtype  # Tables of 1, 1.0 and True are equal, but their samples are not.
 
 
 @dataclass(frozen=True, init=False)
@@ -62,7 +63,7 @@ class Cook:
             index: Any = 0
             for source in part.sources:
                 index = 2 * index + self.outcomes[source].astype(int)
-            return pnp.asarray(part.table)[index]
+            return pnp.asarray(part.table, part.dtype)[index]
         return self.parameter(part.number) if isinstance(part, Slot) else part
 
     def apply(self, recipe: Recipe) -> None:
@@ -105,8 +106,9 @@ class Describer:
         if not all(m in self.measured for m in value.measurements):
             return None
         choices = itertools.product((0, 1), repeat=len(value.measurements))
-        table = (np.asarray(value.processing_fn(*bits)).item() for bits in choices)
-        return Outcomes(tuple(self.measured[m] for m in value.measurements), tuple(table))
+        table = np.array([value.processing_fn(*bits) for bits in choices]).ravel()
+        sources = tuple(self.measured[m] for m in value.measurements)
+        return Outcomes(sources, tuple(table.tolist()), table.dtype)
 
     def gate(self, op: Any) -> Recipe | None:
         if any(hasattr(x, "toarray") for x in op.data):  # SciPy's sparse arrays

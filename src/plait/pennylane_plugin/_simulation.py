@@ -51,7 +51,9 @@ class _Circuit:
             cook = Cook(lambda k: (angles if plan.is_angle[k] else arrays)[self.places[k]])
             for recipe in plan.operations:
                 cook.apply(recipe)
-            return tuple(map(cook.value, plan.measurements))
+            # As on `default.qubit`, whose users take the real part of a fermionic term that way.
+            measurements = map(cook.value, plan.measurements)
+            return tuple(m.replace(takes_hermitian_part=True) for m in measurements)
 
         settings = {"shots": plan.shots or None, "seed": random.key(seed), "c_dtype": plan.c_dtype}
         device = quantum.device("default.qubit", plan.wires, **settings)

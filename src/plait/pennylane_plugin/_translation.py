@@ -12,6 +12,7 @@ from plait import quantum
 from plait.core.array import as_array
 from plait.pennylane_plugin._names import IN_PENNYLANE
 from plait.quantum._arithmetic import Composite
+from plait.quantum._hermitian import is_plainly_hermitian
 from plait.quantum._kinds import Kind
 from plait.quantum._matrix_gates import FlipIf
 from plait.quantum._tape import Tape
@@ -47,11 +48,11 @@ def observable_of(operator: Any) -> Any:
     if make := IN_PENNYLANE.get(type(operator)):
         return make(*map(np.asarray, operator.data), wires=wires)
     if isinstance(operator, quantum.Prod):
-        if sum(len(factor.wires) for factor in operator.operands) == len(wires):
+        if is_plainly_hermitian(operator):
             return pennylane.prod(*map(observable_of, operator.operands))
     elif isinstance(operator, Composite):
         scales, terms = operator.terms()
-        if not np.iscomplex(scales).any():
+        if not np.iscomplex(scales).any() and all(map(is_plainly_hermitian, terms)):
             return pennylane.dot(np.real(scales), list(map(observable_of, terms)))
     matrix = np.array(operator.matrix(), complex)
     return pennylane.Hermitian(np.ascontiguousarray(matrix + matrix.conj().T) / 2, wires)

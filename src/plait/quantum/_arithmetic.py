@@ -13,8 +13,8 @@ import plait.numpy as pnp
 from plait.core.array import Array, is_array_like
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.quantum import _dense
+from plait.quantum._checks import check
 from plait.quantum._gates import Identity
-from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operator, as_parameter
 from plait.quantum._recording import retract, stop_recording
 from plait.quantum._wires import Wires
@@ -138,7 +138,7 @@ class Prod(Composite):
         return list(self.operands[::-1])
 
     def terms(self) -> tuple[list[Any], list[Operator]]:
-        if not any(isinstance(operand, Composite) for operand in self.operands):
+        if not any(operand.overrides("terms") for operand in self.operands):
             return [1.0], [self]
         expanded = [list(zip(*operand.terms(), strict=True)) for operand in self.operands]
         choices = list(itertools.product(*expanded))
@@ -210,9 +210,8 @@ class Hermitian(Operator):
     def __init__(self, A: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(A, wires=wires, id=id)
         _dense.require_square(self.data[0], len(self.wires), "the matrix of Hermitian")
-        values = constant_value(self.data[0])
-        if values is not None and not _dense.is_hermitian(values):
-            raise ArgumentError("the matrix of an observable must be Hermitian.")
+        cause = "the matrix of an observable must be Hermitian."
+        check(_dense.is_hermitian, *self.data, cause=cause)
 
     @staticmethod
     def compute_matrix(A: Array) -> Array:
@@ -229,14 +228,15 @@ class Projector(Operator):
 
     def __init__(self, state: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(state, wires=wires, id=id)
-        count, values = len(self.wires), constant_value(self.data[0])
+        count = len(self.wires)
         if self.data[0].type.shape[-1] not in (count, 2**count):
             raise ShapeError(
                 f"a projector on {count} wires takes {count} bits or {2**count} amplitudes, not "
                 f"{self.data[0].type}."
             )
-        if self.is_basis_state and values is not None and not np.isin(values, (0, 1)).all():
-            raise ArgumentError(f"a basis state has the bits 0 and 1, not {values}.")
+        if self.is_basis_state:
+            cause = "a basis state has only the bits 0 and 1."
+            check(lambda bits: (bits == 0) | (bits == 1), *self.data, cause=cause)
 
     @property
     def is_basis_state(self) -> bool:

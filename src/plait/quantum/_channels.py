@@ -11,8 +11,8 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, UnsupportedError
 from plait.quantum import _dense
+from plait.quantum._checks import check
 from plait.quantum._dense import PAULIS
-from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation
 
 Mixture = Sequence[tuple[Any, Any]]
@@ -51,6 +51,10 @@ class Channel(Operation):
         raise UnsupportedError(f"{self.name} is a channel, not a matrix.", "Use kraus_matrices().")
 
 
+def _is_probability(p: Any) -> Any:
+    return (p >= 0) & (p <= 1)
+
+
 class _Noise(Channel):
     """A channel whose parameters are probabilities."""
 
@@ -58,9 +62,8 @@ class _Noise(Channel):
 
     def __init__(self, *params: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(*params, wires=wires, id=id)
-        for values in map(constant_value, self.data):
-            if values is not None and not ((values >= 0) & (values <= 1)).all():
-                raise ArgumentError(f"{self.name} takes probabilities from 0 to 1, not {values}.")
+        for p in self.data:
+            check(_is_probability, p, cause=f"{self.name} takes probabilities from 0 to 1.")
 
 
 class _Flip(_Noise):
@@ -154,9 +157,8 @@ class ResetError(_Noise):
 
     def __init__(self, p0: Any, p1: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(p0, p1, wires=wires, id=id)
-        total = constant_value(self.data[0] + self.data[1])
-        if total is not None and (total > 1).any():
-            raise ArgumentError(f"the probabilities of ResetError add up to {total}.")
+        cause = "the probabilities of ResetError add up to more than 1."
+        check(lambda a, b: a + b <= 1 + _dense.TOLERANCE, *self.data, cause=cause)
 
     @classmethod
     def mixture(cls, p0: Any, p1: Any) -> Mixture:
@@ -172,10 +174,11 @@ class ThermalRelaxationError(Channel):
         self, pe: Any, t1: Any, t2: Any, tg: Any, wires: Any, id: str | None = None
     ) -> None:
         super().__init__(pe, t1, t2, tg, wires=wires, id=id)
-        pe, t1, t2, tg = self.data
-        valid = constant_value((pe >= 0) & (pe <= 1) & (t2 > 0) & (t2 <= 2 * t1) & (tg >= 0))
-        if valid is not None and not valid.all():
-            raise ArgumentError("thermal relaxation needs 0 <= pe <= 1, 0 < t2 <= 2 t1, tg >= 0.")
+        check(
+            lambda pe, t1, t2, tg: _is_probability(pe) & (t2 > 0) & (t2 <= 2 * t1) & (tg >= 0),
+            *self.data,
+            cause="thermal relaxation needs 0 <= pe <= 1, 0 < t2 <= 2 t1, tg >= 0.",
+        )
 
     @classmethod
     def mixture(cls, pe: Any, t1: Any, t2: Any, tg: Any) -> Mixture:
@@ -184,6 +187,15 @@ class ThermalRelaxationError(Channel):
         kept = coherence / (1 - up)
         dephased = 1 - down - coherence * kept
         return [(1 - up, _ZERO + kept * _ONE), (dephased, _ONE), (down, _DECAY), (up, _EXCITE)]
+
+
+def _has_trace_one(matrix: Any) -> Any:
+    return abs(matrix.diagonal(0, -2, -1).sum(-1) - 1) <= 10 * _dense.TOLERANCE
+
+
+def _preserve_the_trace(*matrices: Any) -> Any:
+    total: Any = sum(_dense.adjoint(K) @ K for K in matrices)
+    return abs(total - np.eye(total.shape[-1])) <= 10 * _dense.TOLERANCE
 
 
 class QubitDensityMatrix(Channel):
@@ -195,9 +207,8 @@ class QubitDensityMatrix(Channel):
         super().__init__(state, wires=wires, id=id)
         _dense.require_narrow(2 * len(self.wires))
         _dense.require_square(self.data[0], len(self.wires), "a density matrix")
-        known = constant_value(self.data[0])
-        if known is not None and not np.allclose(known.trace(0, -2, -1), 1, atol=_dense.TOLERANCE):
-            raise ArgumentError("a density matrix must have trace 1.")
+        check(_has_trace_one, *self.data, cause="a density matrix must have trace 1.")
+        check(_dense.is_hermitian, *self.data, cause="a density matrix must be Hermitian.")
 
     def superoperator(self) -> Array:
         return pnp.outer(self.data[0].ravel(), np.eye(2 ** len(self.wires)).ravel())
@@ -210,14 +221,14 @@ class QubitChannel(Channel):
         super().__init__(*K_list, wires=wires, id=id)
         for matrix in self.data:
             _dense.require_square(matrix, len(self.wires), "a Kraus matrix")
-        known: list[Any] = list(map(constant_value, self.data))
-        if all(K is not None for K in known):
-            total = sum(K.conj().T @ K for K in known)
-            if not np.allclose(total, np.eye(2 ** len(self.wires)), atol=_dense.TOLERANCE):
-                raise ArgumentError(
-                    "the Kraus matrices do not preserve the trace.",
-                    "The sum of K^H K must be the identity.",
-                )
+        if not self.data:
+            raise ArgumentError("QubitChannel needs at least one Kraus matrix.")
+        check(
+            _preserve_the_trace,
+            *self.data,
+            cause="the Kraus matrices do not preserve the trace.",
+            remedy="The sum of K^H K must be the identity.",
+        )
 
     @classmethod
     def compute_kraus_matrices(cls, *matrices: Any) -> Sequence[Any]:

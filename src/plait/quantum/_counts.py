@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import plait.numpy as pnp
 from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.errors import ConcretizationError
@@ -17,6 +18,12 @@ def _is_concrete(value: Any) -> bool:
     return isinstance(value, np.ndarray) or (
         isinstance(value, Array) and value.contents is not None
     )
+
+
+def _decimals(values: np.ndarray) -> int:
+    """Ten, after the zeros that all of `values` start with."""
+    largest = np.abs(values).max(initial=0)
+    return 10 + (int(-np.log10(largest)) if 1e-280 < largest < 1 else 0)
 
 
 class Counts(dict):
@@ -44,7 +51,7 @@ class Counts(dict):
     def _fill(self, tally: np.ndarray) -> None:
         given = np.arange(tally.shape[-1]) if self.outcomes is None else np.asarray(self.outcomes)
         if given.dtype.kind == "f":  # Equal eigenvalues can differ by rounding.
-            given = given.round(10) + 0.0
+            given = given.round(_decimals(given)) + 0.0
         distinct, places = np.unique(np.broadcast_to(given, tally.shape), return_inverse=True)
         totals = np.zeros((*tally.shape[:-1], len(distinct)), tally.dtype)
         np.add.at(totals, (*np.indices(tally.shape)[:-1], places.reshape(tally.shape)), tally)
@@ -58,7 +65,8 @@ class Counts(dict):
         outcome = key if self.width is None else int(key, 2)
         if self.outcomes is None:
             return self.tally[..., outcome]
-        return (self.tally * (abs(self.outcomes - outcome) < 1e-10)).sum(-1)
+        tolerance = 1e-9 * pnp.minimum(pnp.abs(self.outcomes).max(), 1)
+        return (self.tally * (abs(self.outcomes - outcome) <= tolerance)).sum(-1)
 
     def get(self, key: Any, default: Any = None) -> Any:
         return super().get(key, default) if self._is_filled else self[key]

@@ -36,13 +36,20 @@ def controlled(matrix: np.ndarray, controls: int = 1, elsewhere: float = 1) -> n
     return result
 
 
-def is_unitary(matrix: np.ndarray, tolerance: float = TOLERANCE) -> bool:
-    product = matrix @ np.swapaxes(matrix, -1, -2).conj()
-    return bool(np.abs(product - np.eye(matrix.shape[-1])).max(initial=0) <= tolerance)
+def adjoint(matrix: Any) -> Any:
+    return matrix.swapaxes(-1, -2).conj()
 
 
-def is_hermitian(matrix: np.ndarray) -> bool:
-    return np.allclose(matrix, np.swapaxes(matrix, -1, -2).conj())
+def is_unitary(matrix: Any, tolerance: float = TOLERANCE) -> Any:
+    """A truth value, which is traced if `matrix` is."""
+    return (abs(matrix @ adjoint(matrix) - np.eye(matrix.shape[-1])) <= tolerance).all()
+
+
+def is_hermitian(matrix: Any) -> Any:
+    """A truth value, which is traced if `matrix` is."""
+    matrix = matrix * 1.0
+    largest = abs(matrix).max((-2, -1), keepdims=True)
+    return (abs(matrix - adjoint(matrix)) <= 1e-8 + 10 * TOLERANCE * largest).all()
 
 
 def require_pauli_word(word: str, wires: Wires) -> None:
@@ -68,13 +75,23 @@ def require_narrow(wires: int) -> None:
         )
 
 
+def unit_of(values: Any) -> float:
+    """A power of two near the largest of `values`. Rounding in this unit suits any scale."""
+    return 2.0 ** int(np.frexp(np.abs(values).max(initial=0))[1])
+
+
+def _rounded(values: np.ndarray, decimals: int) -> np.ndarray:
+    unit = unit_of(values)
+    return (values / unit).round(decimals) * unit
+
+
 def spectrum(generator: np.ndarray) -> tuple[float, ...]:
     """The distinct eigenvalues of a Hermitian matrix."""
-    return tuple(np.unique(np.linalg.eigvalsh(generator).round(_DECIMALS)).tolist())
+    return tuple(np.unique(_rounded(np.linalg.eigvalsh(generator), _DECIMALS)).tolist())
 
 
 def frequencies(eigenvalues: Sequence[float]) -> tuple[float, ...]:
-    gaps = np.unique(np.subtract.outer(eigenvalues, eigenvalues).round(_DECIMALS - 2))
+    gaps = np.unique(_rounded(np.subtract.outer(eigenvalues, eigenvalues), _DECIMALS - 2))
     return tuple(gaps[gaps > 0].tolist())
 
 
@@ -82,9 +99,10 @@ def frequencies(eigenvalues: Sequence[float]) -> tuple[float, ...]:
 def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.ndarray]]:
     """Each `(s, A, B)` such that `exp(i x G)` is the sum of `A cos(s x) + B sin(s x)`."""
     generator = np.frombuffer(content, complex).reshape(size, size)
-    if not is_hermitian(generator):
+    unit = unit_of(generator)
+    if not is_hermitian(generator / unit):
         raise ArgumentError("a generator must be Hermitian.")
-    values, vectors = np.linalg.eigh(generator)
+    values, vectors = np.linalg.eigh(generator / unit)
 
     def tidy(x: Any) -> Any:  # Dyadic entries, as those of the standard gates, become exact.
         return np.where(np.abs(x - np.round(x, 6)) < 1e-14, np.round(x, 6), x)
@@ -92,7 +110,7 @@ def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.nd
     harmonics, levels = [], np.abs(values).round(_DECIMALS)
     for level in np.unique(levels):
         own, signs = vectors[:, levels == level], np.sign(values[levels == level])
-        speed = float(tidy(np.abs(values[levels == level]).mean()))
+        speed = unit * float(tidy(np.abs(values[levels == level]).mean()))
         harmonics.append((speed, tidy(own @ own.conj().T), tidy(1j * own * signs @ own.conj().T)))
     return harmonics
 

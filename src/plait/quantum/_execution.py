@@ -22,6 +22,7 @@ from plait.ir import ArrayType
 from plait.ir.prune import prune
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice
+from plait.quantum._hermitian import require_hermitian
 from plait.quantum._measurements import MeasurementProcess, StateMP, is_measurement
 from plait.quantum._operator import common_batch_size
 from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
@@ -144,6 +145,9 @@ class Execution:
             measurements = [
                 m.replace(obs=m.obs.lane(lane)) if m.obs is not None else m for m in measurements
             ]
+        for measurement in measurements:
+            if measurement.obs is not None and not measurement.takes_hermitian_part:
+                require_hermitian(measurement.obs)
         return walker, measurements
 
     def _statistics(self, measurements: Sequence[Any]) -> list[Statistic]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from plait.ir import ArrayType
 from plait.quantum import _dense
 from plait.quantum._channels import Channel
 from plait.quantum._matrix_gates import DiagonalQubitUnitary, FlipIf, StatePrep
+from plait.quantum._nodes import is_built_in
 from plait.quantum._operator import Operator
 from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE
 from plait.quantum._wires import Wires
@@ -65,38 +67,53 @@ def _action_of(change: np.ndarray) -> Action:
     return _action(len(change).bit_length() - 1, active, DIAGONAL if is_diagonal else DENSE)
 
 
-class _Analysis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What all gates of a prototype have in common."""
+
     action: Action
     constant: np.ndarray | None  # The entries of a gate without parameters.
     generator: np.ndarray | None
     is_unitary: bool
 
 
-@lru_cache(maxsize=1024)
-def _analyse(prototype: Operator, parameter_count: int) -> _Analysis:
+def _analyse(prototype: Operator, parameter_count: int) -> Analysis:
     count = len(prototype.wires) * (2 if isinstance(prototype, Channel) else 1)
     if isinstance(prototype, Channel):
-        return _Analysis(_action(count, range(2**count), DENSE), None, None, False)
+        return Analysis(_action(count, range(2**count), DENSE), None, None, False)
     if not parameter_count:
         with using(EAGER):
             matrix = np.asarray(prototype.matrix(), complex)
         action = _action_of(matrix - np.eye(len(matrix)))
         if np.array_equal(matrix[action.part], _dense.PAULIS["X"]):
             action = action._replace(form=EXCHANGE)
-        return _Analysis(action, matrix[action.part], None, _dense.is_unitary(matrix, _ROUNDING))
-    if prototype.has_generator and parameter_count == 1 and _is_library(prototype):
+        return Analysis(action, matrix[action.part], None, _dense.is_unitary(matrix, _ROUNDING))
+    if prototype.has_generator and parameter_count == 1 and _follows_its_generator(prototype):
         generator = prototype.generator_matrix()
-        return _Analysis(_action_of(generator), None, generator, True)
+        return Analysis(_action_of(generator), None, generator, True)
     form = DIAGONAL if isinstance(prototype, DiagonalQubitUnitary) else DENSE
     is_unitary = prototype.spectra() is not None or isinstance(prototype, FlipIf)
-    return _Analysis(_action(count, range(2**count), form), None, None, is_unitary)
+    return Analysis(_action(count, range(2**count), form), None, None, is_unitary)
 
 
-def _is_library(operator: Operator) -> bool:
+def _follows_its_generator(operator: Operator) -> bool:
     """Whether its generator can stand in for its matrix: a user's may differ by a phase."""
-    return type(operator).__module__.startswith("plait.") or not operator.overrides(
-        "compute_matrix"
-    )
+    return is_built_in(type(operator)) or not operator.overrides("compute_matrix")
+
+
+Analyser = Callable[[Operator, int], Analysis]
+analyse_built_in = lru_cache(maxsize=1024)(_analyse)
+
+
+def new_analyser() -> Analyser:
+    """For one run of a circuit. What a user's gate reads may have changed by the next."""
+    analyse_anew = cache(_analyse)
+
+    def analyse(prototype: Operator, parameter_count: int) -> Analysis:
+        chosen = analyse_built_in if is_built_in(type(prototype)) else analyse_anew
+        return chosen(prototype, parameter_count)
+
+    return analyse
 
 
 class Kind(NamedTuple):
@@ -107,6 +124,7 @@ class Kind(NamedTuple):
     """
 
     prototype: Operator
+    analysis: Analysis
     types: tuple[ArrayType, ...]
     is_constant: bool
     is_trained: bool
@@ -115,23 +133,21 @@ class Kind(NamedTuple):
     inverted: bool = False
 
     @classmethod
-    def of(cls, operator: Operator, is_trained: bool = False) -> tuple[Kind, list[Array]]:
+    def of(
+        cls, operator: Operator, analyse: Analyser, is_trained: bool = False
+    ) -> tuple[Kind, list[Array]]:
         """The kind of an operator that has a matrix, and its parameters."""
         types = tuple([_widened(x.type) for x in operator.data])
         prototype = prototype_of(operator)
         is_constant = all(x.contents is not None for x in operator.data)
-        kind = cls(prototype, types, is_constant, is_trained)
+        kind = cls(prototype, analyse(prototype, len(types)), types, is_constant, is_trained)
         if is_constant and not (kind.is_channel or kind.is_unitary):
             kind = kind._replace(known_unitary=_has_unitary_matrix(operator))
         return kind, list(operator.data)
 
     @property
-    def _analysis(self) -> _Analysis:
-        return _analyse(self.prototype, len(self.types))
-
-    @property
     def action(self) -> Action:
-        return self._analysis.action
+        return self.analysis.action
 
     @property
     def is_channel(self) -> bool:
@@ -139,7 +155,7 @@ class Kind(NamedTuple):
 
     @property
     def is_unitary(self) -> bool:
-        return self.known_unitary or self._analysis.is_unitary
+        return self.known_unitary or self.analysis.is_unitary
 
     @property
     def wire_count(self) -> int:
@@ -157,7 +173,7 @@ class Kind(NamedTuple):
 
     def entries(self, parameters: Sequence[Array]) -> Any:
         """A row of entries for each gate, or one NumPy row for all if there are no parameters."""
-        analysis = self._analysis
+        analysis = self.analysis
         if analysis.constant is not None:
             values: Any = analysis.constant[None]
         elif analysis.generator is not None:
@@ -193,7 +209,8 @@ def _plain_prototype(kind: type[Operator], wires: int) -> Operator:
 
 def prototype_of(operator: Operator) -> Operator:
     """`operator` without its parameters, on the first wires."""
-    if vars(operator).keys() == _PLAIN_ATTRIBUTES and not operator.hyperparameters:
+    is_plain = vars(operator).keys() == _PLAIN_ATTRIBUTES and not operator.hyperparameters
+    if is_plain and is_built_in(type(operator)):
         return _plain_prototype(type(operator), len(operator.wires))
     return operator.replace(wires=Wires(range(len(operator.wires))), data=(), id=None)
 

@@ -11,6 +11,7 @@ from plait.core.array import Array
 from plait.core.errors import ArgumentError, ShapeError
 from plait.primitives.checks import require
 from plait.quantum import _dense
+from plait.quantum._checks import check
 from plait.quantum._gates import PauliX
 from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, as_parameter
@@ -18,7 +19,7 @@ from plait.quantum._wires import Wires
 
 
 class QubitUnitary(Operation):
-    """The gate that is the matrix `U`. With `unitary_check`, a known matrix must be unitary."""
+    """The gate that is the matrix `U`. With `unitary_check`, it must be unitary."""
 
     symbol, num_params, ndim_params = "U", 1, (2,)
 
@@ -27,9 +28,8 @@ class QubitUnitary(Operation):
     ) -> None:
         super().__init__(U, wires=wires, id=id)
         _dense.require_square(self.data[0], len(self.wires), "the matrix of QubitUnitary")
-        values = constant_value(self.data[0]) if unitary_check else None
-        if values is not None and not _dense.is_unitary(values):
-            raise ArgumentError("the matrix of QubitUnitary is not unitary.")
+        if unitary_check:
+            check(_dense.is_unitary, *self.data, cause="the matrix of QubitUnitary is not unitary.")
 
     @staticmethod
     def compute_matrix(U: Array) -> Array:

@@ -21,6 +21,7 @@ class MeasurementProcess(Node):
     name: ClassVar[str]
     needs_shots: ClassVar[bool] = False
     needs_state: ClassVar[bool] = False
+    takes_hermitian_part = False  # Of an observable that is not Hermitian, which is else refused.
 
     def __init__(self, op: Any = None, wires: Any = None) -> None:
         self.obs: Any = None

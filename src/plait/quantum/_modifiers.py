@@ -16,10 +16,11 @@ from plait.primitives.checks import require
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Prod, times
 from plait.quantum._gates import PauliX
+from plait.quantum._hermitian import SELF_ADJOINT, is_real
 from plait.quantum._matrix_gates import QubitUnitary
 from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, Operator, apply, as_parameter
-from plait.quantum._paulis import all_commute, pauli_word
+from plait.quantum._paulis import all_commute, factors_of, pauli_word
 from plait.quantum._recording import is_recording, stop_recording
 from plait.quantum._rotations import OneAngle, PauliRot
 from plait.quantum._wires import WireError, Wires
@@ -67,6 +68,14 @@ class _Distributive(Modified):
             return [self.replace(base=part) for part in self.base.decomposition()]
 
 
+def _adjoint_of_term(term: Operator) -> Operator:
+    factors = [
+        factor if isinstance(factor, SELF_ADJOINT) else Adjoint(factor)
+        for factor in reversed(factors_of(term))
+    ]
+    return factors[0] if len(factors) == 1 else Prod(*factors)
+
+
 class Adjoint(_Distributive):
     """The conjugate transpose of `base`."""
 
@@ -76,6 +85,12 @@ class Adjoint(_Distributive):
 
     def own_matrix(self) -> Array:
         return self.base.matrix().conj().T
+
+    def terms(self) -> tuple[list[Any], list[Operator]]:
+        scales, terms = self.base.terms()
+        with stop_recording():
+            adjoints = [_adjoint_of_term(term) for term in terms]
+        return [x.conj() if isinstance(x, Array) else x.conjugate() for x in scales], adjoints
 
     def decomposition(self) -> list[Operator]:
         return list(map(apply, self._base_parts()[::-1]))
@@ -289,9 +304,11 @@ class Evolution(Exp):
         words = [found for found in map(pauli_word, operators) if found is not None]
         if len(words) < len(operators) or not all_commute([letters for _, letters in words]):
             return super().expand()
-        for scale, (phase, letters) in zip(scales, words, strict=True):
-            angle = times(2 * phase, scale) * self.data[0]
-            PauliRot(pnp.real(angle), "".join(letters.values()), list(letters))
+        speeds = [times(2 * phase, x) for x, (phase, _) in zip(scales, words, strict=True)]
+        if not all(map(is_real, [*speeds, *self.data])):  # Then it is no rotation.
+            return super().expand()
+        for speed, (_, letters) in zip(speeds, words, strict=True):
+            PauliRot(pnp.real(speed * self.data[0]), "".join(letters.values()), list(letters))
 
 
 class Begin(Operation):

@@ -35,6 +35,11 @@ def _is_dynamic(value: Any) -> bool:
     return isinstance(value, Array) or (_is_part(value) and not value.is_static)
 
 
+def is_built_in(kind: type) -> bool:
+    """Whether a class is plait's own. A user's may read anything, so nothing about it is cached."""
+    return kind.__module__.startswith("plait.")
+
+
 class Node:
     """An immutable object. Its leaves are its `data` and the arrays among its other attributes."""
 
@@ -50,8 +55,14 @@ class Node:
     def __init_subclass__(cls) -> None:
         pytrees.register(cls, cls._split, cls._join)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        if name not in Node.__slots__:
+            self._parts = None
+
     def _split(self) -> tuple[list[Any], Any]:
-        if self._parts is None:
+        # A user's class may change a list or a dictionary in place, which nothing here would see.
+        if self._parts is None or not is_built_in(type(self)):
             attributes = {name: value for name, value in vars(self).items() if name != "data"}
             values, outline = pytrees.flatten(attributes, _is_part)
             static = tuple(

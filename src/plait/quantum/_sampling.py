@@ -17,7 +17,8 @@ from plait.quantum._arithmetic import Projector, times
 from plait.quantum._binomials import binomials, multinomial
 from plait.quantum._dense import PAULIS
 from plait.quantum._gates import Hadamard, Identity, Pauli
-from plait.quantum._kinds import Kind
+from plait.quantum._hermitian import hermitian_terms
+from plait.quantum._kinds import Kind, analyse_built_in
 from plait.quantum._matrix_gates import QubitUnitary
 from plait.quantum._operator import Operator
 from plait.quantum._paulis import factors_of
@@ -54,7 +55,8 @@ class Turn(NamedTuple):
 
     def gate(self) -> Gate:
         matrix = _TO_Z[self.basis] if isinstance(self.basis, str) else self.basis
-        kind, parameters = Kind.of(QubitUnitary(matrix, range(len(self.positions))))
+        turn = QubitUnitary(matrix, range(len(self.positions)))
+        kind, parameters = Kind.of(turn, analyse_built_in)
         return Gate(kind._replace(known_unitary=True), self.positions, parameters)
 
 
@@ -160,14 +162,14 @@ def _factor_eigenbasis(factor: Operator, register: Register) -> Eigenbasis:
 def eigenbasis(observable: Operator, register: Register) -> Eigenbasis:
     """Wire by wire if the observable's factors and terms allow it, and else from its matrix."""
     positions = register.positions(observable.wires)
-    scales, terms = observable.terms()
+    terms = hermitian_terms(observable)
     products = [
         _common([_factor_eigenbasis(factor, register) for factor in factors_of(term)], math.prod)
-        for term in terms
+        for _, term in terms
     ]
 
     def total(values: Sequence[Any]) -> Any:
-        return pnp.real(sum(times(scale, x) for scale, x in zip(scales, values, strict=True)))
+        return pnp.real(sum(times(scale, x) for (scale, _), x in zip(terms, values, strict=True)))
 
     return _common(products, total) or _dense_eigenbasis(observable, positions)
 

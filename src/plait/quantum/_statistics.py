@@ -20,6 +20,7 @@ from plait.quantum import _dense
 from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._counts import Counts
 from plait.quantum._entropy import entropy
+from plait.quantum._hermitian import hermitian_terms
 from plait.quantum._measurements import (
     CountsMP,
     DensityMatrixMP,
@@ -66,30 +67,19 @@ class Terms:
         self.words: list[tuple[int, int]] = []
         self.others: list[Operator] = []
         scales: tuple[list[Any], list[Any]] = [], []
-        for scale, term in zip(*observable.terms(), strict=True):
+        for scale, term in hermitian_terms(observable):
             if (found := pauli_word(term)) is None:
-                _require_hermitian(term)
-                # The commutator of two matrices is Hermitian only with its factor of i.
-                is_real = not pnp.iscomplexobj(scale)
-                self.others.append(term if is_real else SProd(scale, term))
-                scales[1].append(scale if is_real else 1.0)
+                self.others.append(term)
+                scales[1].append(scale)
             else:
                 self.words.append(self._masks(found[1]))
                 scales[0].append(times(found[0], scale))
         self._scales = scales[0] + scales[1]
-        self._require_real(scales[0], observable)
 
     def _masks(self, letters: dict[Any, str]) -> tuple[int, int]:
         top = len(self.register) - 1
         bits = [(1 << top - self.register.position(w), letter) for w, letter in letters.items()]
         return sum(b for b, p in bits if p != "Z"), sum(b for b, p in bits if p != "X")
-
-    def _require_real(self, scales: Sequence[Any], observable: Operator) -> None:
-        totals: dict[Any, complex] = {}
-        for word, scale in zip(self.words, scales, strict=True):
-            totals[word] = totals.get(word, 0) + (math.nan if isinstance(scale, Array) else scale)
-        if any(abs(total.imag) > _dense.TOLERANCE and total == total for total in totals.values()):
-            raise ArgumentError(f"{observable!r} is not Hermitian, so it cannot be measured.")
 
     def coefficients(self, dtype: np.dtype) -> Array:
         """Those of the words, and then of the others. Imaginary parts cancel in a Hermitian sum."""
@@ -118,15 +108,6 @@ class Terms:
         return state._replace(amplitudes=total + pnp.zeros_like(state.amplitudes))
 
 
-def _require_hermitian(term: Operator) -> None:
-    for factor in factors_of(term):
-        if isinstance(factor, Hermitian | Projector) or not factor.wires.is_static:
-            continue
-        values = constant_value(factor.matrix())
-        if values is not None and not _dense.is_hermitian(values):
-            raise ArgumentError(f"{factor!r} is not Hermitian, so it cannot be measured.")
-
-
 class Statistic:
     """The work for one measurement on the wires of `register`."""
 
@@ -153,7 +134,6 @@ class Statistic:
     def _basis(self) -> Eigenbasis:
         if self.observable is None:
             return Eigenbasis(computational(self.positions), lambda _: self.outcomes + 0)
-        Terms(self.observable, self.register)  # It refuses what is not Hermitian.
         turns, values = eigenbasis(self.observable, self.register)
         setting = Setting(turns)
         idle = [turn for turn in computational(self.positions) if setting.lacks(turn)]

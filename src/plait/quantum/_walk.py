@@ -22,7 +22,7 @@ from plait.quantum._channels import Channel, PhaseFlip, ResetError
 from plait.quantum._dense import TOLERANCE
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import PauliX
-from plait.quantum._kinds import Kind, prototype_of
+from plait.quantum._kinds import Kind, new_analyser, prototype_of
 from plait.quantum._matrix_gates import FlipIf, QubitUnitary, StatePrep
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End
 from plait.quantum._operator import Operation, Operator
@@ -103,6 +103,7 @@ class Walker:
         self.items: list[Gate | Tape] = []
         self.scopes: list[tuple[Begin, int]] = []
         self.preparations: list[Preparation] = []
+        self.analyse = new_analyser()
         self.trained: dict[Var, bool] = {}
         self.fresh = set(range(len(register)))  # Positions that certainly still hold `|0>`.
 
@@ -205,7 +206,7 @@ class Walker:
             return self.preparations.append(Preparation(positions, operator.data[0], is_trained))
         else:
             self.fresh -= set(positions)
-        kind, parameters = Kind.of(operator, is_trained)
+        kind, parameters = Kind.of(operator, self.analyse, is_trained)
         self.items.append(Gate(kind, positions, parameters))
 
     def _is_trained(self, value: Array) -> bool:

@@ -11,6 +11,9 @@ import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError
 from plait.quantum._arithmetic import times
+from plait.quantum._checks import check
+from plait.quantum._dense import TOLERANCE
+from plait.quantum._hermitian import is_real
 from plait.quantum._modifiers import Evolution
 from plait.quantum._operator import Operator
 from plait.quantum._paulis import Word, all_commute, pauli_word
@@ -20,10 +23,9 @@ from plait.quantum.templates._template import Template, positive_count, repeat
 
 
 def _real(scale: Any) -> Any:
-    if isinstance(scale, Array):
-        return pnp.real(scale)
-    if not np.isclose(scale.imag, 0):
-        raise ArgumentError(f"a Hamiltonian must be Hermitian, but has the coefficient {scale}.")
+    if not is_real(scale):
+        cause = "a Hamiltonian must be Hermitian, but has a complex coefficient."
+        check(lambda x: abs(x.imag) <= TOLERANCE * (1 + abs(x)), pnp.asarray(scale), cause=cause)
     return scale.real
 
 
