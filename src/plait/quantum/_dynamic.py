@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import plait.numpy as pnp
 from plait import lax
 from plait.core import pytrees
@@ -31,7 +33,11 @@ class MidMeasure(Operation):
 
 
 class Outcome(Recorded):
-    """A measured bit: a truth value for `~`, `&` and `|`, and an integer in arithmetic."""
+    """A measured bit, or a number that is computed from such bits.
+
+    A bit is an integer in arithmetic. As in PennyLane, `~` is logical, and so are `&`, `|` and `^`
+    between outcomes and truth values. With other integers those three act on bits.
+    """
 
     __slots__ = ()
 
@@ -39,28 +45,55 @@ class Outcome(Recorded):
         return _outcome(pnp.logical_not(self))
 
     def __neg__(self) -> Array:
-        return -self.astype(int)
+        return _outcome(-_number(self))
 
 
-def _outcome(value: Array) -> Array:
-    """Being weak, it can replace an integer as well as a truth value in the carry of a loop."""
-    is_bit = isinstance(value, Recorded) and value.dtype == bool
-    return Outcome(value.variable, weak_type=True) if is_bit else value  # type: ignore[attr-defined]
+def _outcome(value: Any) -> Any:
+    """A bit is weak, so it can replace an integer as well as a truth value in a loop's carry."""
+    if not isinstance(value, Recorded) or value.ndim:
+        return value
+    return Outcome(value.variable, weak_type=value.weak_type or value.dtype == bool)
 
 
-def _logical(name: str) -> Callable[[Array, Any], Any]:
-    return lambda self, other: _outcome(getattr(Array, name)(self, other))
+def _number(value: Any) -> Any:
+    """An outcome as a plain array, which is no truth value."""
+    if not isinstance(value, Outcome):
+        return value
+    plain = Recorded(value.variable, value.weak_type)
+    return plain.astype(int).with_weak_type(True) if value.dtype == bool else plain
+
+
+def _is_truth_value(value: Any) -> bool:
+    return isinstance(value, Outcome | bool) or getattr(value, "dtype", None) == np.dtype(bool)
+
+
+def _logical(name: str, function: Callable[..., Array]) -> Callable[[Array, Any], Any]:
+    def method(self: Array, other: Any) -> Any:
+        if _is_truth_value(other):
+            return _outcome(function(self, other))
+        return getattr(_number(self), name)(other)
+
+    return method
 
 
 def _arithmetic(name: str) -> Callable[[Array, Any], Any]:
-    return lambda self, other: getattr(self.astype(int).with_weak_type(True), name)(other)
+    return lambda self, other: _outcome(getattr(_number(self), name)(_number(other)))
 
 
+def _shift(name: str) -> Callable[[Array, Any], Any]:
+    """Its result is a plain integer, so `a << 1 | b` packs bits."""
+    return lambda self, other: getattr(_number(self), name)(_number(other))
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(Outcome, f"__{_name}__", _arithmetic(f"__{_name}__"))
 for _side in ("", "r"):
     for _name in ("and", "or", "xor"):
-        setattr(Outcome, f"__{_side}{_name}__", _logical(f"__{_side}{_name}__"))
-    for _name in ("add", "sub", "mul", "pow", "truediv", "lshift"):
+        _method = f"__{_side}{_name}__"
+        setattr(Outcome, _method, _logical(_method, getattr(pnp, f"logical_{_name}")))
+    for _name in ("add", "sub", "mul", "pow", "truediv", "floordiv", "mod"):
         setattr(Outcome, f"__{_side}{_name}__", _arithmetic(f"__{_side}{_name}__"))
+    setattr(Outcome, f"__{_side}lshift__", _shift(f"__{_side}lshift__"))
 
 
 def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> Array:

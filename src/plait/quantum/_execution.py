@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ from plait import random
 from plait.api.vmap import vmap
 from plait.core import pytrees
 from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.core.errors import ArgumentError, ConcretizationError, UnsupportedError
 from plait.core.interpreter import run
 from plait.core.primitive import Primitive
 from plait.core.sizes import size_array
@@ -22,7 +24,9 @@ from plait.ir import ArrayType
 from plait.ir.prune import prune
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice
+from plait.quantum._gates import Identity
 from plait.quantum._hermitian import require_hermitian
+from plait.quantum._listing import Dependent, listed
 from plait.quantum._measurements import MeasurementProcess, StateMP, is_measurement
 from plait.quantum._operator import common_batch_size
 from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
@@ -39,7 +43,7 @@ from plait.quantum._shifts import estimate
 from plait.quantum._statistics import Statistic, statistics_of
 from plait.quantum._unread import without_unread_outcomes
 from plait.quantum._walk import Walker, branches_on_outcomes
-from plait.quantum._wires import Register, WireError, Wires
+from plait.quantum._wires import OmittedWire, Register, WireError, Wires
 
 if TYPE_CHECKING:
     from plait.quantum._qnode import QNode
@@ -53,6 +57,43 @@ def _inferred_wires(parts: Sequence[Any]) -> Wires:
     if not wires.is_static:
         raise WireError("traced wires need a device that has wires.", "Pass wires= to device.")
     return Wires(range(len(wires))) if set(wires) == set(range(len(wires))) else wires
+
+
+def _used_wires(wires: Wires, operators: Sequence[Any], measurements: Sequence[Any]) -> Wires:
+    """Those of `wires` that a circuit acts on; all, if one is traced or all are measured."""
+    mentioned = Wires.all_wires(part.wires for part in [*operators, *measurements])
+    if not mentioned.is_static or any(m.mv is None and not m.wires for m in measurements):
+        return wires
+    if not set(mentioned) <= set(wires):
+        return wires  # The error then names all wires of the device.
+    acting = [part for part in [*operators, *measurements] if not isinstance(part, Identity)]
+    used = {wire for part in acting for wire in part.wires}
+    return Wires([wire for wire in wires if wire in used])
+
+
+def _possible_values(circuit: Circuit, measurements: Sequence[Any]) -> dict[int, tuple[Any, ...]]:
+    """What each number can be, whose `counts` are to have `all_outcomes`."""
+    wanted = [
+        k
+        for k, m in enumerate(measurements)
+        if getattr(m, "all_outcomes", False) and isinstance(m.mv, Array) and m.mv.dtype != bool
+    ]
+    if not wanted:
+        return {}
+    try:
+        with using(FoldingRecording(state.trace)):  # It is discarded, so no effect happens twice.
+            numbers = [m.mv for m in listed(circuit).measurements]
+            return {
+                k: tuple(x.item() for x in numbers[k].possible_values())
+                for k in wanted
+                if isinstance(numbers[k], Dependent)
+            }
+    except (ConcretizationError, UnsupportedError) as error:
+        raise UnsupportedError(
+            "counts cannot list all outcomes of this number: they are too many, or depend on a "
+            "traced value or on how long a loop runs.",
+            "Leave out all_outcomes.",
+        ) from error
 
 
 def without_dead_code(function: Callable[[], Any]) -> Any:
@@ -80,28 +121,27 @@ class Execution:
         self.register = Register(
             _inferred_wires(operators + measurements) if wires is None else wires
         )
-        self.device.require_room(len(self.register))
+        self.used = _used_wires(self.register.wires, operators, measurements)
         parts = operators + [m.obs for m in measurements if m.obs is not None]
         self.lanes = common_batch_size([part.batch_size for part in parts])
         self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
         self.refills = node.postselect_mode == "fill-shots"
         self._check(measurements)
+        self.possible_values = _possible_values(self.circuit, measurements)
         wants_amplitudes = any(isinstance(m, StateMP) for m in measurements)
         self.rules = None if wants_amplitudes else node.shift_rules()
-        if self.has_outcomes:
-            self._average_unread_outcomes(operators)
+        self.is_noisy = any(isinstance(operator, Channel) for operator in operators)
 
     @property
     def has_outcomes(self) -> bool:
         return any(map(branches_on_outcomes, self.circuit.program.equations))
 
-    def _average_unread_outcomes(self, operators: Sequence[Any]) -> None:
+    def _average_unread_outcomes(self) -> None:
         """A density matrix needs no run for each of them, and costs as much as `2**wires` runs."""
         program, wires = without_unread_outcomes(self.circuit.program), len(self.register)
         saved = most_measurements(self.circuit.program) - most_measurements(program)
         is_plain = type(self.device) is Device and not self.node.shots
-        is_noisy = any(isinstance(operator, Channel) for operator in operators)
-        if is_plain and not is_noisy and wires < saved and wires <= _WIDEST_BORROWED_MIXTURE:
+        if is_plain and not self.is_noisy and wires < saved and wires <= _WIDEST_BORROWED_MIXTURE:
             self.device = self.device.with_density_matrix()
         if isinstance(self.device, MixedDevice):
             self.circuit = self.circuit._replace(program=program)
@@ -141,6 +181,8 @@ class Execution:
     def _walked(self, lane: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
         walker = Walker(self.register, self.device.is_mixed, lane, path)
         measurements = walker.walk(self.circuit)
+        for k, values in self.possible_values.items():
+            measurements[k] = measurements[k].replace(possible_values=values)
         if lane is not None:
             measurements = [
                 m.replace(obs=m.obs.lane(lane)) if m.obs is not None else m for m in measurements
@@ -204,9 +246,23 @@ class Execution:
             pnp.arange(count), key if key is None else random.split(key, count)
         )
 
+    def _results_on(self, register: Register, key: Any) -> list[list[Any]]:
+        self.device.require_room(len(register))
+        own = copy.copy(self)
+        own.register = register
+        if own.has_outcomes:
+            own._average_unread_outcomes()
+        return without_dead_code(partial(own._results, key))
+
+    def _results_without_idle_wires(self, key: Any) -> list[list[Any]]:
+        if self.used and len(self.used) < len(self.register):
+            with suppress(OmittedWire):
+                return self._results_on(Register(self.used, omits=True), key)
+        return self._results_on(self.register, key)
+
     def result(self) -> Any:
         key = self.device.next_key() if self.node.shots else None
-        entries = without_dead_code(partial(self._results, key))
+        entries = self._results_without_idle_wires(key)
         results: Any = tuple(self.outline.unflatten(entry) for entry in entries)
         if self.is_stacked:
             results = tuple(pnp.array(entry) for entry in results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from plait.quantum._modifiers import Adjoint, Begin, Controlled, End, Modified
 from plait.quantum._operator import Operator, common_batch_size
 from plait.quantum._recording import (
     Apply,
+    Circuit,
     holds_gates,
     retract,
     stop_recording,
@@ -34,22 +36,54 @@ from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 from plait.transforms.loop_staging import Outcome
 
+_MOST_LISTED_VALUES = 1 << 16
+
+
+def _require_listable(count: int) -> None:
+    if count > _MOST_LISTED_VALUES:
+        raise UnsupportedError(
+            f"a value depends on more than {_MOST_LISTED_VALUES:,} combinations of outcomes, "
+            "which are too many to list."
+        )
+
 
 class Dependent(Array):
     """A value that depends on mid-circuit measurements.
 
-    `sources` numbers those, in the order of the circuit's `MidMeasure`s, and `given` maps an
-    outcome for each number to the value.
+    `sources` numbers those, in the order of the circuit's `MidMeasure`s. It is `combine(*parts)`
+    or, without those, the outcome of its one source.
     """
 
-    __slots__ = ("given", "sources")
+    __slots__ = ("combine", "parts", "sources")
 
-    def __init__(self, type: Any, sources: Any, given: Callable[[Mapping[int, int]], Array]):
+    def __init__(
+        self, type: Any, sources: Any, parts: Sequence[Array] = (), combine: Any = None
+    ) -> None:
         self.contents, self.type, self.weak_type = None, type, False
-        self.sources, self.given = tuple(sorted(set(sources))), given
+        self.sources, self.parts, self.combine = tuple(sorted(set(sources))), parts, combine
+
+    def given(self, outcomes: Mapping[int, int]) -> Array:
+        """The value, for an outcome of each of the `sources`."""
+        if self.combine is None:
+            return scalar(outcomes[self.sources[0]], BOOL)
+        return self.combine(
+            *(x.given(outcomes) if isinstance(x, Dependent) else x for x in self.parts)
+        )
+
+    def possible_values(self) -> list[Array]:
+        """The distinct values. Parts that share no source vary freely, so a long sum is quick."""
+        varying = [x for x in self.parts if isinstance(x, Dependent)]
+        if sum(len(x.sources) for x in varying) == len(self.sources):
+            options = [x.possible_values() if isinstance(x, Dependent) else [x] for x in self.parts]
+            _require_listable(math.prod(map(len, options)))
+            values = [np.asarray(self.combine(*row)) for row in itertools.product(*options)]
+        else:
+            values = list(self.table().values())
+        return [Array(x) for x in {x.tobytes(): x for x in values}.values()]
 
     def table(self) -> dict[tuple[int, ...], np.ndarray]:
         """The value for each combination of outcomes of the `sources`."""
+        _require_listable(2 ** len(self.sources))
         combinations = itertools.product((0, 1), repeat=len(self.sources))
         return {
             bits: np.asarray(self.given(dict(zip(self.sources, bits, strict=True))))
@@ -121,8 +155,7 @@ class _Lister:
         if not isinstance(operator, MidMeasure):
             return []
         number, self.measured = self.measured, self.measured + 1
-        bit = scalar(False, BOOL).type
-        return [Dependent(bit, [number], lambda outcomes: scalar(outcomes[number], BOOL))]
+        return [Dependent(scalar(False, BOOL).type, [number])]
 
     def _loop(self, loop: Any, operands: list[Array]) -> Sequence[Array]:
         captured, carries, rows = loop.operand_parts(operands)
@@ -161,13 +194,7 @@ class _Lister:
 
 def _combined(type: Any, values: Sequence[Array], combine: Callable[..., Array]) -> Array:
     sources = [k for x in values if isinstance(x, Dependent) for k in x.sources]
-    if not sources:
-        return combine(*values)
-
-    def given(outcomes: Mapping[int, int]) -> Array:
-        return combine(*(x.given(outcomes) if isinstance(x, Dependent) else x for x in values))
-
-    return Dependent(type, sources, given)
+    return Dependent(type, sources, values, combine) if sources else combine(*values)
 
 
 def _gathered(pieces: list[Array], type: Any, is_stacked: bool, reverse: bool) -> Array:
@@ -214,7 +241,11 @@ def recorded(qfunc: Callable[..., Any], *args: Any, **kwargs: Any) -> Script:
         result = pytrees.flatten(function(*args, **kwargs), is_measurement)[0]
         return list(filter(is_measurement, result))
 
-    circuit, lister = trace_circuit(measurements), _Lister()
+    return listed(trace_circuit(measurements))
+
+
+def listed(circuit: Circuit) -> Script:
+    lister = _Lister()
     with stop_recording():
         outputs = lister.run(circuit.program, circuit.captured)
     return Script(lister.operations, circuit.result(outputs))

@@ -90,6 +90,7 @@ class CountsMP(MeasurementProcess):
     def __init__(self, op: Any, wires: Any, all_outcomes: bool) -> None:
         super().__init__(op, wires)
         self.all_outcomes = all_outcomes
+        self.possible_values: tuple[Any, ...] = ()  # Those of `mv`, for `all_outcomes`.
 
 
 class StateMP(MeasurementProcess):

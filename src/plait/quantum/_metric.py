@@ -66,6 +66,7 @@ class _Family:
                 "metric_tensor needs one pure state: no noise, measure or broadcasting."
             )
         self.wires = len(execution.register)
+        self.node.device.require_room(self.wires)
         return execution.experiment
 
     def _state(self, preparations: Sequence[Preparation], tape: Tape) -> Array:

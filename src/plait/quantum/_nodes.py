@@ -43,13 +43,13 @@ def is_built_in(kind: type) -> bool:
 class Node:
     """An immutable object. Its leaves are its `data` and the arrays among its other attributes."""
 
-    __slots__ = ("__dict__", "_parts", "place")
+    __slots__ = ("__dict__", "_parts", "undo")
     data: tuple[Any, ...] = ()
-    place: Any  # The recording and the equation that apply it, until it is taken back.
+    undo: Any  # While it is applied in a circuit, the function that takes it back.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         node = super().__new__(cls)
-        node._parts = node.place = None
+        node._parts = node.undo = None
         return node
 
     def __init_subclass__(cls) -> None:

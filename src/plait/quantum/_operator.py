@@ -103,7 +103,7 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
 
     @property
     def has_taken_effect(self) -> bool:
-        return self.place is not None
+        return self.undo is not None
 
     @property
     def parameters(self) -> list[Array]:
@@ -322,6 +322,11 @@ def common_batch_size(sizes: Sequence[Dim | None]) -> Dim | None:
 
 def apply(op: Any) -> Any:
     """Apply an operator that was made earlier, in the circuit that is being recorded."""
+    if not isinstance(op, Node):
+        raise ArgumentError(
+            f"apply takes an operator of plait.quantum, not a {type(op).__module__}."
+            f"{type(op).__name__}."
+        )
     if not isinstance(op, Operator):
         return op  # A measurement, which counts by being returned.
     copy = op.replace()

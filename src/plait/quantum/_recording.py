@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -42,15 +47,23 @@ class Apply(Primitive):
         raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
 
 
+class _Context(threading.local):
+    is_entered = False  # Whether plait has said if operators are applied: yes or no.
+
+
+_context = _Context()
+
+
 class _mode:
     def __init__(self, mode: str | None) -> None:
         self.mode = mode
 
     def __enter__(self) -> None:
-        self.outer, state.mode = state.mode, self.mode
+        self.outer = state.mode, _context.is_entered
+        state.mode, _context.is_entered = self.mode, True
 
     def __exit__(self, *_: object) -> None:
-        state.mode = self.outer
+        state.mode, _context.is_entered = self.outer
 
 
 def stop_recording() -> Any:
@@ -62,15 +75,31 @@ def is_recording() -> bool:
     return state.mode is _IN_CIRCUIT
 
 
+def _pennylane_queues() -> Any:
+    """The bridge to PennyLane's own recording, if the user has imported PennyLane."""
+    if sys.modules.get("pennylane") is None:
+        return None
+    return importlib.import_module("plait.pennylane_plugin._queues")
+
+
+def _erase(recording: Recording, equation: Equation) -> None:
+    for position in reversed(range(len(recording.equations))):
+        if recording.equations[position] is equation:
+            del recording.equations[position]
+            return
+
+
 def record(operator: Any, has_outcome: bool = False) -> Sequence[Array]:
     """Apply `operator` in the circuit that is being recorded, if there is one."""
     if not is_recording():
+        if not _context.is_entered and (queues := _pennylane_queues()):
+            operator.undo = queues.report_to_pennylane(type(operator).__name__)
         return ()
     leaves, treedef = pytrees.flatten(operator)
     outcomes = Apply(treedef, has_outcome)(*map(as_array, leaves))
     for trace in state.trace.chain():
         if isinstance(trace, Recording) and not isinstance(trace, LinearRecording):
-            operator.place = trace, trace.equations[-1]
+            operator.undo = partial(_erase, trace, trace.equations[-1])
             break
     return outcomes
 
@@ -78,12 +107,9 @@ def record(operator: Any, has_outcome: bool = False) -> Sequence[Array]:
 def retract(operators: Iterable[Any]) -> None:
     """Take back what making `operators` recorded, as they have become part of something else."""
     for operator in reversed(list(operators)):
-        if operator.place is not None:
-            (recording, equation), operator.place = operator.place, None
-            for position in reversed(range(len(recording.equations))):
-                if recording.equations[position] is equation:
-                    del recording.equations[position]
-                    break
+        if operator.undo is not None:
+            operator.undo()
+            operator.undo = None
 
 
 class Circuit(NamedTuple):
@@ -126,9 +152,13 @@ def with_traceable_arrays(arguments: Any) -> Any:
 
 
 def trace_circuit(function: Callable[[], Any]) -> Circuit:
-    with using(FoldingRecording(state.trace)) as recording, _mode(_IN_CIRCUIT):
+    queues = _pennylane_queues()
+    foreign = queues.ForeignGates() if queues else nullcontext()
+    with using(FoldingRecording(state.trace)) as recording, _mode(_IN_CIRCUIT), foreign:
         leaves, outline = pytrees.flatten(function())
         program, captured = recording.finish([x for x in leaves if isinstance(x, Array)])
+    if queues is None and _pennylane_queues():  # The function imported it, so gates were missed.
+        return trace_circuit(function)
     return Circuit(
         program, captured, outline, [Array if isinstance(x, Array) else x for x in leaves]
     )

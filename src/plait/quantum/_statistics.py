@@ -19,7 +19,7 @@ from plait.core.errors import ArgumentError, ShapeError
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._counts import Counts
-from plait.quantum._entropy import entropy
+from plait.quantum._spectral import entropy
 from plait.quantum._hermitian import hermitian_terms
 from plait.quantum._measurements import (
     CountsMP,
@@ -294,7 +294,11 @@ class _Counts(_Samples, _Probabilities):
             return Counts(moments.get("labels"), moments["tally"], *options)
         values = moments["values"]
         outcomes = values @ (1 << np.arange(self.width)[::-1]) if self.is_of_bits else values
-        return Counts(outcomes, moments.get("kept", pnp.ones(outcomes.shape, int)), *options)
+        tally = moments.get("kept", pnp.ones(outcomes.shape, int))
+        if possible := self.measurement.possible_values:
+            outcomes = pnp.concatenate([outcomes, pnp.asarray(possible, outcomes.dtype)])
+            tally = pnp.pad(tally, (0, len(possible)))
+        return Counts(outcomes, tally, *options)
 
 
 class _State(Statistic):

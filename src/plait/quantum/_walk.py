@@ -21,7 +21,7 @@ from plait.quantum._arithmetic import Composite, Hermitian, Projector
 from plait.quantum._channels import Channel, PhaseFlip, ResetError
 from plait.quantum._dense import TOLERANCE
 from plait.quantum._dynamic import MidMeasure
-from plait.quantum._gates import PauliX
+from plait.quantum._gates import Identity, PauliX
 from plait.quantum._kinds import Kind, new_analyser, prototype_of
 from plait.quantum._matrix_gates import FlipIf, QubitUnitary, StatePrep
 from plait.quantum._modifiers import Adjoint, Begin, Controlled, End
@@ -165,6 +165,8 @@ class Walker:
                 self.add(Begin(operator.control_wires, operator.control_values))
             self.add(operator.base)
             self._close_scope()
+        elif isinstance(operator, Identity) and self.register.omits:
+            return  # A barrier across the whole device leaves its idle wires idle.
         elif _prefers_decomposition(operator):
             self.register.positions(operator.wires if not isinstance(operator, Composite) else ())
             self.walk(trace_circuit(operator.expand))

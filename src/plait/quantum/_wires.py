@@ -110,17 +110,26 @@ def _repeated_wire() -> WireError:
     return WireError("an operator got the same wire twice.", "Keep its traced wires distinct.")
 
 
-class Register:
-    """The wires of a state, in order: the first is the most significant bit of an index."""
+class OmittedWire(Exception):
+    """A wire that seemed idle may be needed after all, as by the decomposition of a template."""
 
-    def __init__(self, wires: Wires) -> None:
-        self.wires = wires
+
+class Register:
+    """The wires of a state, in order: the first is the most significant bit of an index.
+
+    A register that `omits` some wires of its device raises `OmittedWire` if asked for another.
+    """
+
+    def __init__(self, wires: Wires, omits: bool = False) -> None:
+        self.wires, self.omits = wires, omits
         self._positions = {label: position for position, label in enumerate(wires)}
 
     def __len__(self) -> int:
         return len(self.wires)
 
     def position(self, label: Any) -> Any:
+        if self.omits and (isinstance(label, Array) or label not in self._positions):
+            raise OmittedWire
         unknown = _UnknownWire(self.wires.labels)
         if not isinstance(label, Array):
             if label not in self._positions:

@@ -13,8 +13,8 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.numpy._arguments import with_rank
 from plait.numpy._promotion import normalize_axes
+from plait.quantum import _spectral
 from plait.quantum._dense import require_square
-from plait.quantum._entropy import entropy, significant
 
 __all__ = [
     "dm_from_state_vector",
@@ -79,7 +79,7 @@ def purity(state: Any, indices: Sequence[int]) -> Array:
 
 def vn_entropy(state: Any, indices: Sequence[int], base: float | None = None) -> Array:
     """The von Neumann entropy of the reduced density matrix."""
-    return entropy(reduce_dm(state, indices), base)
+    return _spectral.entropy(reduce_dm(state, indices), base)
 
 
 def mutual_info(
@@ -96,16 +96,9 @@ def fidelity_statevector(state0: Any, state1: Any) -> Array:
     return (overlap * overlap.conj()).real
 
 
-def _roots(eigenvalues: Array) -> Array:
-    counts = significant(eigenvalues)
-    return counts * pnp.sqrt(pnp.where(counts, eigenvalues, 1))
-
-
 def fidelity(state0: Any, state1: Any) -> Array:
     """`trace(sqrt(sqrt(a) @ b @ sqrt(a))) ** 2` for the density matrices `a` and `b`."""
-    values, vectors = pnp.linalg.eigh(_matrix(state0))
-    root = vectors * _roots(values)[..., None, :] @ vectors.conj().mT
-    return _roots(pnp.linalg.eigvalsh(root @ _matrix(state1) @ root)).sum(-1) ** 2
+    return _spectral.fidelity(_matrix(state0), _matrix(state1))
 
 
 def trace_distance(state0: Any, state1: Any) -> Array:
