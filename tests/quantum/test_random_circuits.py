@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from quantum import dynamic_circuits
 from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
 from quantum.dense_simulator import flat, simulate, slope
 from quantum.random_circuits import ANGLES, random_circuit
@@ -20,6 +21,7 @@ def check(seed, qfunc, wires, is_mixed, method, wrap):
     device = qml.device("default.mixed" if is_mixed else "default.qubit", wires)
     node, rng = qml.QNode(qfunc, device, diff_method=method), np.random.default_rng(seed)
     point, direction = rng.normal(size=(2, ANGLES))
+    point[rng.random(ANGLES) < 0.3] = 0
 
     def dense(angles):
         return simulate(qfunc, wires, is_mixed, angles)
@@ -58,3 +60,32 @@ def test_compiled(wires, is_mixed):
     names = np.random.default_rng(wires).choice([*(CHANNELS if is_mixed else GATES)], 6)
     qfunc = random_circuit(wires, wires, names, others=["probs"], filler=4)
     check(wires, qfunc, wires, is_mixed, "best", plait.jit)
+
+
+def check_dynamic(seed):
+    """The value, the gradient, and for every third seed a second derivative."""
+    steps, is_noisy, point = dynamic_circuits.draw(seed)
+    direction, weights = np.split(np.random.default_rng(seed).normal(size=9), [5])
+
+    def dense(x):
+        return dynamic_circuits.in_numpy(steps, x)[0] @ weights
+
+    def ours(x):
+        return dynamic_circuits.in_plait(steps, is_noisy, x) @ weights
+
+    def along(x):
+        return slope(dense, x, direction, 1e-4)
+
+    if seed % 3:
+        value, gradient = plait.jit(plait.value_and_grad(ours))(point)
+        found, expected = [value, gradient @ direction], [dense(point), along(point)]
+    else:
+        found = plait.jit(lambda x: plait.jvp(plait.grad(ours), (x,), (direction,)))(point)
+        found = np.array(found) @ direction
+        expected = along(point), slope(along, point, direction, 1e-4)
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_preparations_measurements_and_postselection(seed):
+    check_dynamic(seed)

@@ -1,4 +1,4 @@
-"""Gates of one library in a circuit of the other. Neither would notice them, so both are refused."""
+"""Gates of one library in a circuit of the other. They would vanish, so they are refused."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array, is_array_like
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.core.errors import DTypeError, ShapeError
 from plait.quantum import _dense
 from plait.quantum._checks import check
 from plait.quantum._gates import Identity

@@ -20,8 +20,11 @@ from plait.core.interpreter import run
 from plait.core.primitive import Primitive
 from plait.core.sizes import size_array
 from plait.core.state import state, using
+from plait.core.traces import EAGER
 from plait.ir import ArrayType
 from plait.ir.prune import prune
+from plait.primitives.checks import Complaint, require
+from plait.quantum._census import branches_on_outcomes, most_measurements, without_unread_outcomes
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice
 from plait.quantum._gates import Identity
@@ -29,7 +32,8 @@ from plait.quantum._hermitian import require_hermitian
 from plait.quantum._listing import Dependent, listed
 from plait.quantum._measurements import MeasurementProcess, StateMP, is_measurement
 from plait.quantum._operator import common_batch_size
-from plait.quantum._outcomes import Path, most_measurements, traverse, tree_of
+from plait.quantum._outcomes import over_exact_paths, over_sampled_paths
+from plait.quantum._paths import Path, Tree
 from plait.quantum._recording import (
     Circuit,
     FoldingRecording,
@@ -40,15 +44,19 @@ from plait.quantum._recording import (
     with_traceable_arrays,
 )
 from plait.quantum._shifts import estimate
-from plait.quantum._statistics import Statistic, statistics_of
-from plait.quantum._unread import without_unread_outcomes
-from plait.quantum._walk import Walker, branches_on_outcomes
+from plait.quantum._statistics import Moments, Statistic, statistics_of
+from plait.quantum._walk import Walker
 from plait.quantum._wires import OmittedWire, Register, WireError, Wires
 
 if TYPE_CHECKING:
     from plait.quantum._qnode import QNode
 
 _WIDEST_BORROWED_MIXTURE = 10
+_NOTHING_SURVIVES = Complaint(
+    ArgumentError,
+    'the postselected outcomes have probability 0, so "fill-shots" can draw no shot.',
+    "Postselect outcomes that can occur.",
+)
 
 
 def _inferred_wires(parts: Sequence[Any]) -> Wires:
@@ -109,6 +117,7 @@ class Execution:
 
     def __init__(self, node: QNode, args: Any, kwargs: Any) -> None:
         self.node, self.device = node, node.device
+        self.is_traced = state.trace is not EAGER
         args, kwargs = with_traceable_arrays((args, kwargs))
         self.circuit: Circuit = trace_circuit(
             lambda: self._measurements(node.func(*args, **kwargs))
@@ -172,11 +181,6 @@ class Execution:
                     "after a mid-circuit measurement the state is a mixture, without amplitudes.",
                     "Return density_matrix, or postselect the measurement.",
                 )
-        if self.refills and self.has_outcomes and self.is_lossy and self.node.shots:
-            raise UnsupportedError(
-                'postselect_mode="fill-shots" needs every mid-circuit measurement postselected.',
-                'Use "hw-like", which drops the other shots.',
-            )
 
     def _walked(self, lane: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
         walker = Walker(self.register, self.device.is_mixed, lane, path)
@@ -206,24 +210,40 @@ class Execution:
             moments = self.device.run(experiment, shots, key)
         else:
             moments = estimate(self.device, experiment, shots, key, self.rules)
+        statistics = self._statistics(experiment.measurements)
         return [
-            s.finish(own | {"total": s.weighed(own["total"])} if "total" in own else own)
-            for s, own in zip(self._statistics(experiment.measurements), moments, strict=True)
+            self._finished(s, own | {"total": s.weighed(own["total"])} if "total" in own else own)
+            for s, own in zip(statistics, moments, strict=True)
         ]
 
-    def _on_all_paths(self, lane: Any, shots: int | None, key: Any) -> list[Any]:
+    def _finished(self, statistic: Statistic, moments: Moments) -> Any:
+        if self.is_lossy and self.refills:
+            if "kept" in moments:
+                require(moments.pop("kept").all(), _NOTHING_SURVIVES)
+            if "tally" in moments:
+                require(moments["tally"].any(), _NOTHING_SURVIVES)
+        return statistic.finish(moments)
+
+    def _on_all_paths(self, tree: Tree, lane: Any, shots: int | None, key: Any) -> list[Any]:
         def follow(path: Path) -> tuple[Path, list[Statistic]]:
             walker, measurements = self._walked(lane, path)
             return walker.settle(), self._statistics(measurements)
 
-        tree = tree_of(self.circuit.program, self.device, len(self.register), shots, self.is_lossy)
-        statistics, moments = traverse(tree, random.key(0) if key is None else key, follow)
-        return [s.finish(own) for s, own in zip(statistics, moments, strict=True)]
+        if shots and not (self.is_lossy and self.refills):
+            results = over_sampled_paths(tree, follow, shots, key)
+        else:
+            results = over_exact_paths(tree, follow, shots, random.key(0) if key is None else key)
+        return list(map(self._finished, *results))
 
     def _in_lane(self, lane: Any, key: Any) -> list[list[Any]]:
         """The results for each entry of the shot vector."""
-        if self.has_outcomes:
-            once = partial(self._on_all_paths, lane)
+        counts = (most_measurements(self.circuit.program, kind) for kind in (False, True))
+        options = self.node.device.is_mixed, self.is_traced
+        tree = Tree(self.device, len(self.register), next(counts), next(counts), *options)
+        # Shots that are dropped are all gone long before their state underflows.
+        needs_rescaling = tree.may_underflow and (self.refills or not self.node.shots)
+        if tree.measurements or needs_rescaling:
+            once = partial(self._on_all_paths, tree, lane)
         else:
             once = partial(self._on_one_tape, self.experiment(lane))
         shots = self.node.shots

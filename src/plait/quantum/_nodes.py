@@ -45,6 +45,7 @@ class Node:
 
     __slots__ = ("__dict__", "_parts", "undo")
     data: tuple[Any, ...] = ()
+    _parts: Any  # What `_split` last gave.
     undo: Any  # While it is applied in a circuit, the function that takes it back.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -70,7 +71,7 @@ class Node:
                 for x in values
             )
             dynamic = [x for x, entry in zip(values, static, strict=True) if entry is Array]
-            self._parts: Any = [*self.data, *dynamic], (len(self.data), outline, static)
+            self._parts = [*self.data, *dynamic], (len(self.data), outline, static)
         return self._parts
 
     @classmethod

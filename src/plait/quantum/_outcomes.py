@@ -1,32 +1,35 @@
-"""Circuits with mid-circuit measurements, run once for each path through their outcomes.
+"""Circuits with mid-circuit measurements, as a loop over the paths through their outcomes.
 
-Paths are found as in arithmetic coding. The root holds an interval of tickets, and each
-measurement cuts the interval in two. A run follows one ticket to a leaf, and the next run starts
-with the first ticket beyond that leaf. With shots, a ticket is a shot and the cuts are binomial,
-so only paths that occur are run. Without, the state keeps its exact weight, and tickets only
-decide which paths are too unlikely to matter.
+The circuit is recorded once, as the program of one run. `_paths` says which way a run goes, and
+which run comes next.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import plait.numpy as pnp
 from plait import lax, random
 from plait.core.array import Array, as_array
 from plait.core.derivatives import NoDerivative
+from plait.core.errors import UnsupportedError
 from plait.core.interpreter import run
 from plait.core.sizes import conform
 from plait.core.state import state as tracing
 from plait.core.state import using
-from plait.ir import INDEX, ArrayType, Program
+from plait.ir import Program
+from plait.ir.prune import prune
+from plait.primitives.checks import Complaint, require
 from plait.primitives.shapes import zeros
 from plait.quantum._binomials import binomials
-from plait.quantum._devices import Device
-from plait.quantum._recording import Apply
+from plait.quantum._guides import DerivativeOrder
+from plait.quantum._paths import RAREST_PATH, ExactPath, SampledPath, Search, Tickets, Tree
 from plait.quantum._sampling import Budget, Sampler
-from plait.quantum._states import Preparation
+from plait.quantum._states import State
 from plait.quantum._statistics import (
     LINEAR,
     PER_SHOT,
@@ -35,112 +38,73 @@ from plait.quantum._statistics import (
     exact_moments,
     sampled_moments,
 )
-from plait.quantum._tape import Tape
-from plait.quantum._walk import branches_on_outcomes
 from plait.transforms.custom import call_with_rule
 from plait.transforms.lists import compact, cut
-from plait.transforms.loop import Loop
 from plait.transforms.loop_staging import loop
 
-# Up to this many measurements, all paths are run. Even impossible ones have second derivatives.
-_MOST_ENUMERATED = 8
-_EXACT_TICKETS = 2**52
-_NEGLIGIBLE = 1e-18
+# Logarithms of a path's weight, relative to that of all paths that survive postselection.
+_NEGLIGIBLE, _TOLERABLE = math.log(1e-16), math.log(1e-14)
+_TOO_RARE = Complaint(
+    UnsupportedError,
+    f"postselection leaves only outcomes with a probability below {RAREST_PATH}, or none.",
+    "Postselect outcomes that can occur.",
+)
+
+Follow = Callable[[Any], tuple[Any, Sequence[Statistic]]]  # Runs the circuit along a path.
+Results = tuple[Sequence[Statistic], list[Moments]]
 
 
-def most_measurements(program: Program) -> float:
-    """A bound on how many measurements with two outcomes one run makes."""
-    total: float = 0
-    for equation in filter(branches_on_outcomes, program.equations):
-        operation = equation.operation
-        count = (
-            1
-            if isinstance(operation, Apply)
-            else max(map(most_measurements, operation.subprograms))
-        )
-        if isinstance(operation, Loop):
-            count *= operation.length if isinstance(operation.length, int) else float("inf")
-        total += count
-    return total
+def _strong(value: Any) -> Array:
+    return as_array(value).with_weak_type(False)
 
 
-class Tree(NamedTuple):
-    device: Device
-    wires: int
-    tickets: int
-    has_shots: bool
-    is_enumerated: bool
-    is_lossy: bool
+class _Runs:
+    """`visit(allowance, *cursor)` as a program, and the loop that adds up its moments.
 
-
-class Path(NamedTuple):
-    """Where the run of `ticket` has got to: a node that holds the tickets from `low` to `high`.
-
-    With shots the state is rescaled at each measurement by a factor that has no derivative. Its
-    derivatives then include that of the path's probability, so they are unbiased at any order.
+    `visit` gives the next cursor, the statistics and their moments. The cursor starts with whether
+    there is another run.
     """
 
-    tree: Tree
-    ticket: Array
-    state: Any
-    low: Array
-    high: Array
-    key: Array
+    def __init__(self, tree: Tree, visit: Callable[..., Any], cursor: Sequence[Array]) -> None:
+        with using(tracing.trace.nested_recording(is_loop=True)) as recording:
+            inputs = [recording.new_input(x.type) for x in [_strong(0.0), *cursor]]
+            following, self.statistics, self.moments = visit(*inputs)
+            for statistic, own in zip(self.statistics, self.moments, strict=True):
+                own.update({"total": statistic.weighed(own["total"])} if "total" in own else {})
+            places = [(k, name) for k, own in enumerate(self.moments) for name in own]
+            self.joined = [place for place in places if place[1] in PER_SHOT]
+            self.summed = [place for place in places if place not in self.joined]
+            outputs = [self.moments[k][name] for k, name in self.summed + self.joined]
+            self.program, self.captured = recording.finish([*following, *outputs])
+        self.types = [x.type for x in outputs[: len(self.summed)]]
+        order = DerivativeOrder()(*(x for x in self.captured if x.type.is_inexact))
+        self.allowance = _strong(order * (1.0 if tree.is_noisy else 0.5))
 
-    @property
-    def arrays(self) -> list[Array]:
-        return [self.state.amplitudes, self.low, self.high, self.key]
+    def next_cursor(self, cursor: Sequence[Array]) -> list[Array]:
+        """One run, without its moments and without derivatives."""
+        program = self.program
+        program = Program(program.inputs, program.equations, program.outputs[: len(cursor)])
+        captured = [lax.stop_gradient(x) if x.type.is_inexact else x for x in self.captured]
+        return run(prune(program)[0], [*captured, self.allowance, *cursor])
 
-    def with_arrays(self, arrays: Sequence[Array]) -> Path:
-        return Path(self.tree, self.ticket, self.state._replace(amplitudes=arrays[0]), *arrays[1:])
+    def results(self, start: Sequence[Array], shots: int | None = None, key: Any = None) -> Results:
+        def step(_: Array, carries: list[Array], __: Any) -> Any:
+            cursor, totals = cut(carries, len(start))
+            outputs = run(self.program, [*self.captured, self.allowance, *cursor])
+            following, found, pieces = cut(outputs, len(start), len(totals))
+            totals = [
+                new if name == "labels" else old + new
+                for (_, name), old, new in zip(self.summed, totals, found, strict=True)
+            ]
+            return [*following, *totals], (), pieces
 
-    def after(self, preparations: Sequence[Preparation], tape: Tape) -> Path:
-        state = self.state or self.tree.device.initial_state(self.tree.wires, preparations)
-        return self._replace(state=state.after(tape))
-
-    def is_worth_following(self) -> Array:
-        """False on a path that has all but vanished, where a loop might never end."""
-        return lax.stop_gradient(self.state.trace()) > _NEGLIGIBLE
-
-    def measured(self, position: Any) -> tuple[Path, Array]:
-        chances = lax.stop_gradient(self.state.probabilities([position])).astype(float)
-        count, keys = self.high - self.low, random.split(self.key, 3)
-        if self.tree.has_shots and self.tree.is_lossy:
-            # The shots that postselection has dropped so far go along with outcome 1.
-            chances = pnp.stack([chances[0], pnp.maximum(1 - chances[0], 0)])
-        share = chances[0] / pnp.maximum(chances.sum(), 1e-300)
-        if self.tree.has_shots:
-            zeros = binomials(keys[2], count, share[None])[0]
-        elif self.tree.is_enumerated:
-            zeros = count // 2
-        else:
-            zeros = pnp.round(count * share).astype(INDEX)
-        middle = self.low + zeros
-        outcome = self.ticket >= middle
-        weight = 1 / pnp.where(outcome, chances[1], chances[0]) if self.tree.has_shots else 1.0
-        path = self._replace(
-            state=self.state.projected(position, outcome, weight),
-            low=pnp.where(outcome, middle, self.low),
-            high=pnp.where(outcome, self.high, middle),
-            key=pnp.where(outcome, keys[1], keys[0]),
-        )
-        return path, outcome
-
-
-def _sampled(statistics: Sequence[Statistic], path: Path) -> list[Moments]:
-    """Moments from a leaf's shots, with the derivatives of its exact moments."""
-    is_lossy = path.tree.is_lossy
-    budget = Budget(path.high - path.low, path.tree.tickets, is_lossy, refills=False)
-    frozen = path.state._replace(amplitudes=lax.stop_gradient(path.state.amplitudes))
-    moments = sampled_moments(statistics, Sampler(frozen, budget), path.key)
-    share = (budget.count / budget.total).astype(frozen.real)
-    for own, exact in zip(moments, exact_moments(statistics, path.state, is_lossy), strict=True):
-        for name, value in own.items():
-            if name in LINEAR:
-                own[name] = _with_slope_of(share * exact[name], value)
-            elif value.type.is_inexact:
-                own[name] = _without_derivative(value, path.state.amplitudes)
-    return moments
+        outcome = loop(step, None, [*start, *map(zeros, self.types)])
+        rows = [conform(x, (shots, *x.type.shape[1:])) for x in outcome.joined]  # type: ignore[arg-type]
+        order = random.permutation(key, shots) if rows else None
+        values = outcome.carries[len(start) :] + [x[order] for x in rows]
+        for (k, name), value in zip(self.summed + self.joined, values, strict=True):
+            self.moments[k][name] = value
+        return self.statistics, self.moments
 
 
 def _with_slope_of(exact: Array, value: Array) -> Array:
@@ -154,50 +118,131 @@ def _without_derivative(sample: Array, source: Array) -> Array:
     return call_with_rule(lambda value, _: [value], rule, [sample, source])[0]
 
 
-Follow = Callable[[Path], tuple[Path, Sequence[Statistic]]]
+def _sampled(
+    statistics: Sequence[Statistic], state: State, budget: Budget, key: Array, slopes: list[Moments]
+) -> list[Moments]:
+    """Moments from the shots of one path, with the derivatives of `slopes`."""
+    frozen = state._replace(amplitudes=lax.stop_gradient(state.amplitudes))
+    moments = sampled_moments(statistics, Sampler(frozen, budget), key)
+    for own, exact in zip(moments, slopes, strict=True):
+        for name, value in own.items():
+            if name in LINEAR:
+                own[name] = _with_slope_of(exact[name], value)
+            elif value.type.is_inexact:
+                own[name] = _without_derivative(value, state.amplitudes)
+    return moments
 
 
-def traverse(tree: Tree, key: Array, follow: Follow) -> tuple[Sequence[Statistic], list[Moments]]:
-    """The statistics of a circuit, and their moments over all paths. `follow` runs it once."""
-    start, end = as_array(0).with_weak_type(False), as_array(tree.tickets).with_weak_type(False)
+def _exact(statistics: Sequence[Statistic], state: State, tree: Tree, factor: Any) -> list[Moments]:
+    moments = exact_moments(statistics, state, tree.is_lossy)
+    factor = pnp.asarray(factor, state.real)
+    return [{name: value * factor for name, value in own.items()} for own in moments]
+
+
+def over_sampled_paths(tree: Tree, follow: Follow, shots: int, key: Array) -> Results:
+    """Only the paths that shots take are run. Shots that fail a postselection are dropped."""
     path_key, order_key = random.split(key)
-    with using(tracing.trace.nested_recording(is_loop=True)) as recording:
-        ticket = recording.new_input(ArrayType((), INDEX))
-        path, statistics = follow(Path(tree, ticket, None, start, end, path_key))
-        if tree.has_shots:
-            moments = _sampled(statistics, path)
-        else:
-            moments = exact_moments(statistics, path.state, tree.is_lossy)
-        for statistic, own in zip(statistics, moments, strict=True):
-            own.update({"total": statistic.weighed(own["total"])} if "total" in own else {})
-        places = [(k, name) for k, own in enumerate(moments) for name in own]
-        joined = [place for place in places if place[1] in PER_SHOT]
-        carried = [place for place in places if place not in joined]
-        outputs = [moments[k][name] for k, name in carried + joined]
-        leaf, captured = recording.finish([path.high, *outputs])
 
-    def step(_: Array, carries: list[Array], __: Any) -> Any:
-        (following,), found, pieces = cut(run(leaf, [*captured, carries[1]]), 1, len(carried))
-        totals = [
-            new if name == "labels" else old + new
-            for (_, name), old, new in zip(carried, carries[2:], found, strict=True)
-        ]
-        return [following < end, following, *totals], (), pieces
+    def visit(allowance: Array, _: Array, ticket: Array) -> Any:
+        # A second set of tickets gives the derivatives, where impossible paths count for those.
+        has_explorers = allowance >= 1
+        explores = has_explorers & (ticket >= shots)
+        low = _strong(shots * explores)
+        root = Tickets(low, low + shots, random.fold_in(path_key, explores * 1), _strong(0))
+        path, statistics = follow(SampledPath(tree, allowance, root, None, ticket, explores))
+        low, high, own_key, _ = path.progress
+        share = pnp.where(explores == has_explorers, (high - low) / shots, 0)
+        budget = Budget(pnp.where(explores, 0, high - low), shots, tree.is_lossy, refills=False)
+        slopes = _exact(statistics, path.state, tree, share)
+        moments = _sampled(statistics, path.state, budget, own_key, slopes)
+        return [high < shots * (1 + has_explorers), high], statistics, moments
 
-    initial = [zeros(x.type) for x in outputs[: len(carried)]]
-    outcome = loop(step, None, [as_array(True), start, *initial])
-    shots = [conform(x, (tree.tickets, *x.type.shape[1:])) for x in outcome.joined]
-    order = random.permutation(order_key, tree.tickets) if shots else None
-    values = outcome.carries[2:] + [x[order] for x in shots]
-    for (k, name), value in zip(carried + joined, values, strict=True):
-        moments[k][name] = value
-    return statistics, moments
+    start = [_strong(True), _strong(0)]
+    return _Runs(tree, visit, start).results(start, shots, order_key)
 
 
-def tree_of(
-    program: Program, device: Device, wires: int, shots: int | None, is_lossy: bool
-) -> Tree:
-    bound = most_measurements(program)
-    is_enumerated = bound <= _MOST_ENUMERATED
-    tickets = shots or (2 ** int(bound) if is_enumerated else _EXACT_TICKETS)
-    return Tree(device, wires, tickets, shots is not None, is_enumerated, is_lossy)
+class _Cursor(NamedTuple):
+    """Where the exact search of the tree stands. Weights are given by their logarithms."""
+
+    goes_on: Array
+    deviations: Array
+    cutoff: Array
+    total: Array  # The weight of all paths, if an earlier search has found it.
+    found: Array  # That of the paths so far.
+    pruned: Array
+    refused: Array
+    shots: Array  # Those that no path has taken yet.
+    key: Array
+
+    @classmethod
+    def start(cls, tree: Tree, shots: int, key: Array) -> _Cursor:
+        cutoff = _NEGLIGIBLE if tree.prunes else -np.inf
+        values = True, ExactPath.no_deviations(tree), cutoff, 0.0, *[-np.inf] * 3, shots, key
+        return cls(*map(_strong, values))
+
+
+def _cutoff_and_total(runs: _Runs, start: _Cursor) -> tuple[Array, Array]:
+    """Search the tree with ever lower cutoffs, until what is left out is negligible beside what
+    survives postselection."""
+
+    def visit(cursor: _Cursor) -> _Cursor:
+        return _Cursor(*runs.next_cursor(cursor))
+
+    def search(previous: tuple[Array, _Cursor]) -> tuple[Array, _Cursor]:
+        end = lax.while_loop(lambda x: x.goes_on, visit, start._replace(cutoff=previous[0]))
+        return pnp.maximum(end.found + _NEGLIGIBLE, 2 * end.cutoff), end
+
+    def is_too_coarse(latest: tuple[Array, _Cursor]) -> Array:
+        return latest[1].pruned > latest[1].found + _TOLERABLE
+
+    unsearched = start._replace(pruned=_strong(0.0))
+    end = lax.while_loop(is_too_coarse, search, (start.cutoff, unsearched))[1]
+    require(~(end.refused > end.found + _TOLERABLE), _TOO_RARE)
+    return end.cutoff, end.found
+
+
+def _shots_of_path(cursor: _Cursor, weight: Array, is_last: Array, key: Array) -> Array:
+    """Each path takes its binomial share of the shots that the earlier ones have left."""
+    left = -pnp.expm1(cursor.found - cursor.total)
+    share = pnp.exp(weight - cursor.total)
+    chance = pnp.where(is_last, 1, pnp.where(share > 0, share / pnp.maximum(left, share), 0))
+    return pnp.where(chance < 1, binomials(key, cursor.shots, chance[None])[0], cursor.shots)
+
+
+def over_exact_paths(tree: Tree, follow: Follow, shots: int | None, key: Array) -> Results:
+    """All paths that matter are run. Shots are dealt out among those that survive postselection."""
+    path_key, order_key = random.split(key)
+    needs_total = tree.is_lossy and (tree.prunes or bool(shots and tree.measurements))
+
+    def visit(allowance: Array, *arrays: Array) -> Any:
+        cursor = _Cursor(*arrays)
+        root = ExactPath(tree, allowance, Search.start(), None, cursor.deviations, cursor.cutoff)
+        path, statistics = follow(root)
+        seen, (goes_on, deviations) = path.progress, path.next_deviations()
+        following = cursor._replace(goes_on=goes_on, deviations=deviations)
+        factor = pnp.exp(path.log_scale - cursor.total) if needs_total else 1.0
+        moments = _exact(statistics, path.state, tree, factor)
+        if not tree.is_lossy:
+            return following, statistics, moments
+        trace = pnp.maximum(lax.stop_gradient(path.state.trace()).astype(float), 0)
+        weight = pnp.where(seen.is_whole, path.log_scale + pnp.log(trace), -np.inf)
+        following = following._replace(
+            found=pnp.logaddexp(cursor.found, weight),
+            pruned=pnp.maximum(cursor.pruned, seen.log_pruned),
+            refused=pnp.maximum(cursor.refused, seen.log_refused),
+        )
+        if shots:
+            keys = random.split(cursor.key, 3)
+            count = _shots_of_path(cursor, weight, ~goes_on, keys[0])
+            state = path.state.scaled(1 / pnp.where(trace > 0, trace, 1))
+            budget = Budget(count, shots, is_lossy=True, refills=True)
+            moments = _sampled(statistics, state, budget, keys[1], moments)
+            following = following._replace(shots=cursor.shots - count, key=keys[2])
+        return following, statistics, moments
+
+    start = _Cursor.start(tree, shots or 0, path_key)
+    runs = _Runs(tree, visit, start)
+    if needs_total:
+        cutoff, total = _cutoff_and_total(runs, start._replace(shots=_strong(0)))
+        start = start._replace(cutoff=cutoff, total=total)
+    return runs.results(start, shots, order_key)

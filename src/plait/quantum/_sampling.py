@@ -203,7 +203,7 @@ def draw(probabilities: Array, budget: Budget, key: Array, one_by_one: bool = Fa
     drops = budget.is_lossy and not budget.refills
     share = (chances.sum() if budget.is_lossy and budget.refills else 1.0) / budget.total
     share = pnp.where(pnp.isnan(chances.sum()), np.nan, share)
-    if size == 1 and not (drops or one_by_one):
+    if size == 1 and not (budget.is_lossy or one_by_one):
         return Draw(pnp.zeros(1, int), pnp.full(1, budget.count, int), share)
     if not one_by_one and size * _SHOTS_IN_A_COUNT <= budget.total:
         if drops:
@@ -213,7 +213,8 @@ def draw(probabilities: Array, budget: Budget, key: Array, one_by_one: bool = Fa
     limits = pnp.cumsum(chances)
     throws = random.uniform(key, (budget.count,)) * (1.0 if drops else limits[-1])
     outcomes = pnp.searchsorted(limits, throws, side="right").astype(int)
-    tally = (outcomes < size).astype(int) if drops else pnp.ones_like(outcomes)
+    is_kept = outcomes < size if drops else pnp.full(outcomes.shape, limits[-1] != 0)
+    tally = is_kept.astype(int) if budget.is_lossy else pnp.ones_like(outcomes)
     return Draw(pnp.minimum(outcomes, size - 1), tally, share)
 
 

@@ -15,7 +15,7 @@ from plait.primitives.indexing import gather
 from plait.quantum._simulator.evolve import Evolve
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
 from plait.quantum._simulator.stepwise import multiplied
-from plait.quantum._tape import Tape
+from plait.quantum._tape import Adjustment, Tape
 from plait.quantum._wires import WireError
 
 
@@ -74,10 +74,10 @@ class State(NamedTuple):
     def _with(self, amplitudes: Array) -> State:
         return self._replace(amplitudes=amplitudes)
 
-    def after(self, tape: Tape) -> State:
+    def after(self, tape: Tape, adjust: Adjustment | None = None) -> State:
         if not tape.kinds:
             return self._with(pnp.pad(self.amplitudes, (0, 2**self._qubits - len(self.amplitudes))))
-        layout, rows, entries = tape.table(self.wires, self.is_mixed, self.amplitudes.dtype)
+        layout, rows, entries = tape.table(self.wires, self.is_mixed, self.amplitudes.dtype, adjust)
         return self._with(Evolve(layout).on(rows, entries, self.amplitudes))
 
     def bit(self, index: Array, position: Any) -> Array:
@@ -90,8 +90,13 @@ class State(NamedTuple):
         is_kept = self.bit(index, position) == outcome
         if self.is_mixed:
             is_kept &= self.bit(index >> self.wires, position) == outcome
-        factor = pnp.asarray(weight if self.is_mixed else pnp.sqrt(weight), self.real)
-        return self._with(pnp.where(is_kept, self.amplitudes * factor, 0))
+        return self._with(pnp.where(is_kept, self.scaled(weight).amplitudes, 0))
+
+    def scaled(self, weight: Any) -> State:
+        """With its probabilities multiplied by `weight`."""
+        factor = weight if self.is_mixed else pnp.sqrt(weight)
+        factor = pnp.minimum(factor, float(np.finfo(self.real).max))
+        return self._with(self.amplitudes * factor.astype(self.real))
 
     def _diagonal(self) -> Array:
         if self.is_mixed:

@@ -7,7 +7,6 @@ is not linear, such as a variance or the normalisation after postselection, happ
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,11 +14,10 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
+from plait.core.errors import ShapeError
 from plait.quantum import _dense
-from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
+from plait.quantum._arithmetic import Projector, times
 from plait.quantum._counts import Counts
-from plait.quantum._spectral import entropy
 from plait.quantum._hermitian import hermitian_terms
 from plait.quantum._measurements import (
     CountsMP,
@@ -34,7 +32,6 @@ from plait.quantum._measurements import (
     VarianceMP,
     VnEntropyMP,
 )
-from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operator
 from plait.quantum._paulis import factors_of, pauli_word
 from plait.quantum._sampling import (
@@ -46,6 +43,7 @@ from plait.quantum._sampling import (
     eigenbasis,
     index_of,
 )
+from plait.quantum._spectral import entropy
 from plait.quantum._stacking import stack
 from plait.quantum._states import State
 from plait.quantum._wires import Register
@@ -368,9 +366,7 @@ def sampled_moments(statistics: Sequence[Statistic], sampler: Sampler, key: Arra
     pending = [statistic.sampled(sampler) for statistic in statistics]
     sampler.run(key)
     budget, real = sampler.budget, sampler.state.real
-    unneeded = ["weight"] * (not budget.is_lossy) + ["kept"] * (
-        budget.refills or not budget.is_lossy
-    )
+    unneeded = () if budget.is_lossy else ("weight", "kept")
     return [
         {
             name: x.astype(real) if name in LINEAR else x

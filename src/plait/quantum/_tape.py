@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from plait.quantum._stacking import stack
 
 # The tape of a longer loop is written out when the program runs, not while it is traced.
 _LONGEST_TABULATED = 1 << 16
+Adjustment = Callable[[Kind, Any], Any]  # Changes the entries of all gates of a kind.
 
 
 def _library(*arrays: Any) -> Any:
@@ -169,13 +170,17 @@ class Tape(NamedTuple):
         codes, positions, *parameters = map(whole, self.arrays)
         return self.with_arrays([codes, positions, *map(as_array, parameters)])
 
-    def table(self, wires: int, is_mixed: bool, dtype: np.dtype) -> tuple[Layout, Array, Array]:
+    def table(
+        self, wires: int, is_mixed: bool, dtype: np.dtype, adjust: Adjustment | None = None
+    ) -> tuple[Layout, Array, Array]:
         """What the simulator takes: the layout, the rows and their entries.
 
         A density matrix is a state of twice as many qubits, and has two rows for each gate.
         """
         halves = 2 if is_mixed else 1
         blocks = [kind.entries(own) for kind, own in zip(self.kinds, self.parameters, strict=True)]
+        if adjust is not None:
+            blocks = list(map(adjust, self.kinds, blocks))
         pool = _joined(
             [np.zeros(0, dtype)] * (not blocks) + [x.ravel().astype(dtype) for x in blocks]
         )

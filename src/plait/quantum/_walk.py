@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import plait.numpy as pnp
 from plait.core.array import Array, as_array, scalar
 from plait.core.derivatives import Dual
 from plait.core.errors import ArgumentError, UnsupportedError
@@ -18,6 +17,7 @@ from plait.core.traces import Recorded, definition
 from plait.ir import BOOL, Equation, Program, Var
 from plait.primitives.checks import require
 from plait.quantum._arithmetic import Composite, Hermitian, Projector
+from plait.quantum._census import branches_on_outcomes, postselects
 from plait.quantum._channels import Channel, PhaseFlip, ResetError
 from plait.quantum._dense import TOLERANCE
 from plait.quantum._dynamic import MidMeasure
@@ -30,8 +30,8 @@ from plait.quantum._recording import (
     Apply,
     Circuit,
     FoldingRecording,
+    applications,
     holds_gates,
-    outline_of,
     stop_recording,
     trace_circuit,
     walk,
@@ -63,20 +63,22 @@ class Postselect(Operation):
         return np.diag([1.0 - outcome, outcome])
 
 
-def branches_on_outcomes(equation: Equation) -> bool:
-    """Whether it is, or holds, a measurement whose outcome is not postselected."""
-    if isinstance(equation.operation, Apply):
-        return equation.operation.has_outcome and outline_of(equation).postselect is None
-    inner = (e for program in equation.operation.subprograms for e in program.equations)
-    return any(map(branches_on_outcomes, inner))
-
-
 def _prefers_decomposition(operator: Operator) -> bool:
     if not operator.has_decomposition:
         return False
     is_small = len(operator.wires) <= 2 and not isinstance(operator, GlobalPhase)
     is_shiftable = not operator.data or operator.spectra() is not None
     return not (operator.has_matrix and is_small and is_shiftable)
+
+
+def _decomposition(operator: Operator) -> Circuit:
+    circuit = trace_circuit(operator.expand)
+    if any(equation.operation.has_outcome for equation in applications(circuit.program)):  # type: ignore[attr-defined]
+        raise UnsupportedError(
+            f"a mid-circuit measurement is hidden in the decomposition of {operator.name}.",
+            "Call measure from the quantum function itself.",
+        )
+    return circuit
 
 
 def _not_unitary() -> ArgumentError:
@@ -103,6 +105,7 @@ class Walker:
         self.items: list[Gate | Tape] = []
         self.scopes: list[tuple[Begin, int]] = []
         self.preparations: list[Preparation] = []
+        self.unsettled = 0  # The postselections among `items`.
         self.analyse = new_analyser()
         self.trained: dict[Var, bool] = {}
         self.fresh = set(range(len(register)))  # Positions that certainly still hold `|0>`.
@@ -146,7 +149,7 @@ class Walker:
                 "Give the custom rule to a function that calls the QNode.",
             )
         self.fresh.clear()
-        measures = branches_on_outcomes(equation)
+        measures = branches_on_outcomes(equation) or (self._rescales and postselects(equation))
         if isinstance(primitive, Loop):
             return (self._measuring_loop if measures else self._loop)(primitive, operands)
         return (self._measuring_branch if measures else self._branch)(primitive, *operands)
@@ -169,7 +172,7 @@ class Walker:
             return  # A barrier across the whole device leaves its idle wires idle.
         elif _prefers_decomposition(operator):
             self.register.positions(operator.wires if not isinstance(operator, Composite) else ())
-            self.walk(trace_circuit(operator.expand))
+            self.walk(_decomposition(operator))
         else:
             self._add_gate(self._as_gate(operator))
 
@@ -293,6 +296,10 @@ class Walker:
 
     # Mid-circuit measurements
 
+    @property
+    def _rescales(self) -> bool:
+        return self.path is not None and self.path.rescales
+
     def _require_no_scope(self) -> None:
         if self.scopes:
             raise ArgumentError("a mid-circuit measurement cannot be controlled or inverted.")
@@ -307,6 +314,7 @@ class Walker:
         """Run the gates so far, and return the path with the state that they lead to."""
         self._require_no_scope()
         self.fresh.clear()
+        self.unsettled = 0
         self.path = self.path.after(self.preparations, self.tape())
         return self.path
 
@@ -316,12 +324,10 @@ class Walker:
             self.add(Postselect(wires, measurement.postselect))
             if measurement.reset and measurement.postselect:
                 self.add(PauliX(wires))
+            self.unsettled += 1
+            if self._rescales and self.unsettled >= self.path.tree.safe_postselections:
+                self.settle()
             return scalar(measurement.postselect, BOOL)
-        if self.path is None:
-            raise UnsupportedError(
-                "a mid-circuit measurement is hidden in the decomposition of an operator.",
-                "Call measure from the quantum function itself.",
-            )
         self.path, outcome = self.settle().measured(*self.register.positions(wires))
         if measurement.reset:
             self.add(FlipIf(outcome, wires=wires))
@@ -338,7 +344,7 @@ class Walker:
             following, stacked, joined = primitive.output_parts(outputs)
             reached = inner.settle()
             if primitive.length is None:
-                following[0] = pnp.logical_and(following[0], reached.is_worth_following())
+                reached, following[0] = reached.looping(following[0])
             return following + reached.arrays, stacked, joined
 
         outcome = loop(step, primitive.length, carries + path.arrays, rows, primitive.reverse)

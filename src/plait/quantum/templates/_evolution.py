@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import plait.numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, DTypeError
