@@ -170,6 +170,79 @@ def test_shots_have_pennylanes_shapes_and_follow_the_seed():
     assert not np.array_equal(ours()[1][0], bits)
 
 
+AMPLITUDES = np.array([0.1, 0.5j, -0.7, 0.5])
+WALKED = qml.dot([0.3, 0.5, 0.2, 0.4], [qml.X(2), qml.Z(2) @ qml.Z(3), qml.Y(3), qml.Z(2)])
+PREPARING = {
+    "qubitization": lambda: [qml.Qubitization(WALKED, [0, 1]) for _ in range(3)],
+    "amplification": lambda: qml.AmplitudeAmplification(
+        qml.StatePrep(AMPLITUDES, [0, 1]), qml.FlipSign(0, [0, 1]), 2
+    ),
+    "on an outcome": lambda: qml.cond(qml.measure(2), qml.StatePrep)(AMPLITUDES, [0, 1]),
+}
+
+
+@pytest.mark.parametrize("name", PREPARING)
+def test_a_state_preparation_on_used_wires_is_pennylanes_unitary(name):
+    def circuit():
+        qml.StatePrep(AMPLITUDES, [1, 0]), qml.H(2), PREPARING[name]()
+        return qml.probs([0, 1, 2])
+
+    ours, theirs = on_both(circuit)
+    assert_same(ours(), theirs(), atol=1e-7)
+
+
+@pytest.mark.parametrize("phase", [1, np.exp(0.3j)])
+def test_gradients_by_amplitudes_with_zeros_and_by_an_identity_matrix(phase):
+    def circuit(x, matrix):
+        qml.H(2), qml.AmplitudeEmbedding(x * phase ** np.arange(4), [0, 1], normalize=True)
+        qml.QubitUnitary(matrix * phase, 1)
+        return qml.expval(qml.X(1) + qml.Y(1) @ qml.X(2))
+
+    ours, theirs = on_both(circuit, qml.grad)
+    arguments = qml.numpy.array([0.4, 0.0, 0.0, -0.3]), qml.numpy.eye(2)
+    assert_same(ours(*arguments), theirs(*arguments))
+
+
+def test_measurements_that_plait_lacks_after_a_mid_circuit_measurement():
+    def circuit():
+        qml.RY(0.7, 0), qml.H(2), qml.measure(2, postselect=1)
+        outcome = qml.measure(0, reset=True)
+        qml.cond(outcome, qml.RX)(0.5, 1)
+        sparse = qml.SparseHamiltonian(qml.Z(1).sparse_matrix(), [1])
+        return qml.probs(op=qml.Y(1)), qml.expval(sparse), qml.expval(2 * outcome)
+
+    ours, theirs = on_both(circuit, wires=6)
+    assert_same(ours(), theirs())
+
+
+@pytest.mark.parametrize(("shots", "method"), [(4000, "best"), ([4000, 3000], "parameter-shift")])
+def test_a_sampled_gradient_under_cond_is_no_finite_difference(shots, method):
+    @qml.qnode(qml.device("plait.qubit", seed=0), shots=shots, diff_method=method)
+    def circuit(x):
+        qml.RY(x[0], 0), qml.cond(qml.measure(0), qml.RX)(x[1], 1)
+        return qml.expval(qml.Z(1))
+
+    slope = qml.grad(lambda x: qml.numpy.mean(qml.numpy.array(circuit(x))))
+    expected = np.sin(2) / 2 * (np.cos(1) - 1), -(np.sin(1) ** 3)
+    assert_allclose(slope(qml.numpy.array([2.0, 1.0])), expected, atol=0.05)
+
+
+def test_circuits_that_differ_only_in_the_type_of_an_outcome_share_no_code():
+    def samples(factor):
+        def circuit():
+            return qml.sample(factor * qml.measure(0))
+
+        return qml.QNode(circuit, qml.device("plait.qubit"), shots=2)()
+
+    assert [samples(factor).dtype.kind for factor in (2, 2.0)] == ["i", "f"]
+
+
+def test_an_observable_that_is_not_hermitian_gives_the_real_part():
+    hop = qml.jordan_wigner(qml.FermiC(0) * qml.FermiA(1))
+    ours, _ = on_both(lambda: (qml.H(0), qml.RY(0.4, 1), qml.expval(hop))[2])
+    assert_same(ours(), np.sin(0.4) / 4)
+
+
 def test_bad_circuits_get_clear_errors():
     noisy = qml.QNode(lambda: qml.BitFlip(0.1, 0) and qml.probs(), qml.device("plait.qubit"))
     with pytest.raises(qml.exceptions.DeviceError, match=r"BitFlip.* not supported"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,43 +12,17 @@ from pennylane.exceptions import DeviceError
 from pennylane.measurements import ClassicalShadowMP, SampleMeasurement, ShadowExpvalMP
 
 import plait
+from plait.pennylane_plugin._preprocessing import decompose, defer_if_needed, trains_array
 from plait.pennylane_plugin._recipes import DIFFERENTIABLE, Describer, is_supported
 from plait.pennylane_plugin._simulation import Simulation
 
 _ADJOINT = ("adjoint", "best", "device")
 
 
-def _trains_array(op: Any) -> bool:
-    math = pennylane.math
-    return any(
-        math.ndim(x) > (op.batch_size is not None) and math.requires_grad(x) for x in op.data
-    )
-
-
-def _needs_no_decomposition(op: Any, is_adjoint: bool) -> bool:
-    return is_supported(op) and not (is_adjoint and _trains_array(op))
-
-
-def _in_its_eigenbasis(evolution: Any) -> list[Any]:
-    """There the Hamiltonian is a sum of Z words, whose rotations have derivatives by the time."""
-    wires = evolution.wires
-    energies, vectors = np.linalg.eigh(evolution.base.matrix(wire_order=wires))
-    terms = zip(
-        *pennylane.pauli_decompose(np.diag(energies), wire_order=wires).terms(), strict=True
-    )
-    turns = [pennylane.evolve(word, scale * evolution.data[0]) for scale, word in terms]
-    inward, outward = (pennylane.QubitUnitary(x, wires) for x in (vectors.conj().T, vectors))
-    return [inward, *turns, outward]
-
-
-def _decomposition(op: Any) -> list[Any]:
-    """As a last resort the matrix, through which no derivative can pass."""
-    is_trained = any(map(pennylane.math.requires_grad, op.data))
-    if is_trained and isinstance(op, pennylane.ops.Evolution) and not op.has_decomposition:
-        return _in_its_eigenbasis(op)
-    if op.has_decomposition or is_trained or not op.has_matrix:
-        return op.decomposition()
-    return [pennylane.QubitUnitary(op.matrix(), op.wires)]
+def _trains_conditional(circuit: Any) -> bool:
+    """PennyLane has no shift rule there, and its finite differences of shots are mere noise."""
+    gates = (op for op in circuit.operations if isinstance(op, pennylane.ops.Conditional))
+    return any(pennylane.math.requires_grad(x) for op in gates for x in op.data)
 
 
 def _has_derivatives(measurement: Any) -> bool:
@@ -96,14 +69,16 @@ class PlaitQubit(Device):
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
         if execution_config is None:
             return True
-        if (
-            execution_config.gradient_method not in _ADJOINT
-            or execution_config.derivative_order > 1
-        ):
+        method = execution_config.gradient_method
+        if execution_config.derivative_order > 1:
             return False
         if circuit is None:
-            return True
-        return not circuit.shots and all(map(_has_derivatives, circuit.measurements))
+            return method in _ADJOINT
+        if circuit.shots:
+            is_ours = method in (*_ADJOINT, "parameter-shift") and _trains_conditional(circuit)
+        else:
+            is_ours = method in _ADJOINT
+        return is_ours and all(map(_has_derivatives, circuit.measurements))
 
     supports_vjp = supports_derivatives
 
@@ -113,8 +88,9 @@ class PlaitQubit(Device):
             raise DeviceError(f"plait.qubit has no option {', '.join(config.device_options)}.")
         is_adjoint = self.supports_derivatives(config, circuit)
         observables = [m.obs for m in getattr(circuit, "measurements", ()) if m.obs is not None]
+        gates = filter(is_supported, getattr(circuit, "operations", ()))
         # PennyLane's Jacobians have no place for a parameter that is an array.
-        needs_vjp = is_adjoint and any(map(_trains_array, observables))
+        needs_vjp = is_adjoint and any(map(trains_array, [*gates, *observables]))
         # Mid-circuit measurements always run natively, which gives what every method would.
         return replace(
             config,
@@ -126,15 +102,12 @@ class PlaitQubit(Device):
         )
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:
-        is_adjoint = execution_config is not None and execution_config.gradient_method == "adjoint"
-        pipeline = pennylane.CompilePipeline()
-        pipeline.add_transform(
-            preprocess.decompose,
-            stopping_condition=partial(_needs_no_decomposition, is_adjoint=is_adjoint),
-            skip_initial_state_prep=False,
-            decomposer=_decomposition,
-            name=self.name,
+        config = execution_config or ExecutionConfig()
+        needs_angles = (
+            config.gradient_method == "adjoint" and not config.use_device_jacobian_product
         )
+        pipeline = pennylane.CompilePipeline()
+        pipeline.add_transform(decompose, needs_angles=needs_angles, name=self.name)
         pipeline.add_transform(preprocess.device_resolve_dynamic_wires, wires=self.wires)
         pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=self.name)
         sampled = SampleMeasurement, ClassicalShadowMP, ShadowExpvalMP
@@ -143,17 +116,21 @@ class PlaitQubit(Device):
             sample_measurements=lambda measurement: isinstance(measurement, sampled),
             name=self.name,
         )
+        pipeline.add_transform(defer_if_needed)
         pipeline.add_transform(pennylane.transforms.broadcast_expand)
         return pipeline
 
-    def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        asked = execution_config and execution_config.mcm_config.postselect_mode
+    def _simulation(self, tape: Any, config: Any) -> Simulation:
+        asked = config and config.mcm_config.postselect_mode
         mode = "fill-shots" if asked == "fill-shots" else "hw-like"
-        return tuple(Simulation(tape, self.c_dtype, mode).results(self._rng) for tape in circuits)
+        return Simulation(tape, self.c_dtype, mode, self._rng)
+
+    def execute(self, circuits: Any, execution_config: Any = None) -> Any:
+        return tuple(self._simulation(tape, execution_config).results() for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(Simulation(tape, self.c_dtype).jacobian() for tape in circuits)
+        return tuple(self._simulation(tape, execution_config).jacobian() for tape in circuits)
 
     def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
         pairs = zip(circuits, cotangents, strict=True)
-        return tuple(Simulation(tape, self.c_dtype).vjp(cotangent) for tape, cotangent in pairs)
+        return tuple(self._simulation(tape, execution_config).vjp(own) for tape, own in pairs)

@@ -95,6 +95,7 @@ class Describer:
     def __init__(self) -> None:
         self.numbers = itertools.count()
         self.measured: dict[Any, int] = {}
+        self.touched: set[Any] = set()
 
     def _slots(self, count: int) -> list[Slot]:
         return [Slot(next(self.numbers)) for _ in range(count)]
@@ -120,21 +121,19 @@ class Describer:
                 return self._plain(quantum.PauliRot, op, op.hyperparameters["pauli_word"])
             case pennylane.BasisState():
                 return self._plain(quantum.BasisState, op)
-            case pennylane.StatePrep():
-                return self._plain(_prepared, op)
             case ops.Adjoint():
-                return _combined(quantum.Adjoint, self._unitary(op.base))
+                return _combined(quantum.Adjoint, self.gate(op.base))
             case ops.Controlled():
                 controls = op.control_wires.labels, tuple(map(bool, op.control_values))
-                return _combined(quantum.Controlled, self._unitary(op.base), *controls)
+                return _combined(quantum.Controlled, self.gate(op.base), *controls)
         return None
 
-    def _unitary(self, op: Any) -> Recipe | None:
-        """A prepared state says too little about the gate to control or invert it."""
-        return None if isinstance(op, pennylane.StatePrep) else self.gate(op)
-
     def operation(self, op: Any) -> Recipe | None:
+        is_initial = self.touched.isdisjoint(op.wires)
+        self.touched.update(op.wires)
         match op:
+            case pennylane.StatePrep() if is_initial and not op.is_sparse:
+                return self._plain(_prepared, op)
             case ops.MidMeasure():
                 self.measured[op] = len(self.measured)
                 return Recipe(quantum.measure, op.wires.labels, op.reset, op.postselect)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class _Plan:
     state_orders: tuple[tuple[int, ...] | None, ...]
     is_angle: tuple[bool, ...]
     shots: tuple[int, ...]
-    postselect_mode: str | None
+    postselect_mode: str
     c_dtype: np.dtype
 
 
@@ -44,14 +45,15 @@ class _Circuit:
         self.jacobians = plait.jit(self._jacobians)
         self.pulled_back = plait.jit(self._pulled_back)
 
-    def _results(self, angles: Any, arrays: Sequence[Any], seed: Any = 0) -> Any:
+    def _results(self, angles: Any, arrays: Sequence[Any], seed: Any) -> Any:
+        """Those of all measurements, for one entry of the shot vector after another."""
         plan = self.plan
 
         def circuit() -> tuple[Any, ...]:
             cook = Cook(lambda k: (angles if plan.is_angle[k] else arrays)[self.places[k]])
             for recipe in plan.operations:
                 cook.apply(recipe)
-            # As on `default.qubit`, whose users take the real part of a fermionic term that way.
+            # PennyLane refuses no observable, and programs ask for the real part of such terms.
             measurements = map(cook.value, plan.measurements)
             return tuple(m.replace(takes_hermitian_part=True) for m in measurements)
 
@@ -59,26 +61,28 @@ class _Circuit:
         device = quantum.device("default.qubit", plan.wires, **settings)
         results = quantum.QNode(circuit, device, postselect_mode=plan.postselect_mode)()
         if plan.shots:
-            return results
+            return sum(results, ()) if len(plan.shots) > 1 else results
         return tuple(
             x if order is None else x.reshape([2] * plan.wires).transpose(order).ravel()
             for x, order in zip(results, plan.state_orders, strict=True)
         )
 
-    def _jacobians(self, trained: Any, angles: Any, arrays: Sequence[Any]) -> Any:
+    def _jacobians(self, trained: Any, angles: Any, arrays: Sequence[Any], seed: Any) -> Any:
         def results(values: Any) -> Any:
-            return self._results(angles.at[trained].set(values), arrays)
+            return self._results(angles.at[trained].set(values), arrays, seed)
 
         types = plait.eval_shape(results, angles[trained])
         is_real = all(x.dtype.kind == "f" for x in types)
         is_wide = is_real and sum(x.size for x in types) <= len(trained)
         return (plait.jacrev if is_wide else plait.jacfwd)(results)(angles[trained])
 
-    def _pulled_back(self, angles: Any, trained: Any, arrays: Any, cotangents: Any) -> Any:
+    def _pulled_back(
+        self, angles: Any, trained: Any, arrays: Any, seed: Any, cotangents: Any
+    ) -> Any:
         """For the angles, and the arrays that `trained` has by their place."""
 
         def results_of(angles: Any, trained: Any) -> Any:
-            return self._results(angles, [trained.get(k, x) for k, x in enumerate(arrays)])
+            return self._results(angles, [trained.get(k, x) for k, x in enumerate(arrays)], seed)
 
         results, back = plait.vjp(results_of, angles, trained)
         pairs = list(zip(cotangents, results, strict=True))
@@ -115,7 +119,10 @@ def _for_pennylane(result: Any, measurement: Any) -> Any:
 class Simulation:
     """One tape. If plait lacks one of its measurements, PennyLane takes them from plait's state."""
 
-    def __init__(self, tape: Any, c_dtype: np.dtype, postselect_mode: str | None = None) -> None:
+    def __init__(
+        self, tape: Any, c_dtype: np.dtype, postselect_mode: str, rng: np.random.Generator
+    ) -> None:
+        self.rng, self.seed = rng, rng.integers(2**63)
         self.tape = tape = tape.map_to_standard_wires()
         describer = Describer()
         operations: Any = tuple(map(describer.operation, tape.operations))
@@ -137,31 +144,29 @@ class Simulation:
         self.angles = np.array([x for x in values if _is_angle(x)], float)
         self.arrays = [x for x in values if not _is_angle(x)]
 
-    def results(self, rng: np.random.Generator) -> Any:
+    def _nested(self, flat: Sequence[Any]) -> Any:
+        """Results in PennyLane's tuples: for each entry of the shot vector and each measurement."""
+        count = len(self.tape.measurements)
+        return _unwrapped([_unwrapped(flat[k : k + count]) for k in range(0, len(flat), count)])
+
+    def results(self) -> Any:
         tape = self.tape
         if not tape.measurements:
             return ()
-        results = self.circuit.results(self.angles, self.arrays, rng.integers(2**63))
-        is_vector = tape.shots.has_partitioned_shots
+        results = self.circuit.results(self.angles, self.arrays, self.seed)
         if self.is_native:
-            entries = [
-                list(map(_for_pennylane, entry, tape.measurements))
-                for entry in (results if is_vector else [results])
-            ]
-        else:
-            state = np.array(results[0]).reshape([2] * len(tape.wires))
-            if tape.shots:
-                drawn = qubit.measure_with_samples(tape.measurements, state, tape.shots, rng=rng)
-                entries = list(drawn) if is_vector else [drawn]
-            else:
-                entries = [[qubit.measure(m, state) for m in tape.measurements]]
-        return _unwrapped(list(map(_unwrapped, entries)))
+            return self._nested(list(map(_for_pennylane, results, cycle(tape.measurements))))
+        state = np.array(results[0]).reshape([2] * len(tape.wires))
+        if not tape.shots:
+            return self._nested([qubit.measure(m, state) for m in tape.measurements])
+        drawn = qubit.measure_with_samples(tape.measurements, state, tape.shots, rng=self.rng)
+        return self._nested(list(chain(*drawn)) if tape.shots.has_partitioned_shots else drawn)
 
     def _trained(self) -> list[tuple[bool, int]]:
         """For each trainable parameter, whether it is an angle, and its place among its like."""
-        if not self.is_native or self.tape.shots or self.tape.batch_size is not None:
+        if not self.is_native or self.tape.batch_size is not None:
             raise DeviceError(
-                "plait.qubit has no adjoint derivatives with shots, of broadcast tapes or of "
+                "plait.qubit has no adjoint derivatives of broadcast tapes or of "
                 'measurements that plait lacks. Use diff_method="parameter-shift".'
             )
         flags, places = self.circuit.plan.is_angle, self.circuit.places
@@ -172,14 +177,17 @@ class Simulation:
         if not all(is_angle for is_angle, _ in trained):
             raise DeviceError("plait.qubit needs device_vjp=True to differentiate by an array.")
         places = np.array([place for _, place in trained], int)
-        jacobians = self.circuit.jacobians(places, self.angles, self.arrays)
+        jacobians = self.circuit.jacobians(places, self.angles, self.arrays, self.seed)
         columns = (np.moveaxis(_widened(jacobian), -1, 0) for jacobian in jacobians)
-        return _unwrapped([_unwrapped(list(map(np.asarray, own))) for own in columns])
+        return self._nested([_unwrapped(list(map(np.asarray, own))) for own in columns])
 
     def vjp(self, cotangent: Any) -> tuple[Any, ...]:
         trained, several = self._trained(), len(self.tape.measurements) > 1
-        cotangents = list(map(np.asarray, cotangent if several else [cotangent]))
+        entries = cotangent if self.tape.shots.has_partitioned_shots else [cotangent]
+        cotangents = [np.asarray(x) for entry in entries for x in (entry if several else [entry])]
         varied = {place: self.arrays[place] * 1.0 for is_angle, place in trained if not is_angle}
-        angles, arrays = self.circuit.pulled_back(self.angles, varied, self.arrays, cotangents)
+        angles, arrays = self.circuit.pulled_back(
+            self.angles, varied, self.arrays, self.seed, cotangents
+        )
         angles = np.array(angles)
         return tuple(angles[..., k] if is_angle else np.array(arrays[k]) for is_angle, k in trained)

@@ -269,22 +269,21 @@ class ExactPath(Path):
         seen, shares = self.progress, self.guided.shares(position)
         usual, deviates = shares[1] > _USUAL, self.deviations[seen.deviated] == seen.depth
         outcome, unusual_share = usual ^ deviates, pnp.where(usual, shares[0], shares[1])
-        share, is_rare = pnp.where(outcome, shares[1], shares[0]), unusual_share < self._noise
         if self.tree.prunes:
+            share, is_rare = pnp.where(outcome, shares[1], shares[0]), unusual_share < self._noise
             is_spent = is_rare & (seen.rare + 1 > pnp.maximum(self.allowance, 1))
             path, forks = self._matters(unusual_share, ~deviates & ~is_spent)
+            rare, chance = seen.rare + (deviates & is_rare), seen.chance * share
+            path = path._moved(self.guided, rare=rare, chance=chance, **self._times(share))
         else:
             path, forks = self, ~deviates & ((unusual_share > 0) | (self.allowance >= 1))
-        weight = _inverse(share) if self.rescales else 1.0
+        weight = _inverse(share) if self.rescales else None
         path = path._moved(
             self.guided.projected(position, outcome, weight, weight),
             depth=seen.depth + 1,
             deviated=seen.deviated + deviates,
-            rare=seen.rare + (deviates & is_rare),
             fork=pnp.where(forks, seen.depth, seen.fork),
             fork_deviated=pnp.where(forks, seen.deviated, seen.fork_deviated),
-            chance=seen.chance * share,
-            **self._times(share),
         )
         return path, outcome
 

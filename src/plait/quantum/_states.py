@@ -85,12 +85,13 @@ class State(NamedTuple):
         return index >> self.wires - 1 - position & 1
 
     def projected(self, position: Any, outcome: Array, weight: Any) -> State:
-        """The part in which a wire has `outcome`, with its probability multiplied by `weight`."""
+        """The part in which a wire has `outcome`, with its probability times `weight`, if given."""
         index = pnp.arange(len(self.amplitudes))
         is_kept = self.bit(index, position) == outcome
         if self.is_mixed:
             is_kept &= self.bit(index >> self.wires, position) == outcome
-        return self._with(pnp.where(is_kept, self.scaled(weight).amplitudes, 0))
+        scaled = self if weight is None else self.scaled(weight)
+        return self._with(pnp.where(is_kept, scaled.amplitudes, 0))
 
     def scaled(self, weight: Any) -> State:
         """With its probabilities multiplied by `weight`."""
