@@ -194,7 +194,7 @@ def test_a_state_preparation_on_used_wires_is_pennylanes_unitary(name):
 @pytest.mark.parametrize("phase", [1, np.exp(0.3j)])
 def test_gradients_by_amplitudes_with_zeros_and_by_an_identity_matrix(phase):
     def circuit(x, matrix):
-        qml.H(2), qml.AmplitudeEmbedding(x * phase ** np.arange(4), [0, 1], normalize=True)
+        qml.AmplitudeEmbedding(x * phase ** np.arange(4), [0, 1], normalize=True), qml.H(2)
         qml.QubitUnitary(matrix * phase, 1)
         return qml.expval(qml.X(1) + qml.Y(1) @ qml.X(2))
 

@@ -105,7 +105,7 @@ def _on(wires, matrix):
 
 
 def _preparation(amplitudes, how):
-    """The reflection of the manual, whose first column is the state."""
+    """The reflection whose first column is the state."""
     state = amplitudes / np.linalg.norm(amplitudes)
     sign = np.sign(state[0].real)
     axis = state + sign * np.eye(4)[0]

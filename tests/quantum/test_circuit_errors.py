@@ -101,3 +101,41 @@ def test_a_failed_circuit_stops_recording():
     with pytest.raises(qml.WireError):
         run(lambda: qml.CNOT([0]))
     assert plait.jit(lambda x: qml.RX(x, 0).matrix())(pnp.zeros(())).tolist() == [[1, 0], [0, 1]]
+
+
+SKEWED = np.array([[0, 1], [0, 0]])
+
+
+def measuring(observable):
+    return lambda x: run(nothing, lambda: qml.expval(observable(x)))
+
+
+def noisy(channel):
+    return lambda x: run(lambda: channel(x), name="default.mixed")
+
+
+# Each is right for 0, and wrong for 1.
+TRACED_CASES = [
+    ("probabilities from 0 to 1", noisy(lambda x: qml.AmplitudeDamping(-x, 0))),
+    ("add up to more than 1", noisy(lambda x: qml.ResetError(0.5, x, 0))),
+    ("t2 <= 2 t1", noisy(lambda x: qml.ThermalRelaxationError(0.1, 1.0, 2 + x, 0.5, 0))),
+    ("preserve the trace", noisy(lambda x: qml.QubitChannel([np.eye(2), x * SKEWED], 0))),
+    ("trace 1", noisy(lambda x: qml.QubitDensityMatrix(np.eye(2) / (2 + x), 0))),
+    ("must be Hermitian", noisy(lambda x: qml.QubitDensityMatrix(np.eye(2) / 2 + x * SKEWED, 0))),
+    ("not unitary", noisy(lambda x: qml.QubitUnitary(np.eye(2) + x, 0, unitary_check=True))),
+    ("complex coefficient", noisy(lambda x: qml.TrotterProduct(1j * x * qml.X(0) + qml.Z(0), 1))),
+    ("must be Hermitian", measuring(lambda x: qml.Hermitian(x * SKEWED, 0))),
+    ("bits 0 and 1", measuring(lambda x: qml.Projector(pnp.stack([2 * x]), 0))),
+    ("not Hermitian", measuring(lambda x: (1 + 1j * x) * qml.Z(0))),
+    ("not Hermitian", measuring(lambda x: qml.Hermitian(x * np.ones((2, 2)), 0) @ qml.Z(0))),
+    ("not Hermitian", measuring(lambda x: qml.RX(x, 0))),
+]
+
+
+@pytest.mark.parametrize(("message", "circuit"), TRACED_CASES)
+def test_values_are_checked_whether_known_or_traced(message, circuit):
+    program = plait.jit(circuit)
+    assert np.isfinite(program(0.0)).all()
+    for function in (circuit, program):
+        with pytest.raises(plait.ArgumentError, match=message):
+            function(1.0)

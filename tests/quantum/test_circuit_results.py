@@ -146,3 +146,78 @@ def test_a_template_with_a_loop_and_a_gate_with_a_matrix():
     angle = 12 * np.arctan(0.2)
     assert_allclose([value, slope], [np.cos(angle), -np.sin(angle) * 12 / 1.04])
     assert len(Repeated(0.2, 3, "q").decomposition()) == 3
+
+
+@pytest.mark.parametrize("shots", [None, 40_000])
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_an_operator_plus_its_adjoint_is_an_observable(shots, as_matrix):
+    @qml.qnode(qml.device("default.qubit", seed=1), shots=shots)
+    def circuit():
+        def lower(wire):
+            if as_matrix:
+                return qml.QubitUnitary(np.eye(2, k=1), wire)
+            return 0.5 * (qml.X(wire) + 1j * qml.Y(wire))
+
+        qml.RY(0.8, 0), qml.RX(0.5, 1)
+        hop = 1j * lower(0) @ qml.adjoint(lower(1))
+        current = hop + qml.adjoint(hop)  # (XY - YX) / 2
+        return qml.expval(current), qml.var(current), qml.expval(qml.adjoint(lower(0)) @ lower(0))
+
+    mean = -np.sin(0.8) * np.sin(0.5) / 2
+    expected = mean, (1 - np.cos(0.8) * np.cos(0.5)) / 2 - mean**2, np.sin(0.4) ** 2
+    assert_allclose(circuit(), expected, atol=0.015 if shots else 1e-12)
+
+
+def test_evolution_under_a_complex_coefficient_is_no_rotation():
+    circuit = qml.QNode(
+        lambda: (qml.evolve(1j * qml.Z(0), 0.5), qml.state())[1], qml.device("default.qubit")
+    )
+    assert_allclose(circuit(), [np.exp(0.5), 0])
+
+
+def test_counts_tell_small_eigenvalues_apart():
+    circuit = qml.QNode(
+        lambda: qml.counts(1e-12 * qml.Z(0), all_outcomes=True), qml.device("default.qubit")
+    )
+    assert circuit(shots=3) == {-1e-12: 0, 1e-12: 3}
+
+
+def test_idle_wires_take_no_memory():
+    class Borrowing(qml.Operation):
+        @staticmethod
+        def compute_decomposition(wires):
+            qml.X(2), qml.CNOT([2, wires[0]])
+
+    @qml.qnode(qml.device("default.mixed", 127))
+    def sparse(angle):
+        qml.RX(angle, 90), qml.Barrier(range(127)), qml.cond(qml.measure(90), qml.X)(17)
+        return qml.probs([90, 3, 17])
+
+    expected = np.cos(0.2) ** 2 * np.eye(8)[0] + np.sin(0.2) ** 2 * np.eye(8)[0b101]
+    assert_allclose(sparse(0.4), expected, atol=1e-15)
+    borrows = qml.QNode(lambda: (Borrowing(0), qml.probs(0))[1], qml.device("default.qubit", 3))
+    assert_allclose(borrows(), [0, 1])
+
+
+def test_derivatives_of_the_fidelity_where_eigenvalues_tie_or_vanish():
+    def pure(angle):
+        return qml.math.dm_from_state_vector(pnp.array([pnp.cos(angle), 0, 0, pnp.sin(angle)]))
+
+    def mixed(rate, angle=0.0):
+        return (1 - rate) * pure(angle) + rate * np.eye(4) / 4
+
+    def of_two_mixtures(rate):
+        return (pnp.sqrt((1 - 0.75 * rate) * 0.625) + 3 * pnp.sqrt(rate / 32)) ** 2
+
+    cases = [
+        (lambda x: (mixed(x), pure(0.4)), lambda x: (1 - x) * np.cos(0.4) ** 2 + x / 4, 0.0),
+        (lambda x: (pure(np.pi / 2), mixed(x)), lambda x: x / 4, 0.0),
+        (lambda x: (mixed(0.2), pure(x)), lambda x: 0.8 * pnp.cos(x) ** 2 + 0.05, 0.4),
+        (lambda x: (mixed(x, 0.3), mixed(0.5, 0.3)), of_two_mixtures, 0.2),
+    ]
+    for states, expected, point in cases:
+        found, wanted = (
+            plait.value_and_grad(plait.grad(f))(point)
+            for f in (lambda x, states=states: qml.math.fidelity(*states(x)), expected)
+        )
+        assert_allclose(found, wanted, atol=1e-10)

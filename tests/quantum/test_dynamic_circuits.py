@@ -264,3 +264,28 @@ def test_listing_shows_what_depends_on_outcomes():
     assert outcomes["PauliX"] == ((0, 1), ((0, 1), (1, 0)))
     assert outcomes["PauliZ"] == ((0, 1), ((0, 0), (1, 1)))
     assert script.measurements[0].mv.sources == (1,)
+
+
+def test_numbers_from_outcomes_have_pennylanes_logic_and_can_pack_bits():
+    @on(3)
+    def circuit():
+        qml.X(0), qml.X(1)
+        a, b, c = map(qml.measure, range(3))
+        logic = ~(a + b), ~(a - b), ~(a * c), (a + b) & a, (a + b) ^ a, (a == 1) + (b > c), ~-c
+        return [qml.expval(x) for x in (*logic, a << 2 | b, (a + b) & 1)]
+
+    assert_allclose(circuit(), [0, 1, 1, 1, 0, 2, 1, 5, 0])
+
+
+def test_all_outcomes_lists_every_value_of_a_number():
+    @on(1, shots=3)
+    def circuit(rounds):
+        first = qml.measure(0)
+        total = qml.for_loop(rounds)(lambda _, total: total + qml.measure(0))(0)
+        return [qml.counts(x, all_outcomes=True) for x in (total, first * (first - 0.5))]
+
+    totals, products = circuit(20)
+    assert totals == {0: 3} | dict.fromkeys(range(1, 21), 0)
+    assert products == {0: 3, 0.5: 0}
+    with pytest.raises(plait.UnsupportedError, match="cannot list all outcomes"):
+        plait.jit(circuit)(2)

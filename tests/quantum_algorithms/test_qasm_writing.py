@@ -36,7 +36,8 @@ def assert_round_trip(circuit, version, wires=5):
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("name", GATES)
 def test_every_gate_survives(name, version):
-    assert_round_trip(lambda: GATES[name](qml, ANGLES, WIRES), version)
+    # After another gate, a state preparation must be right on any state.
+    assert_round_trip(lambda: (qml.T(WIRES[0]), GATES[name](qml, ANGLES, WIRES)), version)
 
 
 @pytest.mark.parametrize("version", [2, 3])

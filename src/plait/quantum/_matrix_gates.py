@@ -143,9 +143,14 @@ class StatePrep(Operation):
         self.data = (state,)
 
     @staticmethod
-    def compute_matrix(state: Array) -> Array:
-        """A complex reflection whose first column is `state`. The sign avoids cancellation."""
-        _dense.require_narrow(len(state).bit_length() - 1)
+    def reflection(state: Array) -> tuple[Array, Array]:
+        """The axis of the reflection, and the sign that avoids cancellation in it."""
         sign = pnp.where(state[0].real < 0, -1.0, 1.0)
-        axis = state.at[0].add(sign)
+        return state.at[0].add(sign), sign
+
+    @staticmethod
+    def compute_matrix(state: Array) -> Array:
+        """A complex reflection whose first column is `state`."""
+        _dense.require_narrow(len(state).bit_length() - 1)
+        axis, sign = StatePrep.reflection(state)
         return pnp.outer(axis, axis.conj()) / axis[0].conj() - sign * pnp.eye(len(state))

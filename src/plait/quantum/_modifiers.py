@@ -22,7 +22,7 @@ from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, Operator, apply, as_parameter
 from plait.quantum._paulis import all_commute, factors_of, pauli_word
 from plait.quantum._recording import is_recording, stop_recording
-from plait.quantum._rotations import OneAngle, PauliRot
+from plait.quantum._rotations import GlobalPhase, OneAngle, PauliRot
 from plait.quantum._wires import WireError, Wires
 
 _LONGEST_UNROLLED_POWER = 8
@@ -264,6 +264,26 @@ class Pow(Modified):
 
     def __repr__(self) -> str:
         return f"({self.base!r})**{self.z}"
+
+
+class PrincipalPower(Pow):
+    """The power whose eigenphases are `z` times those of `base` in `(-pi, pi]`.
+
+    It depends on the matrix alone, where `Pow` scales the angle of a rotation of any size.
+    """
+
+    def expand(self) -> None:
+        base = self.base
+        if self.repeats is not None or not (base.has_generator and len(base.data) == 1):
+            return super().expand()
+        speeds, vectors = np.linalg.eigh(base.generator_matrix())
+        # Rounding must not move -1 across the branch cut.
+        turns = pnp.ceil((speeds * base.data[0] - np.pi) / (2 * np.pi) - 1e-13)
+        phases = speeds * base.data[0] - 2 * np.pi * turns
+        if base.wires:
+            QubitUnitary(vectors * pnp.exp(1j * self.z * phases) @ vectors.conj().T, base.wires)
+        else:
+            GlobalPhase(-self.z * phases[0])
 
 
 def _done(_: Any) -> None:

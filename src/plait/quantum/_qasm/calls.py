@@ -11,12 +11,13 @@ from openqasm3 import ast
 
 from plait.quantum._arithmetic import Prod
 from plait.quantum._gates import Barrier
-from plait.quantum._modifiers import Adjoint, Controlled, Pow
+from plait.quantum._modifiers import Adjoint, Controlled, PrincipalPower
 from plait.quantum._operator import Operator
+from plait.quantum._qasm.classical import FLOAT, Value, known
 from plait.quantum._qasm.errors import MOST_STEPS, Refusal, too_many_steps
 from plait.quantum._qasm.library import GATES
 from plait.quantum._qasm.survey import Survey
-from plait.quantum._qasm.values import Qubits, Scope, Variable, known
+from plait.quantum._qasm.values import Qubits, Scope, Variable
 
 
 class Modifier(NamedTuple):
@@ -51,8 +52,8 @@ def _broadcast(operands: Sequence[Qubits]) -> Iterator[list[Any]]:
 class Expander(Scope):
     """A scope that also knows the program's gates. `steps` counts what it has written out."""
 
-    def __init__(self, version: int, survey: Survey) -> None:
-        super().__init__(version)
+    def __init__(self, survey: Survey) -> None:
+        super().__init__()
         self.survey, self.steps = survey, 0
 
     def charge(self, steps: int) -> None:
@@ -72,7 +73,7 @@ class Expander(Scope):
 
     def _modifier(self, node: ast.QuantumGateModifier) -> Modifier:
         if (name := node.modifier.name) == "pow":
-            return Modifier(name, self.angle(node.argument))
+            return Modifier(name, self.gate_argument(node.argument))
         if (count := 1 if node.argument is None else self.integer(node.argument)) < 1:
             raise Refusal(f"{name} needs a positive number of qubits, not {count}")
         return Modifier(name, count)
@@ -81,7 +82,7 @@ class Expander(Scope):
         """One for each wire of the registers that a gate statement names."""
         modifiers, is_phase = list(map(self._modifier, node.modifiers)), not hasattr(node, "name")
         name = "gphase" if is_phase else node.name.name
-        angles = list(map(self.angle, [node.argument] if is_phase else node.arguments))
+        angles = list(map(self.gate_argument, [node.argument] if is_phase else node.arguments))
         definition = self.survey.definitions.get(name)
         wanted = len(definition.qubits) if definition else GATES[name].wires
         wanted += sum(modifier.controls for modifier in modifiers)
@@ -94,7 +95,7 @@ class Expander(Scope):
         """A lower bound on the steps of `operators`, which is quick to find."""
         steps = self.survey.extents[call.name].steps if call.name in self.survey.extents else 1
         for name, amount in call.modifiers:
-            steps *= max(int(abs(known(amount) or 0)), 1) if name == "pow" else 1
+            steps *= max(int(abs(known(Value(FLOAT, amount)) or 0)), 1) if name == "pow" else 1
         return steps
 
     def barrier(self, node: ast.QuantumBarrier) -> Operator:
@@ -118,16 +119,19 @@ class Expander(Scope):
         return [Controlled(operator, controls, values) for operator in inner]
 
     def _power(self, operators: list[Operator], exponent: Any, steps: int) -> list[Operator]:
-        if (value := known(exponent)) is not None:
+        if (value := known(Value(FLOAT, exponent))) is not None:
             self.charge(steps * max(int(abs(value)) - 1, 0))
         if not operators:
             return []
         base = operators[0] if len(operators) == 1 else Prod(*operators[::-1])
-        return [Pow(base, exponent if value is None else value)]
+        return [PrincipalPower(base, exponent if value is None else value)]
 
     def _defined(self, definition: ast.QuantumGateDefinition, call: Call) -> list[Operator]:
         formal = [x.name for x in (*definition.arguments, *definition.qubits)]
-        actual = [*call.angles, *(Qubits([wire], False) for wire in call.wires)]
+        actual = [
+            *(Value(FLOAT, x) for x in call.angles),
+            *(Qubits([x], False) for x in call.wires),
+        ]
         operators = []
         with self.block(dict(zip(formal, map(Variable, actual), strict=True)), is_closed=True):
             for node in definition.body:

@@ -13,6 +13,7 @@ from plait.quantum._modifiers import Adjoint, Controlled, MultiControlledX
 from plait.quantum._operator import Operator
 
 INCLUDES = ("qelib1.inc", "stdgates.inc")
+DELAY = "delay_"  # Qiskit's opaque gate in version 2, as `parsing` renames it.
 
 
 class Standard(NamedTuple):
@@ -88,6 +89,7 @@ GATES = {name: _plain(kind) for name, kind in KINDS.items()} | {
     "gphase": Standard(1, 0, lambda x, _: [rotations.GlobalPhase(-x[0])]),
     "id": _plain(gates.Identity, 1),
     "u0": Standard(1, 1, lambda _, w: [gates.Identity(w)]),
+    DELAY: Standard(1, 1, lambda *_: []),
     "sdg": _adjoint(gates.S),
     "tdg": _adjoint(gates.T),
     "sxdg": _adjoint(gates.SX),

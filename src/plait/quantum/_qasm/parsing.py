@@ -7,6 +7,7 @@ package's lexer and parser itself.
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import antlr4
@@ -17,7 +18,7 @@ from openqasm3.parser import QASM3ParsingError, QASMNodeVisitor, parse_version
 from openqasm3.parser import qasm3Lexer as Lexer
 from openqasm3.parser import qasm3Parser as Parser
 
-from plait.quantum._qasm.errors import DEEPEST, Listing, Refusal
+from plait.quantum._qasm.errors import DEEPEST, Listing, QasmError, Refusal
 
 # Version 2 allows the other keywords of version 3 as names.
 _ONLY_IN_3 = re.compile(
@@ -89,18 +90,37 @@ def _tree(tokens: list[Any], listing: Listing) -> Any:
         raise listing.error(token.line, f"{token.text!r} is out of place") from None
 
 
-def parse(text: str, listing: Listing) -> tuple[list[ast.Statement], int]:
-    """The statements of a program, and its major version."""
-    version = (parse_version(text) or (3,))[0]
+def _statements(text: str, version: int, listing: Listing) -> list[ast.Statement]:
     tokens = _tokens(_in_version_3(text) if version == 2 else text, listing)
     if not tokens:
         raise listing.error(1, "the program is empty")
     if version not in (2, 3):
         raise listing.error(tokens[0].line, f"only versions 2 and 3 are supported, not {version}")
     try:
-        return QASMNodeVisitor().visitProgram(_tree(tokens, listing)).statements, version
+        return QASMNodeVisitor().visitProgram(_tree(tokens, listing)).statements
     except QASM3ParsingError as error:
         raise listing.error(error.line or 1, str(error).partition(": ")[2]) from None
     except RecursionError:
         longest = max(listing.lines, key=len)
         raise listing.error(listing.lines.index(longest) + 1, "it is nested too deeply") from None
+
+
+def _fits_version_2(statement: Any) -> bool:
+    """Whether a statement that parses as version 2 has no expression where that allows none."""
+    match statement:
+        case ast.BranchingStatement(
+            condition=ast.BinaryExpression(lhs=ast.Identifier(), rhs=ast.IntegerLiteral()) as test
+        ):
+            return test.op.name == "==" and all(map(_fits_version_2, statement.if_block))
+    return not isinstance(statement, ast.BranchingStatement | ast.ClassicalAssignment)
+
+
+def parse(text: str, listing: Listing) -> list[ast.Statement]:
+    """Without a header, a program that declares a `qreg` is of version 2 if it can be."""
+    if (header := parse_version(text)) is not None:
+        return _statements(text, header[0], listing)
+    if re.search(r"\bqreg\b", text) and "stdgates.inc" not in text:
+        with suppress(QasmError):
+            if all(map(_fits_version_2, statements := _statements(text, 2, listing))):
+                return statements
+    return _statements(text, 3, listing)

@@ -8,6 +8,7 @@ from typing import Any
 from openqasm3 import ast
 
 from plait.core.errors import ArgumentError
+from plait.quantum._qasm.classical import Value, number
 from plait.quantum._qasm.errors import Listing
 from plait.quantum._qasm.interpreter import Interpreter, Labeller
 from plait.quantum._qasm.parsing import parse
@@ -20,7 +21,7 @@ class Program:
 
     def __init__(self, text: str, label: Labeller) -> None:
         listing, self.label = Listing(text), label
-        self.statements, self.version = parse(text, listing)
+        self.statements = parse(text, listing)
         self.survey = Survey(self.statements, listing)
         declared = [x for x in self.statements if isinstance(x, ast.IODeclaration)]
         self.inputs, self.outputs = (
@@ -30,7 +31,7 @@ class Program:
         self._rehearsal = None if self.inputs else self._rehearsed({})
 
     def _rehearsed(self, inputs: Mapping[str, Any]) -> Interpreter:
-        rehearsal = Interpreter(self.version, self.survey, self.label, inputs, None)
+        rehearsal = Interpreter(self.survey, self.label, inputs, None)
         trace_circuit(lambda: rehearsal.run(self.statements))
         return rehearsal
 
@@ -47,7 +48,6 @@ class Program:
                 f"the OpenQASM program has the inputs {self.inputs}, but got {list(inputs)}.",
                 "Pass each by keyword.",
             )
-        inputs = {k: list(x) if _is_vector(x) else x for k, x in inputs.items()}
         rehearsal = self._rehearsal or self._rehearsed(inputs)
         if wires is not None and len(wires) != len(rehearsal.wires):
             raise ArgumentError(
@@ -55,16 +55,16 @@ class Program:
             )
         label = self.label if wires is None else lambda _, place: wires[place]
         dropped = () if keeps_terminal else rehearsal.terminal
-        interpreter = Interpreter(self.version, self.survey, label, inputs, dropped)
+        interpreter = Interpreter(self.survey, label, inputs, dropped)
         interpreter.run(self.statements)
         return interpreter
 
     def results(self, run: Interpreter) -> dict[str, Any]:
         """The `output` variables or, if it declares none, all global ones."""
-        variables = {name: x for name, x in run.names.items() if x.convert is not None}
+        variables = {name: x.value for name, x in run.names.items() if x.is_assignable}
         names = self.outputs or [name for name in variables if name not in self.inputs]
-        return {name: variables[name].value for name in names if name in variables}
+        return {name: _result(variables[name]) for name in names if name in variables}
 
 
-def _is_vector(value: Any) -> bool:
-    return isinstance(value, tuple) or getattr(value, "ndim", 0) > 0
+def _result(value: Value) -> Any:
+    return number(value) if value.kind == "angle" else value.data

@@ -9,7 +9,7 @@ from openqasm3 import ast
 
 from plait.quantum._qasm.errors import DEEPEST, MOST_STEPS, Listing, Refusal, too_many_steps
 from plait.quantum._qasm.library import GATES, INCLUDES
-from plait.quantum._qasm.values import FUNCTIONS
+from plait.quantum._qasm.operators import FUNCTIONS
 
 _UNSUPPORTED = {
     "ArrayLiteral": "an array",
@@ -108,8 +108,8 @@ class Survey:
         self._used.add(name)
         definition = self.definitions.get(name)
         if definition is None and not is_gate and name in FUNCTIONS:
-            return Extent(0, 0)
-        if definition is None and is_gate and name in GATES:
+            expected = FUNCTIONS[name][0]
+        elif definition is None and is_gate and name in GATES:
             expected = GATES[name].angles
         elif isinstance(
             definition, ast.QuantumGateDefinition if is_gate else ast.SubroutineDefinition

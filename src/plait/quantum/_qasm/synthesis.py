@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.core.array import as_array
 from plait.core.errors import ArgumentError, UnsupportedError
 from plait.quantum import _dense, _gates, _rotations
 from plait.quantum._channels import Channel
@@ -56,7 +57,11 @@ def _phase(angle: float) -> list[Step]:
     return [Step("gphase", (angle,), ())] if abs(angle) > _NEGLIGIBLE else []
 
 
-def steps_of(operator: Operator) -> list[Step]:
+def steps_of(operator: Operator, is_first: bool = False) -> list[Step]:
+    """An operator that `is_first` on its wires need only be right for `|0...0>`."""
+    if is_first and isinstance(operator, StatePrep):
+        _require_exportable(operator)
+        return _prepared(np.asarray(operator.data[0]), tuple(operator.wires))
     core, controls, conditions, inverted = peeled(operator)
     steps = _steps_of_core(core)
     return [
@@ -76,7 +81,7 @@ def _steps_of_core(operator: Operator) -> list[Step]:
     if isinstance(operator, _rotations.GlobalPhase):
         return _phase(-float(values[0]))
     if isinstance(operator, StatePrep):
-        return _prepared(values[0], wires)
+        return _reflection(values[0], wires)
     if isinstance(operator, DiagonalQubitUnitary) and np.allclose(abs(values[0]), 1):
         return _diagonal(np.angle(values[0]), wires)
     if operator.has_decomposition:
@@ -150,6 +155,16 @@ def _prepared(state: np.ndarray, wires: Sequence[Any]) -> list[Step]:
         low, high = np.linalg.norm(state.reshape(2**k, 2, -1), axis=2).T
         steps += _multiplexed("ry", 2 * np.arctan2(high, low), wires[:k], wire)
     return steps + _diagonal(np.angle(state), wires)
+
+
+def _reflection(state: np.ndarray, wires: Sequence[Any]) -> list[Step]:
+    """The whole unitary of a `StatePrep`: one phase along its axis, and a sign elsewhere."""
+    axis, sign = map(np.asarray, StatePrep.reflection(as_array(state)))
+    length = np.linalg.norm(axis)
+    phases = np.full(len(state), np.angle(-sign))
+    phases[0] = np.angle(length**2 / axis[0].conj() - sign)
+    to_axis = _prepared(axis / length, wires)
+    return _inverse(to_axis) + _diagonal(phases, wires) + to_axis
 
 
 def _unitary(matrix: np.ndarray, wires: Sequence[Any]) -> list[Step]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from plait.core.errors import ArgumentError, UnsupportedError
 from plait.quantum._dynamic import MidMeasure
-from plait.quantum._gates import Hadamard, S
+from plait.quantum._gates import Hadamard, Identity, S
 from plait.quantum._inspection import Condition, device_of, in_natural_order, peeled, script_of
 from plait.quantum._listing import Script
 from plait.quantum._matrix_gates import QubitUnitary
@@ -60,16 +60,18 @@ class _Writer:
         qubits = "q" if name == "barrier" and not wires else ",".join(map(self.qubit, wires))
         return f"{name}{angles} {qubits}".rstrip() + ";"
 
-    def gates(self, operator: Operator) -> Iterator[str]:
-        for step in steps_of(operator):
+    def gates(self, operator: Operator, is_first: bool = False) -> Iterator[str]:
+        for step in steps_of(operator, is_first):
             lines, is_plain = self.gate(step), step.name == "barrier" or not step.conditions
             yield from lines if is_plain else self.conditional(lines, step.conditions)
 
     def body(self) -> Iterator[str]:
-        numbers = iter(range(self.outcomes))
+        numbers, touched = iter(range(self.outcomes)), set[Any]()
         for operator, (core, _, conditions, _) in self.operations:
+            is_first = touched.isdisjoint(operator.wires)
+            touched.update(() if isinstance(operator, Identity) else operator.wires)
             if not isinstance(core, MidMeasure):
-                yield from self.gates(operator)
+                yield from self.gates(operator, is_first)
                 continue
             if core.postselect is not None:
                 raise UnsupportedError(
