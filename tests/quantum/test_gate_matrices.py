@@ -11,7 +11,8 @@ pennylane = pytest.importorskip("pennylane")
 ORDER = [3, 0, 4, 1, 2]
 
 
-@pytest.mark.parametrize("name", GATES | OBSERVABLES)
+# On wires that are in use, the two libraries complete a prepared state to different unitaries.
+@pytest.mark.parametrize("name", [x for x in GATES | OBSERVABLES if "StatePrep" not in x])
 def test_matrix_matches_pennylane(name):
     make = (GATES | OBSERVABLES)[name]
     ours, theirs = (make(q, np.array([0.7, -1.9, 2.3]), [1, 4, 0, 3]) for q in (qml, pennylane))
