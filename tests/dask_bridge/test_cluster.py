@@ -1,7 +1,11 @@
 """Maps and sums on a scheduler and two worker processes on loopback."""
 
+import contextlib
+import http.client
 import os
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 
@@ -163,6 +167,57 @@ def test_errors_arrive_as_their_own_kind(client):
         spread(pnp.sin, "a name")
     with pytest.raises(plait.ArgumentError, match="chunk_size"):
         spread(pnp.sin, client, chunk_size=0)
+
+
+def test_a_derivative_does_not_repeat_effects(client, tmp_path):
+    def note(_):
+        with open(tmp_path / "log", "a") as log:
+            log.write(".")
+        return 3.0
+
+    def logged(w, x):
+        plait.debug.callback(note, x)
+        return (x @ w) ** 2
+
+    def scaled(w, x):
+        return plait.io_callback(note, 0.0, x) * (x @ w) ** 2
+
+    slopes = 2 * (ROWS @ WEIGHTS)[:, None] * ROWS
+    for function, scale in ((logged, 1), (scaled, 3)):
+        each, summed = (way(function, client, in_axes=(None, 0)) for way in (spread, total))
+        close(plait.jacrev(each)(WEIGHTS, ROWS), scale * slopes)
+        close(plait.jit(plait.hessian(summed))(WEIGHTS, ROWS), scale * 2 * ROWS.T @ ROWS)
+    assert len((tmp_path / "log").read_text()) == 4 * len(ROWS)
+
+
+def test_the_local_cluster_answers_only_holders_of_its_key(client):
+    def ports(server):
+        return server.address, server.http_server.port
+
+    servers = [client.run_on_scheduler(lambda dask_scheduler: ports(dask_scheduler))]
+    servers += client.run(lambda dask_worker: ports(dask_worker)).values()
+    without_key = ssl.create_default_context(cafile=client.security.tls_ca_file)
+    without_key.check_hostname = False
+    for address, http_port in servers:
+        assert address.startswith("tls://127.0.0.1:")
+        place = "127.0.0.1", int(address.rpartition(":")[2])
+        connection = without_key.wrap_socket(socket.create_connection(place, 60))
+        with connection, contextlib.suppress(ssl.SSLError, ConnectionError):
+            assert not connection.recv(1)  # With the key, Dask's handshake would arrive.
+        web = http.client.HTTPConnection("127.0.0.1", http_port, timeout=60)
+        web.request("GET", "/health")
+        assert web.getresponse().status == 404
+        web.close()
+    assert not os.stat(os.path.dirname(client.security.tls_client_key)).st_mode & 0o077
+
+
+def test_data_is_sent_again_after_its_task_has_failed(client, monkeypatch):
+    summed = total(pnp.sum, client)
+    with monkeypatch.context() as failing:
+        failing.setattr(_cluster, "_kept", lambda value: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            summed(ROWS)
+    close(summed(ROWS), ROWS.sum())
 
 
 def test_progress_appears_for_long_runs(client, capsys, monkeypatch):

@@ -93,6 +93,15 @@ def test_with_jax_in_32_bits_the_inside_keeps_its_64(bridge):
 
 
 @BRIDGES
+def test_with_jax_in_32_bits_an_integer_result_does_not_wrap(bridge):
+    with jax.enable_x64(False):
+        total = jax.jit(bridge(pnp.sum))
+        assert total(np.int32([2**30, -5])) == 2**30 - 5
+        with pytest.raises(Exception, match="do not fit JAX's 32 bits"):
+            total(np.int32([2**30, 2**30])).block_until_ready()
+
+
+@BRIDGES
 def test_a_result_of_run_time_size_is_refused(bridge):
     with pytest.raises(plait.UnsupportedError, match="run-time size"):
         bridge(lambda x: x[x > 0])(X)
@@ -131,9 +140,36 @@ def test_as_jax_keeps_effects():
     assert seen == [0, 1, 2]
 
 
-def test_as_jax_reports_a_failed_check_from_inside_jit():
-    with pytest.raises(Exception, match="index 7"):
-        jax.jit(as_jax(lambda x, i: x[i]))(X, 7).block_until_ready()
+DERIVATIVES = {
+    "jvp": (lambda f: lambda x: jax.jvp(f, (x,), (np.ones(3),))[1], lambda x: 2 * x),
+    "jacrev": (lambda f: lambda x: jax.jacrev(f)(x).sum(0), lambda x: 2 * x),
+    "hessian": (lambda f: lambda x: jax.hessian(f)(x).sum((0, 1)), lambda x: 0 * x + 2),
+}
+
+
+@pytest.mark.parametrize("name", DERIVATIVES)
+def test_a_derivative_through_as_jax_does_not_repeat_effects(name):
+    derivative, of_square = DERIVATIVES[name]
+    seen = []
+
+    def count(x):
+        seen.append(x)
+        return float(len(seen))
+
+    def logged(x):
+        def step(state):
+            plait.debug.callback(count, state[0])
+            return state[0] + 1, state[1] * x
+
+        return lax.while_loop(lambda state: state[0] < 2, step, (0, x**0))[1]
+
+    def scaled_by_count(x):
+        return x**2 * plait.io_callback(count, 0.0, 2)
+
+    close(jax.jit(derivative(as_jax(logged)))(X), of_square(X))
+    close(jax.jit(derivative(as_jax(scaled_by_count)))(X), 3 * of_square(X))
+    jax.effects_barrier()
+    assert seen == [0, 1, 2]
 
 
 def test_as_jax_keeps_subnormal_numbers():
@@ -149,9 +185,9 @@ def test_bridges_nest():
     close(jax.jit(jax.grad(as_jax(from_jax(jnp.sin))))(1.0), np.cos(1.0))
 
 
-def test_to_jax_leaves_no_call_of_python():
+def test_to_jax_leaves_no_call_of_python_where_nothing_can_fail():
     def pick(x, i):
-        return cube(x)[i]
+        return cube(x).at[i].get(mode="clip")
 
     text = jax.jit(jax.grad(to_jax(pick))).lower(X, 1).as_text()
     assert "stablehlo.while" in text
@@ -173,15 +209,30 @@ def test_to_jax_loops_and_branches_at_run_time():
     close(jax.jvp(to_jax(power_past_ten), (2.0,), (1.0,))[1], 32.0)
 
 
-def test_to_jax_spoils_the_results_of_a_failed_check_inside_jit():
-    def search(x):
-        end = lax.while_loop(lambda i: x[i] < 5, lambda i: i + 1, 0)
-        return end, x.sum()
+def first_large(x):
+    return lax.while_loop(lambda i: x[i] < 5, lambda i: i + 1, 0)
 
-    found = jax.jit(to_jax(search))
-    assert found(3 * X)[0] == 2
-    end, total = found(X)
-    assert (end, np.isnan(total)) == (np.iinfo(np.int64).min, True)
+
+@BRIDGES
+def test_a_failed_check_raises_from_inside_jit(bridge):
+    uses = [
+        bridge(first_large),
+        lambda x: jax.vmap(bridge(first_large))(jnp.stack([3 * X, x])),
+        jax.grad(bridge(lambda x: x[first_large(x)])),
+        lambda x: jax.lax.scan(lambda c, _: (c + bridge(first_large)(x), None), 0, length=2),
+        lambda x: bridge(lambda x: [first_large(x), None][1])(x) or x,
+    ]
+    for use in map(jax.jit, uses):
+        jax.block_until_ready(use(3 * X))
+        with pytest.raises(Exception, match="index 3 is out of range"):
+            jax.block_until_ready(use(X))
+
+
+def test_an_exported_function_tells_of_a_failed_check_by_nan_or_is_refused():
+    exported = jax.export.export(jax.jit(to_jax(lambda x: x[first_large(x)])))(X)
+    assert exported.call(3 * X) == 3 * X[2] and np.isnan(exported.call(X))
+    with pytest.raises(plait.UnsupportedError, match=r"jax\.export"):
+        jax.export.export(jax.jit(to_jax(first_large)))(X)
 
 
 def test_to_jax_follows_numpy_where_jax_differs():

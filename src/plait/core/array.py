@@ -213,6 +213,11 @@ def _copied(source: np.ndarray) -> np.ndarray:
     return copy
 
 
+def stands_for_array(kind: type) -> bool:
+    """Whether its instances give an array by JAX's protocol. JAX's own tracers set it to `None`."""
+    return getattr(kind, "__jax_array__", None) is not None
+
+
 def refuse_masked(value: Any) -> None:
     """NumPy's conversions drop a mask, which would turn the gaps into numbers."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -226,7 +231,7 @@ def as_array(value: Any) -> Array:
     if (dtype := PYTHON_DTYPES.get(type(value))) is not None:
         return scalar(value, dtype, weak_type=type(value) is not bool)
     refuse_masked(value)
-    if hasattr(type(value), "__jax_array__"):
+    if stands_for_array(type(value)):
         return as_array(value.__jax_array__())
     if hasattr(value, "__array__") and not isinstance(value, type):
         return Array(_copied(np.asarray(value)))

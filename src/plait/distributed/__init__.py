@@ -27,7 +27,7 @@ def map(
     Args:
         fun: A function of one row. It is traced here, and compiled once on each worker.
         client: A `distributed.Client`. Without one, plait starts a cluster on this machine, which
-            listens on loopback and lasts as long as the process.
+            only this user can reach, and which lasts as long as the process.
         in_axes: As for `vmap`. `None` marks an argument that every row shares.
         chunk_size: The rows in one task. By default each worker's thread gets about four tasks.
         progress: Whether to count finished rows on standard error. By default only long runs do.

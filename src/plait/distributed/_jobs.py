@@ -13,7 +13,7 @@ from plait.compiler.simplify import simplify
 from plait.core.array import Array
 from plait.distributed._shipping import Parcel, pack
 from plait.interop._derivable import Derivable, Flags
-from plait.ir import ArrayType
+from plait.ir import ArrayType, Program
 
 Axes = tuple[int | None, ...]
 
@@ -25,7 +25,15 @@ class Job:
     over them. Each is the transpose of the other, so a derivative of a job is a job.
     """
 
-    def __init__(self, cluster: Any, function: Derivable, inward: Axes, outward: Axes) -> None:
+    def __init__(
+        self,
+        cluster: Any,
+        function: Derivable,
+        inward: Axes,
+        outward: Axes,
+        row: Program | None = None,
+    ) -> None:
+        self.row = row  # What it does for one row, unless it is derived from another job.
         self.cluster, self.function, self.inward, self.outward = cluster, function, inward, outward
         self._parcels: dict[Any, Parcel] = {}
 

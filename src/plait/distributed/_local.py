@@ -11,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+import dask
 import distributed
 from dask.system import CPU_COUNT
 
@@ -21,17 +22,50 @@ _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 30.0
 _LOG_LETTERS_SHOWN = 2000
 
 
-def serve(workers: int, address_file: str) -> None:
+def _make_credentials(folder: Path) -> None:
+    """A key, and a certificate that vouches for it. Only this user can read the `folder`."""
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=plait"
+    try:
+        subprocess.run(
+            [*request.split(), "-keyout", folder / "key", "-out", folder / "certificate"],
+            check=True,
+            capture_output=True,
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise PlaitError(
+            f"openssl could not make the key that closes the local cluster to others: {error}",
+            "Install openssl, or pass a distributed.Client of your own.",
+        ) from None
+
+
+def _security(folder: Path) -> distributed.Security:
+    """TLS in which both sides of a connection must have the key."""
+    key, certificate = str(folder / "key"), str(folder / "certificate")
+    roles = ("client", "scheduler", "worker")
+    return distributed.Security(
+        require_encryption=True,
+        tls_ca_file=certificate,
+        **{f"tls_{role}_key": key for role in roles},
+        **{f"tls_{role}_cert": certificate for role in roles},
+    )
+
+
+def serve(workers: int, folder: str) -> None:
     """Write down the address of a new cluster, and keep it up until standard input closes."""
+    # Dask always serves HTTP, to anyone. Without routes it has nothing to tell.
+    dask.config.set({f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")})
     with distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         memory_limit=None,
         host=_LOOPBACK,
+        protocol="tls://",
+        security=_security(Path(folder)),
+        local_directory=folder,
         dashboard_address=f"{_LOOPBACK}:0",
         scheduler_kwargs={"dashboard": False},
     ) as cluster:
-        Path(address_file).write_text(f"{cluster.scheduler_address}\n")
+        Path(folder, "address").write_text(f"{cluster.scheduler_address}\n")
         sys.stdin.read()
 
 
@@ -44,9 +78,11 @@ class LocalCluster:
 
     def __init__(self, workers: int) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="plait-cluster-")
-        self._log, address = (Path(self._folder.name, name) for name in ("log", "address"))
+        folder = Path(self._folder.name)
+        self._log, address = folder / "log", folder / "address"
+        _make_credentials(folder)
         address.touch()
-        script = f"from {__name__} import serve; serve({workers}, {str(address)!r})"
+        script = f"from {__name__} import serve; serve({workers}, {str(folder)!r})"
         settings = {"PLAIT_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         with self._log.open("wb") as log:
             self._server = subprocess.Popen(
@@ -59,7 +95,9 @@ class LocalCluster:
         while not address.read_text().endswith("\n"):
             self.require_alive()
             time.sleep(_POLL_SECONDS)
-        self.client = distributed.Client(address.read_text().strip(), set_as_default=False)
+        self.client = distributed.Client(
+            address.read_text().strip(), security=_security(folder), set_as_default=False
+        )
 
     def close(self) -> None:
         self.client.close()

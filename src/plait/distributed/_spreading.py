@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,12 @@ from plait.core.interpreter import run
 from plait.core.state import state, using
 from plait.distributed._jobs import Job
 from plait.interop._derivable import Derivable
+from plait.interop._effects import split_at_effects
 from plait.interop._foreign import Foreign
 from plait.ir import Program
 from plait.primitives.conversions import real_part
-from plait.transforms.lists import compact, cut, merge, present, separate
+from plait.transforms.forward import Flat, replay
+from plait.transforms.lists import compact, cut, expand, merge, present, separate
 
 
 class OnCluster(Foreign):
@@ -31,8 +33,27 @@ class OnCluster(Foreign):
 
     function: Job
 
+    def _jvp_with_effects_once(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        job, active = self.function, tuple(present(tangents))
+        assert job.row is not None
+        halves = split_at_effects(job.row, active)
+        mapped, summed = present(job.inward), [axis is None for axis in job.outward]
+        wanted = [type.is_inexact for type in self.types]
+
+        def apply_to_rows(half: Program, operands: Any, mapped: Any, summed: Any) -> Any:
+            return _over_rows(job.cluster, repr(job), replay(half), operands, mapped, summed)
+
+        outputs = apply_to_rows(halves[0], primals, mapped, chain(summed, repeat(False)))
+        results, saved = cut(outputs, len(wanted))
+        operands = [*primals, *saved, *compact(tangents)]
+        mapped = [*mapped, *[True] * len(saved), *compress(mapped, active)]
+        slopes = apply_to_rows(halves[1], operands, mapped, compress(summed, wanted))
+        return results, expand(wanted, slopes)
+
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """In reverse mode, a real sum and its gradient take one trip to the workers."""
+        if self.is_effect and any(type.is_inexact for type in self.types):
+            return self._jvp_with_effects_once(primals, tangents)
         (first, *others), tangents = self.types, list(tangents)
         is_real_scalar = not (others or first.shape) and first.dtype.kind == "f"
         if not (is_real_scalar and isinstance(state.trace, LinearRecording)):
@@ -54,15 +75,50 @@ def _as_operand(leaf: Any) -> Any:
     return Array(x.contents, x.type, x.weak_type)
 
 
-def _chunk_function(program: Program, captured: int, summed: bool) -> Callable[..., Any]:
+def _chunk_function(program: Program, captured: int, summed: Sequence[bool]) -> Flat:
     """`program` for any number of rows, which follow the `captured` values."""
 
     def chunk(*operands: Array) -> list[Array]:
         shared, rows = cut(operands, captured)
         results = plait.vmap(lambda *row: run(program, [*shared, *row]))(*rows)
-        return [pnp.sum(x, axis=0) for x in results] if summed else results
+        return [pnp.sum(x, axis=0) if s else x for x, s in zip(results, summed, strict=True)]
 
     return chunk
+
+
+def _over_rows(
+    cluster: Any,
+    name: str,
+    function: Flat,
+    operands: Sequence[Any],
+    mapped: Sequence[bool],
+    summed: Iterable[bool],
+) -> Sequence[Array]:
+    """`function` for each row of the `mapped` operands. Each result is `summed`, or stacked."""
+    shared, rows = separate(mapped, operands)
+    with using(state.trace.nested_recording()) as recording:
+        row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]
+        outputs = function(*merge(mapped, shared, row))
+        if any(v.scope is recording for x in outputs for v in x.type.variables):
+            raise RaggedError(
+                f"the size of a result of {name}, or of what its derivative must keep of an "
+                "effect, may differ from row to row.",
+                "Reduce it, or pad it to a fixed size.",
+            )
+        summed, lanes = list(islice(summed, len(outputs))), rows[0].type.shape[0]
+        types = [
+            pnp.sum(x[None], axis=0).type if s else x.type.stacked(lanes)
+            for x, s in zip(outputs, summed, strict=True)
+        ]
+        program, captured = recording.finish(outputs)
+    job = Job(
+        cluster,
+        Derivable(plait, _chunk_function(program, len(captured), summed), name),
+        (None,) * len(captured) + (0,) * len(rows),
+        tuple(None if s else 0 for s in summed),
+        program,
+    )
+    return OnCluster(job, tuple(types), program.has_effects)(*captured, *rows)
 
 
 def spread(
@@ -83,29 +139,10 @@ def spread(
 
     @wraps(fun)
     def on_cluster(*args: Any, **kwargs: Any) -> Any:
-        leaves, treedef, mapped, lanes = mapped_arguments(args, kwargs, in_axes, None)
-        shared, rows = separate(mapped, leaves)
-        shared = list(map(_as_operand, shared))
+        leaves, treedef, mapped, _ = mapped_arguments(args, kwargs, in_axes, None)
+        leaves = [x if m else _as_operand(x) for x, m in zip(leaves, mapped, strict=True)]
         flat = Flattened(lambda positional, named: fun(*positional, **named), treedef)
-        with using(state.trace.nested_recording()) as recording:
-            row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]
-            outputs = flat(*merge(mapped, shared, row))
-            if any(v.scope is recording for x in outputs for v in x.type.variables):
-                raise RaggedError(
-                    f"the size of a result of {name} may differ from row to row.",
-                    "Reduce it, or pad it to a fixed size.",
-                )
-            types = [
-                pnp.sum(x[None], axis=0).type if summed else x.type.stacked(lanes) for x in outputs
-            ]
-            program, captured = recording.finish(outputs)
-        chunk = _chunk_function(program, len(captured), summed)
-        job = Job(
-            cluster,
-            Derivable(plait, chunk, getattr(fun, "__name__", "function")),
-            (None,) * len(captured) + (0,) * len(rows),
-            (None if summed else 0,) * len(outputs),
-        )
-        return flat.rebuild(OnCluster(job, tuple(types), program.has_effects)(*captured, *rows))
+        label = getattr(fun, "__name__", "function")
+        return flat.rebuild(_over_rows(cluster, label, flat, leaves, mapped, repeat(summed)))
 
     return on_cluster

@@ -29,7 +29,7 @@ class Work(Protocol):
 
 
 class Foreign(PythonCall):
-    """A call of a function that brings its own transformations. A derivative repeats it."""
+    """A call of a function that brings its own transformations. A derivative calls it again."""
 
     function: Work
 

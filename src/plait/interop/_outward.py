@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -23,18 +23,27 @@ from plait.api.jit import Jitted
 from plait.api.signatures import type_of, wraps
 from plait.core.array import Array, as_array
 from plait.core.caches import cache_of
-from plait.core.errors import DerivativeError, DTypeError, UnsupportedError
+from plait.core.errors import CheckError, DerivativeError, DTypeError, IntegerOverflowError, UnsupportedError
 from plait.core.state import using
 from plait.core.traces import EAGER
 from plait.interop._derivable import Derivable, Flags
+from plait.interop._effects import split_at_effects
 from plait.interop._floating_point import FloatingPointMode
 from plait.interop._translation import translation
 from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
-from plait.ir import ArrayType, Program
-from plait.primitives.conversions import converted
-from plait.transforms.lists import compact, expand, present
+from plait.ir import INDEX, ArrayType, Program
+from plait.primitives.conversions import wrapped
+from plait.primitives.checks import Complaint
+from plait.primitives.narrowing import require_fit
+from plait.transforms.forward import replay
+from plait.transforms.lists import compact, cut, expand, present
 
 NATIVE, TRANSLATED = Primitive("plait_native"), Primitive("plait_translated")
+_TOO_WIDE = Complaint(
+    IntegerOverflowError,
+    "a result has integers from {} to {}, which do not fit JAX's 32 bits.",
+    "Turn jax_enable_x64 on.",
+)
 
 
 def _program(function: Derivable, operands: Sequence[Any]) -> Program:
@@ -55,12 +64,17 @@ def _struct(type: ArrayType) -> Any:
     return jax.core.ShapedArray(type.shape, type.dtype)
 
 
+def _is_only_checks(program: Program) -> bool:
+    """JAX would drop such a call, since nothing uses it, unless it counts as an effect."""
+    return program.can_fail and not program.outputs
+
+
 def _abstract_eval(primitive: Primitive, *operands: Any, function: Derivable) -> Any:
     program, effects = _program(function, operands), frozenset[Any]()
-    if program.has_effects and primitive is TRANSLATED:
-        effects = translation(program).jaxpr.effects
-    elif program.has_effects:
-        effects = jax.make_jaxpr(partial(_native_staged, function=function))(*operands).effects
+    if program.has_effects or _is_only_checks(program):
+        staged = _native_staged if primitive is NATIVE else _translated_staged
+        with jax.enable_x64(True):
+            effects = jax.make_jaxpr(partial(staged, function=function))(*operands).effects
     return [_struct(output.type) for output in program.outputs], effects
 
 
@@ -83,21 +97,59 @@ def _native_staged(*operands: Any, function: Derivable) -> Any:
                 np.asarray(result)[...] = value
 
     types = [_struct(output.type) for output in program.outputs]
-    return buffer_callback(fill, types, has_side_effect=program.has_effects)(*operands)
+    must_run = program.has_effects or _is_only_checks(program)
+    return buffer_callback(fill, types, has_side_effect=must_run)(*operands)
+
+
+def _raise_failure(function: Derivable, *operands: Any) -> NoReturn:
+    """A translation tells only that a check has failed, so plait runs into that check itself."""
+    _run(function, operands)
+    raise CheckError(
+        f"a check in {function} failed under to_jax, but not when plait ran it again.",
+        "It must depend on rounding, or on random numbers that have no key.",
+    )
 
 
 def _translated_now(*operands: Any, function: Derivable) -> Any:
     with jax.enable_x64(True):
         results, passed = translation(_program(function, operands)).compiled(*operands)
-    if not passed:  # JAX has no way to raise the error, so plait runs into it.
-        _run(function, operands)
-    return results
+    return results if passed else _raise_failure(function, *operands)
+
+
+def _translated_staged(*operands: Any, function: Derivable) -> Any:
+    """XLA can raise only from a call of Python, which it makes only if a check has failed."""
+    results, passed = translation(_program(function, operands))(*operands)
+    if passed is True:
+        return results
+
+    def fail() -> Any:
+        report = partial(_raise_failure, function)
+        if not results:
+            return jax.debug.callback(report, *operands) or []
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
+        return jax.pure_callback(report, types, *operands)
+
+    return jax.lax.cond(passed, lambda: results, fail)
+
+
+def _translated_for_export(*operands: Any, function: Derivable) -> Any:
+    """An exported function cannot call Python, so only NaN can tell of a failed check."""
+    results, passed = translation(_program(function, operands))(*operands)
+    if passed is True:
+        return results
+    if not (results and all(map(_is_inexact, results))):
+        raise UnsupportedError(
+            f"{function} has a check, whose failure jax.export could report only as NaN.",
+            'Return only floating-point arrays, or index with mode="clip", which has no check.',
+        )
+    return [jnp.where(passed, x, np.nan) for x in results]
 
 
 def _translated_lowering(context: Any, *operands: Any, function: Derivable) -> Any:
-    staged = translation(_program(function, context.avals_in))
+    is_export = context.module_context.lowering_parameters.for_export
+    staged = _translated_for_export if is_export else _translated_staged
     with jax.enable_x64(True):
-        return mlir.lower_fun(lambda *xs: staged(*xs)[0])(context, *operands)
+        return mlir.lower_fun(staged)(context, *operands, function=function)
 
 
 def _is_inexact(x: Any) -> bool:
@@ -116,6 +168,19 @@ def _gradient_in_one_run(function: Derivable, primals: Any, active: Flags) -> De
     return both
 
 
+def _with_effects_once(name: str, program: Program, active: Flags) -> Sequence[Derivable]:
+    if (key := (split_at_effects, active)) not in program.derived:
+        halves = split_at_effects(program, active)
+        if any(output.type.variables for output in halves[0].outputs):
+            raise UnsupportedError(
+                f"the derivative of {name} needs results of an effect in a loop of run-time "
+                "length, and JAX cannot keep those.",
+                "Give the loop a static length, or take the derivative inside, with plait.",
+            )
+        program.derived[key] = [Derivable(plait, replay(half), name) for half in halves]
+    return program.derived[key]
+
+
 def _jvp(primitive: Primitive, primals: Any, tangents: Any, *, function: Derivable) -> Any:
     tangents = [None if isinstance(t, ad.Zero) or not _is_inexact(t) else t for t in tangents]
     active = tuple(present(tangents))
@@ -126,12 +191,15 @@ def _jvp(primitive: Primitive, primals: Any, tangents: Any, *, function: Derivab
         value, *gradients = primitive.bind(*primals, function=both)
         terms = [jnp.sum(g * t).real for g, t in zip(gradients, compact(tangents), strict=True)]
         return [value], [sum(terms[1:], terms[0]).astype(value.dtype)]
-    results = primitive.bind(*primals, function=function)
-    wanted = tuple(any(active) and _is_inexact(x) for x in results)
+    program = _program(function, primals)
+    wanted = tuple(any(active) and output.type.is_inexact for output in program.outputs)
+    forward, tangent = function, function.tangent(active, wanted)
+    if program.has_effects and any(wanted):
+        forward, tangent = _with_effects_once(function.name, program, active)
+    results, saved = cut(primitive.bind(*primals, function=forward), len(wanted))
     slopes = ()
     if any(wanted):
-        tangent = function.tangent(active, wanted)
-        slopes = primitive.bind(*primals, *compact(tangents), function=tangent)
+        slopes = primitive.bind(*primals, *saved, *compact(tangents), function=tangent)
     return results, [
         ad.Zero(jax.typeof(x).to_tangent_aval()) if slope is None else slope
         for x, slope in zip(results, expand(wanted, slopes), strict=True)
@@ -178,7 +246,10 @@ def _for_jax(result: Any, is_wide: bool) -> Array:
             "a uint64 result, such as a random key, would lose half of its bits in JAX.",
             "Return plait.random.key_data(key), or turn jax_enable_x64 on.",
         )
-    return converted(x, np.dtype(jax.dtypes.canonicalize_dtype(x.dtype)))
+    dtype = np.dtype(jax.dtypes.canonicalize_dtype(x.dtype))
+    if x.dtype == INDEX:
+        require_fit(x, dtype, _TOO_WIDE)
+    return wrapped(x, dtype)
 
 
 class _Flat:

@@ -182,24 +182,14 @@ def _repeat(loop: Any, step: Any, start: Any, rows: Sequence[Any]) -> Any:
     return lax.while_loop(goes_on, advance, (np.array(0, INDEX), start))
 
 
-def _invalid(dtype: np.dtype) -> Any:
-    """What JAX itself yields for an index that is out of range."""
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max
-    return True if dtype.kind == "b" else np.nan
-
-
 class Translation:
     """From a program's inputs to its outputs, and whether its checks held. It needs 64 bits."""
 
     def __init__(self, program: Program) -> None:
         def translated(*operands: Any) -> list[Any]:
             walk = _Walk(simplify(program), operands)
-            if walk.passed is True:
-                return [True, *walk.outputs]
-            spoiled = [np.array(_invalid(x.dtype), x.dtype) for x in walk.outputs]
-            pairs = zip(walk.outputs, spoiled, strict=True)
-            return [walk.passed, *(jnp.where(walk.passed, *pair) for pair in pairs)]
+            self.has_checks = walk.passed is not True
+            return [walk.passed, *walk.outputs]
 
         examples = [jax.ShapeDtypeStruct(x.type.shape, x.type.dtype) for x in program.inputs]
         with jax.enable_x64(True):
@@ -207,7 +197,7 @@ class Translation:
 
     def __call__(self, *operands: Any) -> tuple[list[Any], Any]:
         passed, *outputs = jaxpr_as_fun(self.jaxpr)(*operands)
-        return outputs, passed
+        return outputs, passed if self.has_checks else True
 
     @cached_property
     def compiled(self) -> Any:

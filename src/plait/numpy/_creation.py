@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array, refuse_masked, scalar
+from plait.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
 from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.core.errors import ArgumentError, DTypeError, ShapeError
 from plait.ir import Size
@@ -27,7 +27,7 @@ def _holds_arrays(items: Any) -> bool:
     """Whether nested lists hold anything that NumPy would not convert as `as_array` does."""
     kinds = set(map(type, items))
     special = Array | Size | np.ma.MaskedArray
-    if any(issubclass(kind, special) or hasattr(kind, "__jax_array__") for kind in kinds):
+    if any(issubclass(kind, special) or stands_for_array(kind) for kind in kinds):
         return True
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
     return nested and any(_holds_arrays(row) for row in items if isinstance(row, list | tuple))
@@ -74,7 +74,7 @@ def array(
     dtype = dtype_or(dtype, None)
     if isinstance(object, list | tuple) and _holds_arrays(object):
         x = _stacked(object, dtype).with_weak_type(False)
-    elif isinstance(object, Array) or hasattr(object, "__jax_array__"):
+    elif isinstance(object, Array) or stands_for_array(type(object)):
         x = as_array(object)
     elif type(object) is int and dtype is not None:
         x = scalar(object, dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
+from plait.core.array import Array, stands_for_array
 from plait.core.dtypes import canonical_dtype
 from plait.core.errors import ArgumentError, DTypeError
 from plait.ir import Size
@@ -56,7 +56,7 @@ _FORWARDED = (
 def _is_operand(other: Any, counterpart: str) -> bool:
     if isinstance(other, list | tuple):  # A named tuple may define the operator for itself.
         return not isinstance(getattr(type(other), counterpart, None), FunctionType)
-    return hasattr(other, "__jax_array__")
+    return stands_for_array(type(other))
 
 
 def _operator(function: Any, counterpart: str, reflected: bool = False) -> Callable[..., Any]:

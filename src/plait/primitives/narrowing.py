@@ -118,19 +118,20 @@ class _OutOfRange(NamedTuple):
         return out_of_range(int(least if least < _limits(self.dtype)[0] else greatest), self.dtype)
 
 
-def require_fit(x: Array, dtype: np.dtype) -> None:
-    """Raise `IntegerOverflowError` unless every element is in the range of `dtype`.
+def require_fit(x: Array, dtype: np.dtype, error: Any = None) -> None:
+    """Raise `error(least, greatest)` unless every element is in the range of `dtype`.
 
     The check is no part of the conversion, which therefore can still move out of a loop.
     """
     if provably_fits(x, dtype):
         return
+    error = error or _OutOfRange(dtype)
     if x.contents is not None:
-        raise _OutOfRange(dtype)(*bounds(x))
+        raise error(*bounds(x))
     x, (floor, ceiling) = converted(x, INDEX), _limits(dtype)
     least, greatest = (
         reduce_with(extreme, x, range(x.ndim))
         for extreme in (arithmetic.minimum, arithmetic.maximum)
     )
     holds = (least >= floor) & (greatest <= min(ceiling, _limits(INDEX)[1]))
-    require(holds, _OutOfRange(dtype), least, greatest)
+    require(holds, error, least, greatest)
