@@ -12,7 +12,7 @@ KINDS = concrete_primitives()
 # The manual lists these. The samples of the last two also have forms that are translated.
 WITHOUT_TRANSLATION = {
     *("BesselJ", "BesselK", "Callback", "ColumnPivots", "Hessenberg", "Schur"),
-    *("SquareRoot", "Sylvester", "BesselI", "Loop"),
+    *("BalancingScales", "SquareRoot", "Sylvester", "BesselI", "Loop"),
 }
 
 

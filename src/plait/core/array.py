@@ -214,8 +214,8 @@ def _copied(source: np.ndarray) -> np.ndarray:
 
 
 def stands_for_array(kind: type) -> bool:
-    """Whether its instances give an array by JAX's protocol. JAX's own tracers set it to `None`."""
-    return getattr(kind, "__jax_array__", None) is not None
+    """Whether its instances give an array by JAX's protocol. In JAX's tracers it is no method."""
+    return callable(getattr(kind, "__jax_array__", None))
 
 
 def refuse_masked(value: Any) -> None:

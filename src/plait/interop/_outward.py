@@ -23,7 +23,13 @@ from plait.api.jit import Jitted
 from plait.api.signatures import type_of, wraps
 from plait.core.array import Array, as_array
 from plait.core.caches import cache_of
-from plait.core.errors import CheckError, DerivativeError, DTypeError, IntegerOverflowError, UnsupportedError
+from plait.core.errors import (
+    CheckError,
+    DerivativeError,
+    DTypeError,
+    IntegerOverflowError,
+    UnsupportedError,
+)
 from plait.core.state import using
 from plait.core.traces import EAGER
 from plait.interop._derivable import Derivable, Flags
@@ -32,8 +38,8 @@ from plait.interop._floating_point import FloatingPointMode
 from plait.interop._translation import translation
 from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
 from plait.ir import INDEX, ArrayType, Program
-from plait.primitives.conversions import wrapped
 from plait.primitives.checks import Complaint
+from plait.primitives.conversions import wrapped
 from plait.primitives.narrowing import require_fit
 from plait.transforms.forward import replay
 from plait.transforms.lists import compact, cut, expand, present
