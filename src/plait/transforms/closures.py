@@ -20,7 +20,11 @@ class Closure:
         self._is_parameter = [x.type.is_inexact for x in captured]
         self._fixed, self.parameters = separate(self._is_parameter, captured)
 
+    def captured_with(self, parameters: Sequence[Array]) -> list[Array]:
+        """The program's first inputs, with other values in place of its `parameters`."""
+        return merge(self._is_parameter, self._fixed, parameters)
+
     def bind(self, parameters: Sequence[Array]) -> Flat:
         """The function, with other values in place of its `parameters`."""
-        captured = merge(self._is_parameter, self._fixed, parameters)
+        captured = self.captured_with(parameters)
         return lambda *arguments: run(self.program, [*captured, *arguments])
