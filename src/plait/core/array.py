@@ -230,6 +230,8 @@ def as_array(value: Any) -> Array:
         return value
     if (dtype := PYTHON_DTYPES.get(type(value))) is not None:
         return scalar(value, dtype, weak_type=type(value) is not bool)
+    if type(value) is np.ndarray:
+        return Array(_copied(value))
     refuse_masked(value)
     if stands_for_array(type(value)):
         return as_array(value.__jax_array__())

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,10 +130,12 @@ def require_fit(x: Array, dtype: np.dtype, error: Any = None) -> None:
     error = error or _OutOfRange(dtype)
     if x.contents is not None:
         raise error(*bounds(x))
-    x, (floor, ceiling) = converted(x, INDEX), _limits(dtype)
+    (lowest, highest), (floor, ceiling) = bounds(x), _limits(dtype)
+    x = converted(x, INDEX)
     least, greatest = (
         reduce_with(extreme, x, range(x.ndim))
         for extreme in (arithmetic.minimum, arithmetic.maximum)
     )
-    holds = (least >= floor) & (greatest <= min(ceiling, _limits(INDEX)[1]))
-    require(holds, error, least, greatest)
+    doubts = [least >= floor] if lowest < floor else []
+    doubts += [greatest <= ceiling] if highest > ceiling else []
+    require(reduce(operator.and_, doubts), error, least, greatest)
