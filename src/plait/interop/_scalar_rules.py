@@ -22,6 +22,7 @@ from plait.primitives.kinks import PoleProduct
 from plait.primitives.logic import Where
 from plait.primitives.sinc import Sinc
 from plait.primitives.threefry import Threefry
+from plait.primitives.undefined import SpoiledTangent
 
 TRANSLATIONS |= {
     Cast: Cast.evaluate,
@@ -89,6 +90,11 @@ def _convert(primitive: Any, x: Any) -> Any:
     if primitive.dtype.kind == "b":
         return jnp.not_equal(x, 0)
     return lax.convert_element_type(x if primitive.dtype.kind == "c" else x.real, primitive.dtype)
+
+
+@translates(SpoiledTangent)
+def _spoiled_tangent(primitive: Any, mask: Any, x: Any) -> Any:
+    return jnp.where(mask & (x != 0) if primitive.is_cotangent else mask, x * jnp.nan, x)
 
 
 @translates(SechSquared)
