@@ -9,6 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from composition.generator import ties  # noqa: F401  It adds kinds of statement.
 from composition.generator.statements import write_function
 from composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, jit, pattern
 
@@ -22,6 +23,7 @@ STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 3e-5)
 FORWARD, REVERSE = ("jvp", "linearize", "jacfwd"), ("grad", "grad", "grad", "vjp", "jacrev")
 PLAIN, MAPS = ("jit", "jit with dynamic axes", "checkpoint"), ("vmap", "vmap", "vmap", "map")
 MOST_LANES = 40
+SIMILAR_CALLS_EVERY = 8
 STATEMENTS_BY_ORDER = (12, 8, 4, 2, 2)  # Each derivative multiplies the code to compile.
 
 
@@ -176,6 +178,22 @@ def _spread(arguments, step, rng):
     ]
 
 
+def _check_similar_calls(source, arguments, rng):
+    """Calls of one compiled function that differ in one thing each, which a cache could miss."""
+    f, oracle = define(source, IN_PLAIT), define(source, IN_NUMPY)
+    compiled = jit(lambda named: f(*reversed(named.values())))  # A dict arrives sorted.
+    x, w, n = arguments
+    for named in (
+        {"x": x, "w": w, "n": n},
+        {"n": n, "w": w, "x": x},
+        {"x": np.array(x, order="F"), "w": w, "n": n},
+        {"x": x, "w": rng.uniform(-1, 1, w.shape), "n": n},
+        {"x": x, "w": w, "n": int(n + 1) % 5},
+    ):
+        given = [named[name] for name in "xwn"]
+        _check_level(oracle, "a similar call", given, _outcome(compiled, [named]))
+
+
 def check(case):
     """Raise if plait gets `case` wrong."""
     rng = np.random.default_rng(case.seed)
@@ -185,6 +203,8 @@ def check(case):
     _check_level(
         define(case.source, IN_NUMPY), "the function", arguments, _outcome(below, arguments)
     )
+    if case.seed % SIMILAR_CALLS_EVERY == 0:
+        _check_similar_calls(case.source, arguments, rng)
     for level, step in enumerate(case.stack, 1):
         arguments = _spread(arguments, step, rng) if isinstance(step, tuple) else arguments
         inner = f
