@@ -17,16 +17,16 @@ from plait.core import pytrees
 from plait.core.array import Array
 from plait.core.derivatives import Undefined
 from plait.core.errors import ArgumentError, DerivativeError, ShapeError
-from plait.core.interpreter import Environment, run
+from plait.core.interpreter import Environment
 from plait.core.state import blaming, state
 from plait.core.tracebacks import boundary
 from plait.core.traces import Recorded
 from plait.ir import ArrayType, Program, size_variables
 from plait.primitives.shapes import full, or_zeros
-from plait.transforms import forward
+from plait.transforms import forward, selections
 from plait.transforms.forward import LinearMap
-from plait.transforms.lists import cut, expand
-from plait.transforms.reverse import pull_back
+from plait.transforms.lists import cut
+from plait.transforms.selections import pull_back, push_forward
 
 
 class Differentiable:
@@ -83,6 +83,7 @@ class _Linearization(NamedTuple):
         inputs = [sizes.type(var.type) for var in self.program.inputs[len(residuals) :]]
         sizes = Environment(_sizes_in(self.result_types), result_sizes)
         outputs = list(map(sizes.type, self.result_types))
+        linear = LinearMap(self.program, residuals, list(self.nonzero))
         if self.backward:
             if len(values) != 1:
                 raise ArgumentError(
@@ -92,11 +93,10 @@ class _Linearization(NamedTuple):
             given = matching_tangents(
                 values[0], self.results, outputs, "the cotangent", "the result", self.integers
             )
-            totals = pull_back(LinearMap(self.program, residuals, list(self.nonzero)), given)
-            return self.arguments.unflatten(map(or_zeros, totals, inputs))
+            return self.arguments.unflatten(map(or_zeros, pull_back(linear, given), inputs))
         given = matching_tangents(values, self.arguments, inputs, "the tangent", "the primal")
-        slopes = run(self.program, [*residuals, *map(or_zeros, given, inputs)])
-        return self.results.unflatten(map(or_zeros, expand(self.nonzero, slopes), outputs))
+        slopes = push_forward(linear, list(map(or_zeros, given, inputs)))
+        return self.results.unflatten(map(or_zeros, slopes, outputs))
 
 
 def _as_arrays(values: Any) -> list[Array]:
@@ -130,7 +130,7 @@ def jvp(
     flat = Differentiable(fun, primals, has_aux)
     types = [x.type for x in flat.primals]
     given = matching_tangents(tuple(tangents), flat.arguments, types, "the tangent", "the primal")
-    values, slopes = forward.jvp(flat, flat.primals, given)
+    values, slopes = selections.jvp(flat, flat.primals, given)
     outputs, extras = cut(values, flat.results.num_leaves)
     slopes = [
         or_zeros(t, x.type).with_weak_type(x.weak_type)

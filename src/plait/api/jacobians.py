@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from plait.api.derivatives import Differentiable, check_inputs, check_outputs, chosen_arguments
 from plait.api.signatures import wraps
 from plait.core.array import Array
-from plait.core.interpreter import run
 from plait.core.sizes import size_array
 from plait.ir import ArrayType
 from plait.primitives.conversions import converted
@@ -17,22 +17,26 @@ from plait.primitives.logic import equal
 from plait.primitives.shapes import all_mapped, iota, move_axis, or_zeros, reshape
 from plait.primitives.slices import slice_axis
 from plait.transforms.batching import batch
-from plait.transforms.forward import Flat
-from plait.transforms.lists import expand
-from plait.transforms.reverse import pull_back
+from plait.transforms.selections import pull_back, push_forward
 
 
-def _images(function: Flat, sources: Sequence[ArrayType], targets: Sequence[ArrayType]) -> Any:
-    """For each source and target, the images of the source's unit vectors, along the first axis."""
+def _images(function: Any, sources: Sequence[ArrayType], targets: Sequence[ArrayType]) -> Any:
+    """For each source and target, the images of the source's unit vectors, along the first axis.
+
+    `function` takes a vector for each source, and the masks of their nonzero elements.
+    """
     *starts, total = accumulate((type.size for type in sources), initial=0)
     units = []
     for type, start in zip(sources, starts, strict=True):
         shape = (total, type.size)
         hits = equal(iota(shape, 0), iota(shape, 1) + size_array(start))
-        units.append(reshape(converted(hits, type.dtype), (total, *type.shape)))
-    values, mapped = batch(
-        lambda *xs: list(map(or_zeros, function(*xs), targets)), total, units, [True] * len(units)
-    )
+        units.append(reshape(hits, (total, *type.shape)))
+
+    def image(*kept: Array) -> list[Array]:
+        seeds = [converted(mask, type.dtype) for mask, type in zip(kept, sources, strict=True)]
+        return list(map(or_zeros, function(seeds, () if total == 1 else kept), targets))
+
+    values, mapped = batch(image, total, units, [True] * len(units))
     images = all_mapped(total, mapped, values)
     return [
         [slice_axis(x, 0, start, t.size) for x in images]
@@ -69,11 +73,7 @@ def jacfwd(
         flat = chosen_arguments(fun, args, kwargs, argnums, has_aux)
         check_inputs("jacfwd", flat.primals, "f", holomorphic)
         outputs, linear, aux = flat.linearize()
-
-        def push(*tangents: Array) -> list[Any]:
-            return expand(linear.nonzero, run(linear.program, [*linear.residuals, *tangents]))
-
-        columns = _images(push, _types(flat.primals), _types(outputs))
+        columns = _images(partial(push_forward, linear), _types(flat.primals), _types(outputs))
         tree = _assemble(
             flat, outputs, lambda i, j: move_axis(columns[j][i], 0, outputs[i].ndim), argnums
         )
@@ -97,7 +97,7 @@ def jacrev(
         check_inputs("jacrev", flat.primals, "biufc" if allow_int else "fc", holomorphic)
         outputs, linear, aux = flat.linearize()
         check_outputs("jacrev", outputs, holomorphic)
-        rows = _images(lambda *xs: pull_back(linear, xs), _types(outputs), _types(flat.primals))
+        rows = _images(partial(pull_back, linear), _types(outputs), _types(flat.primals))
         tree = _assemble(flat, outputs, lambda i, j: rows[i][j], argnums)
         return (tree, *aux) if has_aux else tree
 

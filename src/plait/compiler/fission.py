@@ -120,6 +120,8 @@ def _split_after(parts: _Parts) -> list[Equation] | None:
     ordered, folded = separate(
         [c.fold is not None and c.input.type.is_small for c in parts.carries], parts.carries
     )
+    if not ordered:
+        return None
     core = needed_equations(body.equations, [carry.output for carry in ordered])[0]
     known = {*(carry.input for carry in ordered), *(var for e in core for var in e.results)}
     late = [inner not in known for inner, _ in parts.stacked]
@@ -135,34 +137,35 @@ def _split_after(parts: _Parts) -> list[Equation] | None:
     if not parts.is_worth(moved, [var for var, _ in fresh]):
         return None
     rows = [*parts.rows, *stored.items(), *fresh]
-    return [
-        parts.loop(ordered, parts.rows, direct + fresh, keep_checks=True),
-        parts.loop(folded, rows, derived),
-    ]
+    after = parts.loop(folded, rows, derived)
+    # A sum that keeps its order stays a loop, but its terms can still be computed in a map.
+    later = None if after.operation.is_independent else _split_before(_Parts(after))
+    return [parts.loop(ordered, parts.rows, direct + fresh, keep_checks=True), *(later or [after])]
 
 
 def _gather_products(parts: _Parts) -> list[Equation]:
     """A sum of thin products over the steps, such as a weight's gradient, as one product after."""
     makers: dict[Any, Equation] = {var: e for e in parts.nest.body.equations for var in e.results}
     carries, stacked, after = [], list(parts.stacked), []
+    is_free = parts.nest.sums_in_any_order
 
     def emit(operation: Any, *operands: Any) -> Var:
         after.append(Equation(operation, operands, operation.result_vars(operands), parts.source))
         return after[-1].results[0]
 
     for carry in parts.carries:
-        total = makers.get(carry.output) if carry.fold == add else None
+        total = makers.get(carry.output) if carry.fold == add and is_free else None
         terms = [x for x in total.operands if x is not carry.input] if total else []
         product = makers.get(terms[0]) if len(terms) == 1 and total.operation == add else None  # type: ignore[union-attr]
         if product is None or not _is_thin_product(product, parts):
             carries.append(carry)
             continue
         stacked += (factors := parts.passing(product.operands))
-        (_, left), (_, right) = factors
-        summed = product.operation.summed_rank
-        free = left.type.ndim - summed
-        left = emit(Transpose((*range(1, free), 0, *range(free, left.type.ndim))), left)
-        operands = carry.initial, emit(Dot(0, summed + 1), left, right)
+        lefts, rights = cut([rows for _, rows in factors], len(factors) // 2)
+        summed, rank = product.operation.summed_rank, lefts[0].type.ndim
+        steps_last = Transpose((*range(1, rank - summed), 0, *range(rank - summed, rank)))
+        whole = product.operation.replace(summed_rank=summed + 1)
+        operands = carry.initial, emit(whole, *(emit(steps_last, x) for x in lefts), *rights)
         after.append(Equation(add, operands, [carry.result], parts.source))
     return [parts.loop(carries, parts.rows, stacked, keep_checks=True), *after] if after else []
 
@@ -170,7 +173,8 @@ def _gather_products(parts: _Parts) -> list[Equation]:
 def _is_thin_product(equation: Equation, parts: _Parts) -> bool:
     if not isinstance(equation.operation, Dot) or equation.operation.batch_rank:
         return False
-    passed, (result,) = _elements(equation.operands), equation.results
+    factors = equation.operation.factors_and_masks(equation.operands)[:2]
+    passed, (result,) = _elements(factors), equation.results
     is_static = not any(x.type.variables for x in equation.operands)
     is_thin = not result.type.is_small and 4 * passed <= result.type.estimated_size
     return is_static and is_thin and passed <= 8 * parts.elements_per_step

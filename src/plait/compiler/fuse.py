@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.compiler.cuts import Cut, Cuts
+from plait.compiler.cuts import Cut, Cuts, is_all_small
 from plait.compiler.fission import split_loop
 from plait.compiler.nests import Nest, as_nest
 from plait.compiler.schedule import Step, leaving_results, schedule
@@ -21,9 +21,10 @@ from plait.ir import INDEX, ArrayType, Atom, Equation, Literal, Program, Var, su
 from plait.ir.program import variables_of
 from plait.ir.prune import prune
 from plait.ir.types import estimate, is_small
-from plait.primitives.arithmetic import add
+from plait.primitives.arithmetic import rounds
 from plait.primitives.conversions import Convert, converted
 from plait.primitives.elementwise import Elementwise
+from plait.primitives.precision import sum_dtype
 from plait.primitives.shapes import (
     Broadcast,
     Reshape,
@@ -36,8 +37,6 @@ from plait.transforms.cond import Cond
 from plait.transforms.loop import Loop
 
 Orders = dict[Var, tuple[int, ...]]
-# Longer sums of single-precision numbers are kept in double precision.
-_LONGEST_NARROW_SUM = 4096
 _LONGEST_FLATTENED_ROW = 128
 
 
@@ -95,9 +94,8 @@ class _Group(Environment):
 
     def _identity(self, var: Var, cut: Cut, k: int) -> _Total:
         type, fold = var.type, cut.folds[k]
-        long = not isinstance(cut.extent, int) or cut.extent > _LONGEST_NARROW_SUM
-        if long and fold == add and type.is_small and type.is_inexact:
-            type = type.with_dtype(np.result_type(type.dtype, np.float64))
+        if rounds(fold, type.dtype):
+            type = type.with_dtype(sum_dtype(type.dtype, cut.extent))
         initial: Atom = Literal(np.array(fold.identity(type.dtype), type.dtype))
         if type.ndim:
             initial = self._emit(Broadcast(type.shape, ()), initial)
@@ -137,7 +135,8 @@ class _Group(Environment):
             value = conform(value, shape if axis is None else without(shape, axis))
             if axis is None and k not in cut.seeds:
                 total = carries[self.starts[var]]
-                # An extremum tests its first operand for NaN, which so need not wait for the total.
+                # `max` checks its first operand for NaN. With the new value first, that check
+                # does not wait for the running total.
                 value = cut.folds[k](converted(value, total.dtype), total)
             self.lanes[var, axis] = value
 
@@ -169,7 +168,8 @@ class _Group(Environment):
         totals = self.totals.values()
         folds = tuple(total.fold for total in totals)
         extent = self.steps[0].cut.extent
-        nest = Nest(self._body(), extent, len(self.captured), len(totals), 0, False, folds)
+        counts = len(self.captured), len(totals)
+        nest = Nest(self._body(), extent, *counts, sums_in_any_order=True, folds=folds)
         operands = [*self.captured, *(total.initial for total in totals)]
         for atom, axis in self.rows:
             order = _lanes_first(atom.type.ndim, axis)
@@ -182,7 +182,10 @@ class _Group(Environment):
             order = _lanes_first(var.type.ndim, axis)
             type, restore = Transpose(order).result_type(var.type), Transpose(inverse_order(order))
             results.append(self._result(var, type, restore) if axis else var)
-        return [*self.before, Equation(nest, operands, results, self.source), *self.after]
+        after = self.after
+        if any(isinstance(e.operation, Convert) and not is_all_small(e) for e in after):
+            after = list(fuse(Program((), after, [e.results[0] for e in after])).equations)
+        return [*self.before, Equation(nest, operands, results, self.source), *after]
 
 
 def _is_flat_work(steps: Sequence[Any], cuts: Cuts) -> bool:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from plait.compiler.folding import LARGEST_EMBEDDED
 from plait.compiler.frames import OWN_BLOCK, Frame, deliver, take_blocks, temporaries
 from plait.compiler.fuse import fuse
 from plait.compiler.lower import lower_program
-from plait.compiler.simplify import LARGEST_EMBEDDED
 from plait.compiler.tiling import tile_stencils
 from plait.compiler.timing import Clocks
 from plait.core.config import config

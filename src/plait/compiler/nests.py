@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from plait.ir import Atom, Equation, Program, Var
-from plait.primitives.arithmetic import add, maximum, minimum, multiply, subtract
+from plait.primitives.arithmetic import add, maximum, minimum, multiply, rounds, subtract
 from plait.primitives.indexing import Scatter
 from plait.primitives.slices import Slice, UpdateSlice
 from plait.transforms.cond import Cond
@@ -24,7 +24,13 @@ class Nest(Loop):
     def is_independent(self) -> bool:
         """Whether its steps may run in any order, and at once."""
         ordered = self.length is None or self.joined or self.has_effects or self.calls_python
-        return not ordered and None not in self.folds
+        return not ordered and all(map(self.may_reorder, range(self.carried)))
+
+    def may_reorder(self, k: int) -> bool:
+        """Whether the steps may fold into carry `k` in any order."""
+        fold = self.folds[k]
+        rounding = rounds(fold, self.body.outputs[k].type.dtype)
+        return fold is not None and (self.sums_in_any_order or not rounding)
 
     @property
     def carry_inputs(self) -> tuple[Var, ...]:
@@ -53,7 +59,10 @@ def _carry_fold(loop: Loop, k: int) -> Any:
     if loop.length is None and k == 0:
         return None
     end, folds = _follow(loop.body, loop.body.inputs[loop.captured + 1 + k])
-    return folds.pop() if end == k and len(folds) == 1 else None
+    if end != k or len(folds) != 1:
+        return None
+    is_product = multiply in folds and loop.body.outputs[k].type.is_inexact
+    return None if is_product and loop.sums_in_any_order else folds.pop()
 
 
 def _follow(program: Program, var: Var) -> tuple[int | None, set[Any]]:
@@ -100,7 +109,7 @@ def _through(equation: Equation, var: Var) -> tuple[Var | None, set[Any]]:
         if len(set(ends)) == 1 and ends[0] is not None:
             return equation.results[ends[0]], set().union(*folds)
     elif isinstance(operation, Scatter):
-        if position == 0 and operation.combine:
+        if position == 0 and operation.combine and not operation.repeatable:
             return equation.results[0], {operation.combine}
     elif operation in _FOLDS and (position == 0 or operation != subtract):
         return equation.results[0], {_FOLDS[operation]}

@@ -67,6 +67,7 @@ class Primitive(Operation):
     memory_operands: ClassVar[int | None] = None  # `lower` gets any others in registers.
     has_custom_rule: ClassVar[bool] = False  # Its derivative is no part of its `structure`.
     follows_roots: ClassVar[bool] = False  # It has `of_roots`.
+    exact_kinds: ClassVar[str] = "biu"  # See `is_exact`.
 
     def __call__(self, *operands: Any) -> Any:
         results = state.trace.apply(self, operands)
@@ -158,6 +159,18 @@ class Primitive(Operation):
     def lower(self, context: Any, *operands: Any) -> Any:
         """Generate code for arrays in memory, given and returned as `View`s."""
         return NotImplemented
+
+    def is_exact(self, *operands: ArrayType) -> bool:
+        """Whether `evaluate` and compiled code give the same bits for such operands."""
+        return self.is_view or all(x.dtype.kind in self.exact_kinds for x in operands)
+
+    def has_free_order(self, *operands: ArrayType) -> bool:
+        """Whether the order of its sums, and so their rounding, depends on the code around it."""
+        return False
+
+    def as_repeatable(self) -> Primitive:
+        """The form for an operation that is computed twice, and must round alike both times."""
+        return self
 
     def is_costly(self, *operands: ArrayType) -> bool:
         """Whether reverse mode through a loop should save the result instead of recomputing it."""

@@ -161,6 +161,9 @@ class Recording(Trace):
         self._shared: dict[Hashable, tuple[Var, ...]] = {}
         self._sizes: dict[Dim, Array] = {}
         self._constants: dict[Var, np.ndarray | None] = {}  # Functions of constants, once computed.
+        self._pinned: dict[Var, Atom] = {}
+        # Whether Python has read an integer that was computed here, as a constant mask's count.
+        self.has_computed_a_size = False
         for var, array in (revived or {}).items():
             self._bind(var, array)
 
@@ -256,41 +259,70 @@ class Recording(Trace):
             return literal_array(atom)
         return self.captures[atom] if atom in self.captures else Recorded(atom)
 
-    def _slice_for(self, var: Var) -> Program:
-        equations, live = needed_equations(
-            self.equations, [var], keep_checks=False, keep_effects=False
-        )
-        return Program([v for v in self.captures if v in live], equations, [var])
-
     def captures_behind(self, var: Var) -> list[Array]:
-        return [self.captures[capture] for capture in self._slice_for(var).inputs]
+        """The captured values that `var` is computed from."""
+        if not self.captures:
+            return []
+        live = needed_equations(self.equations, [var], keep_checks=False, keep_effects=False)[1]
+        return [array for capture, array in self.captures.items() if capture in live]
 
     def is_constant(self, var: Var) -> bool:
         return var in self._constants
 
-    @property
-    def has_computed_a_size(self) -> bool:
-        """Whether Python has read an integer that was computed here, as a constant mask's count."""
-        known = (var for var, value in self._constants.items() if value is not None)
-        return any(var.type.key == ((), INDEX) and var in self.definitions for var in known)
-
     def compute(self, var: Var) -> np.ndarray | None:
         """The value of `var`, if it is a pure function of constants."""
-        from plait.core.interpreter import run
-
         if var not in self._constants:
             return None
-        if self._constants[var] is None:
-            program = self._slice_for(var)
-            arguments = [Array(self.captures[v].known_value()) for v in program.inputs]
-            with using(EAGER):
-                self._constants[var] = run(program, arguments)[0].contents
+        self.has_computed_a_size |= var.type.key == ((), INDEX) and var in self.definitions
+        pending = [var]
+        while pending:
+            if self._constants[last := pending[-1]] is not None:
+                pending.pop()
+            elif last in self.captures:
+                self._constants[last] = self.captures[last].known_value()
+            elif missing := [v for v in self.definitions[last].uses if self._constants[v] is None]:
+                pending += missing
+            else:
+                self._compute_results(self.definitions[last])
         return self._constants[var]
+
+    def _compute_results(self, equation: Equation) -> None:
+        from plait.core.interpreter import Environment
+
+        environment = Environment()
+        environment.values = {var: Array(self._constants[var]) for var in equation.uses}
+        with using(EAGER):
+            environment.run([equation])
+        operation, types = equation.operation, [x.type for x in equation.operands]
+        is_exact = not operation.subprograms and operation.is_exact(*types)
+        is_exact |= any(var.type.variables for var in equation.results)  # No literal has that type.
+        for var in equation.results:
+            self._constants[var] = environment.values[var].contents
+            if not is_exact:
+                self._pinned[var] = self.atom(environment.values[var])
+
+    def _with_pins(self) -> list[Equation]:
+        """The equations, with the very values that Python has seen where code might round apart."""
+        from plait.core.pins import Pinned
+
+        equations = []
+        for equation in self.equations:
+            if self._pinned.keys().isdisjoint(equation.results):
+                equations.append(equation)
+                continue
+            source = equation.source
+            inner = {var: Var(var.type) for var in equation.results if var in self._pinned}
+            results = [inner.get(var, var) for var in equation.results]
+            equations.append(Equation(equation.operation, equation.operands, results, source))
+            for var, computed in inner.items():
+                equations.append(Equation(Pinned(), [self._pinned[var], computed], [var], source))
+        return equations
 
     def finish(self, outputs: Sequence[Array]) -> tuple[Program, list[Array]]:
         """The program, whose inputs are the captured values and then the declared ones."""
         atoms = [self.atom(output) for output in outputs]
-        program = Program([*self.captures, *self.inputs], self.equations, atoms)
+        equations = self._with_pins() if self._pinned else self.equations
+        program = Program([*self.captures, *self.inputs], equations, atoms)
         captured = list(self.captures.values())
         self.close()
         if config.verify:

@@ -12,6 +12,7 @@ from plait.interop._rules import TRANSLATIONS, translates
 from plait.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.primitives.fourier import Fft, RealFft
 from plait.primitives.indexing import Gather, Scatter
+from plait.primitives.masked_products import MaskedDot
 from plait.primitives.products import Dot
 from plait.primitives.ranks import Neighbours, PartitionOrder, TopPositions, sides_of
 from plait.primitives.reductions import Cumulative, Reduce
@@ -34,6 +35,16 @@ TRANSLATIONS |= {
     TopPositions: lambda p, x: jnp.argsort(x, descending=p.descending)[..., : p.count],
     Transpose: lambda p, x: lax.transpose(x, p.order),
 }
+
+
+@translates(MaskedDot)
+def _masked_dot(dot: Any, x: Any, x_kept: Any, y: Any, y_kept: Any) -> Any:
+    """A sum is NaN or infinite only if one of the terms that are kept makes it so."""
+    is_x_plain, is_y_plain = jnp.isfinite(x), jnp.isfinite(y)
+    pairs = (x_kept & ~is_x_plain, y_kept), (x_kept, y_kept & ~is_y_plain)
+    spoilt = sum(_dot(dot, *(mask.astype("float32") for mask in pair)) for pair in pairs)
+    finite = _dot(dot, jnp.where(is_x_plain, x, 0), jnp.where(is_y_plain, y, 0))
+    return jnp.where(spoilt > 0, _dot(dot, x, y), finite)
 
 
 @translates(Dot)

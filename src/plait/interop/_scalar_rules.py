@@ -9,6 +9,7 @@ import jax.scipy.special
 import numpy as np
 from jax import lax
 
+from plait.core.pins import Pinned
 from plait.core.sizes import Cast, SizeValue
 from plait.interop._rules import CHECKS, TRANSLATIONS, translates
 from plait.ir import INDEX
@@ -27,11 +28,13 @@ from plait.primitives.undefined import SpoiledTangent
 TRANSLATIONS |= {
     Cast: Cast.evaluate,
     CheckIndex: lambda _, index, extent: jnp.where(index < 0, index + extent, index),
+    Pinned: Pinned.evaluate,
     Require: lambda *_: (),
     PoleProduct: lambda p, x, y: p._formula(x, y, jnp.where, x.dtype.type),
     Sinc: lambda sinc, t: sinc._formula(t, t.dtype.type(1), jnp, jnp.where, t == 0),
     Threefry: lambda cipher, key, counter: cipher.evaluate(jnp.asarray(key), jnp.asarray(counter)),
     Where: lambda _, *operands: jnp.where(*operands),
+    arithmetic.FixedPower: lambda power, x: jnp.power(x, np.array(power.exponent, x.dtype)),
     arithmetic.IntegerPower: lambda power, x: lax.integer_pow(x, power.exponent),
     conversions.Bitcast: lambda cast, x: lax.bitcast_convert_type(x, cast.dtype),
     conversions.ImaginaryPart: lambda _, x: jnp.imag(x),

@@ -55,7 +55,9 @@ class _Printer:
             settings = " ".join(
                 f"{field}={self.parameter(value)}"
                 for field, value in zip(operation.fields, operation.parameters, strict=True)
-                if not isinstance(value, Program) and value is not operation.subprograms
+                if not (
+                    isinstance(value, Program) or value is operation.subprograms or value is False
+                )
             )
             head = f"{operation.name}[{settings}]" if settings else operation.name
             call = " ".join([head, *map(self.name, equation.operands)])

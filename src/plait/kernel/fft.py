@@ -14,7 +14,7 @@ import numpy as np
 
 from plait.kernel import control, memory
 from plait.kernel.runs import store_runs
-from plait.kernel.scalars import Complex, constant
+from plait.kernel.scalars import Complex, constant, fused_product, multiply_add
 from plait.kernel.views import Buffer, View
 
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
@@ -62,8 +62,11 @@ def _odd_butterfly(values: list[Complex]) -> list[Complex]:
 
     def weighted(terms: list[Complex], weights: np.ndarray, k: int) -> Complex:
         scales = (constant(weights[j * k % radix], first.real.dtype) for j in half)
-        head, *rest = (Complex(x.real * w, x.imag * w) for x, w in zip(terms, scales, strict=True))
-        return sum(rest, head)
+        (x, w), *rest = zip(terms, scales, strict=True)
+        real, imag = x.real * w, x.imag * w
+        for x, w in rest:
+            real, imag = multiply_add(x.real, w, real), multiply_add(x.imag, w, imag)
+        return Complex(real, imag)
 
     results = [sum(sums, first)] * radix
     for k in half:
@@ -82,7 +85,7 @@ def _stage(source: View, target: View, roots: View, radix: int, stride: int) -> 
         first, *rest = _butterfly([Complex(source[0, i], source[1, i]) for i in places])
         turns = (group * (k * stride) for k in range(1, radix))
         twiddles = [Complex(roots[0, i], roots[1, i]) for i in turns]
-        return [first, *(x * w for x, w in zip(rest, twiddles, strict=True))]
+        return [first, *map(fused_product, rest, twiddles)]
 
     def across_groups(group: Any, _: Any) -> None:
         values = outputs(group, 0)
@@ -128,7 +131,7 @@ def _in_stages(work: View, factors: Sequence[int]) -> View:
 def _multiply(target: View, source: View, factors: View) -> None:
     def one(to_real: View, to_imag: View, *parts: View) -> None:
         a, b, c, d = (part[()] for part in parts)
-        product = Complex(a, b) * Complex(c, d)
+        product = fused_product(Complex(a, b), Complex(c, d))
         to_real[()], to_imag[()] = product.real, product.imag
 
     memory.for_each([x.at(plane) for x in (target, source, factors) for plane in (0, 1)], one)

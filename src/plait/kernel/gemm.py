@@ -18,6 +18,7 @@ from plait.kernel.scalars import (
     constant,
     lane_numbers,
     lesser,
+    multiply_add,
     quotient,
     select,
     spread,
@@ -45,8 +46,8 @@ def _accumulate(
     def add_products(k: Any, *totals: Any) -> list[Any]:
         vectors = [right[k, start + lane_numbers(lanes)] for start in starts]
         left = [load(row, k * step, right.dtype) for row in rows]
-        products = [a * b for a in left for b in vectors]
-        return [total + product for total, product in zip(totals, products, strict=True)]
+        pairs = [(a, b) for a in left for b in vectors]
+        return [multiply_add(*pair, total) for total, pair in zip(totals, pairs, strict=True)]
 
     return control.loop(depth, add_products, sums)
 

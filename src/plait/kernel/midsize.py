@@ -16,6 +16,7 @@ from plait.kernel.scalars import (
     constant,
     lane_numbers,
     lesser,
+    multiply_add,
     select,
     shuffle,
     spread,
@@ -50,7 +51,8 @@ def _by_panels(matrices: Sequence[View], visit: Callable[..., None], work: int) 
 def _add_rows(sums: list[Any], weights: View, rows: View, parts: Sequence[Any], sign: int) -> Any:
     def step(k: Any, *totals: Any) -> list[Any]:
         weight = weights[k] if sign > 0 else -weights[k]
-        return [total + weight * rows[k, part] for total, part in zip(totals, parts, strict=True)]
+        pairs = zip(totals, parts, strict=True)
+        return [multiply_add(weight, rows[k, part], total) for total, part in pairs]
 
     return control.loop(weights.shape[0], step, sums)
 
@@ -87,7 +89,9 @@ def _dot_rows(matrix: View, vector: View, result: View) -> None:
 
         def added(start: Any, totals: Sequence[Any]) -> list[Any]:
             x = vector[start + numbers]
-            return [s + matrix[top + r, start + numbers] * x for r, s in enumerate(totals)]
+            return [
+                multiply_add(matrix[top + r, start + numbers], x, s) for r, s in enumerate(totals)
+            ]
 
         zeros = [spread(constant(0, dtype), lanes)] * height
         sums = control.loop(depth // lanes, lambda k, *totals: added(k * lanes, totals), zeros)

@@ -1,4 +1,8 @@
-"""Scalar values of generated code. Operators follow NumPy and take Python numbers too."""
+"""Scalar values of generated code. Operators follow NumPy and take Python numbers too.
+
+Each operator rounds its own result, so code that is generated twice gives the same bits twice.
+Only `multiply_add` fuses a product into a sum.
+"""
 
 from __future__ import annotations
 
@@ -378,7 +382,7 @@ def _arithmetic(name: str, a: Any, b: Any) -> Any:
     if b.constant is not None and (simpler := _without_constant(name, a, b)) is not None:
         return simpler
     if a.dtype.kind == "f":
-        return binary(f"f{name}" if name == "div" else f"f{name} contract", a, b)
+        return binary(f"f{name}", a, b)
     result = binary(name, a, b)
     if result.lanes > 1 and all(x.lanes == 1 or x.first is not None for x in (a, b)):
         if name in ("add", "sub"):
@@ -445,6 +449,27 @@ def intrinsic(name: str, *values: Any) -> Scalar:
     x = operands[0]
     text = call_text(f"llvm.{name}.{mangled(x.dtype, x.lanes)}", x.llvm_type, operands)
     return pure(x.dtype, text, *operands)
+
+
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`. A real one is rounded once, if the CPU can do that."""
+    if isinstance(a, Complex) and isinstance(b, Complex):
+        return Complex(
+            multiply_add(-a.imag, b.imag, multiply_add(a.real, b.real, c.real)),
+            multiply_add(a.imag, b.real, multiply_add(a.real, b.imag, c.imag)),
+        )
+    is_real = any(isinstance(x, Scalar) and x.dtype.kind == "f" for x in (a, b, c))
+    return intrinsic("fma", a, b, c) if is_real and current.module.target.has_fma else a * b + c
+
+
+def fused_product(a: Any, b: Any) -> Any:
+    """`a * b`. Each part of a complex one takes a `multiply_add`."""
+    if not isinstance(a, Complex):
+        return a * b
+    return Complex(
+        multiply_add(a.real, b.real, -(a.imag * b.imag)),
+        multiply_add(a.real, b.imag, a.imag * b.real),
+    )
 
 
 def call(name: str, result: np.dtype | None, *values: Any) -> Any:

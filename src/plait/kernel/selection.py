@@ -105,7 +105,8 @@ def partition(row: View, rank: Any, order: View) -> None:
     def step(i: Any, first: Any, middle: Any, last: Any) -> list[Any]:
         is_within = row[i] <= pivot
         is_less = (row[i] < pivot) | (is_within & is_beyond)
-        order[select(is_less, first, select(is_within, middle, last))] = i
+        # Another thread may have changed the row since it was counted.
+        order[lesser(select(is_less, first, select(is_within, middle, last)), length - 1)] = i
         moves = (is_less, is_within & ~is_less, ~is_within)
         return [k + convert(x, INDEX) for k, x in zip((first, middle, last), moves, strict=True)]
 

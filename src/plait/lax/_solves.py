@@ -17,7 +17,7 @@ from plait.transforms.custom import call_with_rule
 from plait.transforms.forward import Flat
 from plait.transforms.linear_solve import linear_solve
 from plait.transforms.lists import cut, expand, present
-from plait.transforms.reverse import pull_back
+from plait.transforms.selections import pull_back
 
 
 class _Space:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.core.array import Array
+from plait.core.array import Array, Constant, scalar
 from plait.core.errors import ArgumentError
 from plait.core.primitive import Linear, Sample, not_linear
 from plait.kernel import control, maths
@@ -22,7 +22,7 @@ from plait.kernel.scalars import (
     real_dtype,
     select,
 )
-from plait.primitives.conversions import converted, imaginary_part, real_part
+from plait.primitives.conversions import imaginary_part, real_part
 from plait.primitives.elementwise import Elementwise, Piecewise, for_operand, literal_value
 from plait.primitives.kinks import length_tangent, smooth_at_zero, through_kink
 from plait.primitives.logic import equal, where
@@ -46,6 +46,7 @@ class _Scaling(Elementwise):
 
 class Add(Elementwise):
     ufunc, arity, kinds = np.add, 2, "iufc"
+    exact_kinds = "biufc"
 
     def identity(self, dtype: np.dtype) -> Any:
         return 0
@@ -60,8 +61,21 @@ class Add(Elementwise):
         return x + y
 
 
+class CompensatedAdd(Add):
+    """Adds pairs of a sum and its rounding error, which stand as a complex number's two parts."""
+
+    kinds, exact_kinds = "c", ""
+
+    def emit(self, x: Complex, y: Complex) -> Complex:
+        total = x.real + y.real
+        from_y = total - x.real  # Knuth's two-sum.
+        error = (x.real - (total - from_y)) + (y.real - from_y)
+        return Complex(total, x.imag + error + y.imag)
+
+
 class Subtract(Elementwise):
     ufunc, arity, kinds = np.subtract, 2, "iufc"
+    exact_kinds = "biufc"
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         if tangents[0] is None or tangents[1] is None:
@@ -81,6 +95,7 @@ class Subtract(Elementwise):
 
 class Negative(_Scaling):
     ufunc, kinds, is_linear = np.negative, "iufc", True
+    exact_kinds = "biufc"
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [self(cotangent)]
@@ -91,6 +106,7 @@ class Negative(_Scaling):
 
 class Multiply(_Scaling):
     ufunc, arity, kinds, factor_count = np.multiply, 2, "iufc", 2
+    exact_kinds = "biuf"
 
     def identity(self, dtype: np.dtype) -> Any:
         return 1
@@ -116,6 +132,7 @@ class Multiply(_Scaling):
 
 class Divide(_Scaling):
     ufunc, arity, domain = np.divide, 2, (0.5, 2.0)
+    exact_kinds = "biuf"
 
     def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
         divisor = primals[1]
@@ -155,6 +172,7 @@ def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
 
 class FloorDivide(Piecewise):
     ufunc, arity, kinds, domain = np.floor_divide, 2, "iuf", (-9.0, 9.0)
+    exact_kinds = "biuf"
 
     def emit(self, x: Any, y: Any) -> Any:
         return _floor_divmod(x, y)[0]
@@ -164,6 +182,7 @@ class Remainder(Elementwise):
     """The remainder with the sign of the divisor."""
 
     ufunc, arity, kinds, domain = np.remainder, 2, "iuf", (-9.0, 9.0)
+    exact_kinds = "biuf"
 
     def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
         return tangent * -floor_divide(*primals) if position else tangent
@@ -178,6 +197,7 @@ class IntegerPower(Elementwise):
     exponent: int
     kinds: ClassVar[str] = "iufc"
     follows_roots: ClassVar[bool] = True
+    exact_kinds: ClassVar[str] = "biuf"
 
     def _power(self, x: Any, one: Any) -> Any:
         result, square, bits = None, x, abs(self.exponent)
@@ -225,8 +245,41 @@ def negative_power_error(*_: int) -> ArgumentError:
     )
 
 
+class FixedPower(Elementwise):
+    """A real power whose exponent the program spells out, which often allows shorter code."""
+
+    exponent: float
+    kinds: ClassVar[str] = "f"
+
+    def evaluate(self, x: np.ndarray) -> Any:
+        return np.power(x, np.array(self.exponent, x.dtype))
+
+    def slope(self, position: int, result: Array, x: Array) -> Any:
+        y = x.dtype.type(self.exponent)
+        return float(y) * FixedPower(float(y - 1))(x) if y else None
+
+    def emit(self, x: Any) -> Any:
+        return maths.fixed_power(x, self.exponent)
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(cls(y), f"{dtype}[n]", 0.5, 3.0) for y, dtype in [(1.5, "f64"), (0.3, "f32")]
+        ]
+
+
 class Power(Elementwise):
     ufunc, arity, kinds, domain = np.power, 2, "fc", (0.5, 3.0)
+
+    def __call__(self, x: Any, y: Any) -> Array:
+        # Decided here and not by the compiler, which may know `y` in only one copy of a value.
+        exponent = literal_value(y) if isinstance(y, Constant) else y
+        is_real = isinstance(x, Array) and x.dtype.kind == "f"
+        if is_real and isinstance(exponent, int | float | np.floating) and np.isfinite(exponent):
+            return FixedPower(float(exponent))(x).with_weak_type(
+                x.weak_type and getattr(y, "weak_type", True)
+            )
+        return super().__call__(x, y)
 
     def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
         if position:
@@ -265,13 +318,14 @@ class WholePower(Piecewise):
 
 class Absolute(Elementwise):
     ufunc, kinds = np.absolute, "iufc"
+    exact_kinds = "biuf"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return real_dtype(super().result_dtype(*dtypes))
 
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
         if x.dtype.kind == "f":
-            return where(x >= 0, tangent, -tangent)
+            return tangent * where(x >= 0, scalar(1, x.dtype, weak_type=True), -1)
         return through_kink(self.tangent_off_zero(result, [x], [tangent]), result)
 
     def tangent_off_zero(self, result: Array, primals: Any, tangents: Any) -> Array:
@@ -290,6 +344,7 @@ class Absolute(Elementwise):
 
 class Sign(Piecewise):
     ufunc, kinds = np.sign, "iuf"
+    exact_kinds = "biuf"
 
     def emit(self, x: Any) -> Any:
         sign = convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
@@ -298,6 +353,7 @@ class Sign(Piecewise):
 
 class CopySign(Elementwise):
     ufunc, arity, kinds = np.copysign, 2, "f"
+    exact_kinds = "biuf"
 
     def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
         return None if position else self(1, x) * self(1, y)
@@ -310,12 +366,11 @@ class _Extremum(Elementwise):
     """NaN wins, and a tie shares the derivative equally."""
 
     arity, kinds = 2, "biuf"
+    exact_kinds = "biuf"
 
     def term(self, position: int, tangent: Array, result: Array, *primals: Any) -> Array:
-        share = where(
-            equal(*primals), 0.5, converted(equal(primals[position], result), result.dtype)
-        )
-        return where(equal(share, 0), 0, tangent * share)
+        share = where(equal(*primals), scalar(0.5, result.dtype), 1)
+        return where(equal(primals[position], result), tangent * share, 0)
 
 
 class Maximum(_Extremum):
@@ -345,6 +400,7 @@ class Minimum(_Extremum):
 class _Rounding(Piecewise):
     kinds, domain = "f", (-9.0, 9.0)
     instruction: ClassVar[str]
+    exact_kinds: ClassVar[str] = "biuf"
 
     def emit(self, x: Any) -> Any:
         return intrinsic(self.instruction, x)
@@ -372,6 +428,11 @@ add, subtract, negative, multiply, divide = Add(), Subtract(), Negative(), Multi
 floor_divide, remainder, power, whole_power = FloorDivide(), Remainder(), Power(), WholePower()
 absolute, sign, copysign, maximum, minimum = Absolute(), Sign(), CopySign(), Maximum(), Minimum()
 floor, ceil, trunc, rint = Floor(), Ceil(), Trunc(), Rint()
+
+
+def rounds(combine: Any, dtype: np.dtype) -> bool:
+    """Whether the result of combining many values depends on their order."""
+    return dtype.kind in "fc" and isinstance(combine, Add | Multiply)
 
 
 def add_cotangents(a: Array | None, b: Array | None) -> Any:

@@ -20,6 +20,7 @@ class Convert(Elementwise):
 
     dtype: np.dtype
     is_linear: ClassVar[bool] = True
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return self.dtype
@@ -79,6 +80,7 @@ class Bitcast(Piecewise):
     """The same bits as another real or integer dtype of the same width."""
 
     dtype: np.dtype
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return self.dtype
@@ -96,6 +98,7 @@ class Bitcast(Piecewise):
 
 class ImaginaryPart(Elementwise):
     ufunc, kinds, is_linear = np.imag, "c", True
+    exact_kinds = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return real_dtype(super().result_dtype(*dtypes))
@@ -111,6 +114,7 @@ class MakeComplex(Elementwise):
     """A complex number from its two parts."""
 
     arity, kinds = 2, "f"
+    exact_kinds = "biufc"
 
     @staticmethod
     def ufunc(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
@@ -135,6 +139,7 @@ class MakeComplex(Elementwise):
 
 class Conjugate(Elementwise):
     ufunc, kinds, is_linear = np.conjugate, "c", True
+    exact_kinds = "biufc"
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [self(cotangent)]
@@ -147,6 +152,7 @@ class StopGradient(Piecewise):
     """The identity, with a zero derivative."""
 
     ufunc, kinds = np.asarray, "biufc"
+    exact_kinds = "biufc"
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         return [self(*primals)], [None]

@@ -28,6 +28,7 @@ class Sqrt(MathsFunction):
 
     flat_at_zero: bool = False
     ufunc, kernel, domain = np.sqrt, maths.sqrt, (0.1, 4.0)
+    exact_kinds: ClassVar[str] = "biuf"
 
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
         if self.flat_at_zero:

@@ -12,13 +12,15 @@ from plait.core.errors import IndexingError, ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.core.sizes import size_array
 from plait.ir import INDEX, ArrayType, Dim
+from plait.ir.types import estimate
 from plait.kernel import control, memory
-from plait.kernel.scalars import bitcast, select
+from plait.kernel.scalars import bitcast, lift, select
 from plait.kernel.views import View
-from plait.primitives.arithmetic import add, maximum, minimum
+from plait.primitives.arithmetic import add, maximum, minimum, rounds
 from plait.primitives.conversions import converted
 from plait.primitives.elementwise import Piecewise
 from plait.primitives.logic import equal, where
+from plait.primitives.precision import sum_dtype
 from plait.primitives.shapes import (
     Iota,
     all_mapped,
@@ -30,6 +32,8 @@ from plait.primitives.shapes import (
     reshape,
     zeros,
 )
+
+_MOST_WIDENED_PER_UPDATE = 16
 
 
 class OutOfRange(NamedTuple):
@@ -78,6 +82,20 @@ def checked_index(index: Array, extent: Dim, axis: int = 0) -> Array:
     return CheckIndex(axis)(converted(index, INDEX), size_array(extent))
 
 
+def _stray_store(position: int, extent: int) -> IndexingError:
+    return IndexingError(
+        f"a write to position {position} of an axis of size {extent} was stopped.",
+        "If another thread changes an argument during the call, pass a copy. Otherwise this is a "
+        "fault in plait: please report it.",
+    )
+
+
+def guard_store(position: Any, extent: Any) -> None:
+    """Stop the program unless `position` is in range. Memory safety rests on nothing else."""
+    inside = bitcast(lift(position), np.uint64) < bitcast(lift(extent), np.uint64)
+    control.check(inside, _stray_store, position, extent)
+
+
 def _common_shape(indices: Sequence[ArrayType]) -> tuple[Dim, ...]:
     if any(index != ArrayType(indices[0].shape, INDEX) for index in indices):
         raise ShapeError(f"indices must be int64 arrays of one shape, not {indices}.")
@@ -107,6 +125,7 @@ class Gather(Primitive):
     """`x[i, j, ...]` for index arrays of one shape, which must be in range."""
 
     memory_operands: ClassVar[int] = 1
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, x: ArrayType, *indices: ArrayType) -> ArrayType:
         return x.with_shape((*_common_shape(indices), *x.shape[len(indices) :]))
@@ -174,10 +193,12 @@ class Scatter(Primitive):
     """`x[i, j, ...] = combine(x[i, j, ...], updates)`, in order, for indices that are in range.
 
     Without `combine` the last update of an element wins. `unique` promises that there is only one.
+    Threads may combine many updates in another order, unless it is `repeatable`.
     """
 
     combine: Any = None
     unique: bool = False
+    repeatable: bool = False
     updates_in_place: ClassVar[bool] = True
     memory_operands: ClassVar[int] = 2
 
@@ -187,14 +208,36 @@ class Scatter(Primitive):
         return x
 
     def evaluate(self, x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> Any:
-        result = x.copy()
+        result = x.astype(self._total_dtype(x.dtype, x.shape, indices[0].size, updates.shape))
         if self.combine is None:
             result[tuple(np.ravel(i) for i in indices)] = updates.reshape(
                 indices[0].size, *x.shape[len(indices) :]
             )
         else:
-            self.combine.ufunc.at(result, indices, updates)
+            self.combine.ufunc.at(result, indices, updates.astype(result.dtype, copy=False))
         return result
+
+    def _total_dtype(self, dtype: np.dtype, shape: Any, count: Dim, updated: Any) -> np.dtype:
+        """Widening takes a pass over the array, so that must not be far larger than the updates."""
+        is_cheap = estimate(shape) <= _MOST_WIDENED_PER_UPDATE * estimate(updated)
+        may_pile_up = rounds(self.combine, dtype) and not self.unique
+        return sum_dtype(dtype, count) if may_pile_up and is_cheap else dtype
+
+    def is_exact(self, x: ArrayType, *_: ArrayType) -> bool:
+        return not rounds(self.combine, x.dtype) or (self.unique and self.combine.is_exact(x))
+
+    def has_free_order(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> bool:
+        is_ordered = self.unique or self.repeatable or not indices[0].ndim
+        return rounds(self.combine, x.dtype) and not is_ordered
+
+    def as_repeatable(self) -> Scatter:
+        return self.replace(repeatable=True)
+
+    def simplify(self, producer: Any, x: Array, updates: Array, *indices: Array) -> Any:
+        wide = self._total_dtype(x.dtype, x.type.shape, indices[0].type.size, updates.type.shape)
+        if wide == x.dtype:
+            return None
+        return converted(self(converted(x, wide), converted(updates, wide), *indices), x.dtype)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         (x, updates, *indices), (dx, dupdates, *_) = primals, tangents
@@ -247,9 +290,10 @@ class Scatter(Primitive):
             return None
         rank, whole = indices[0].ndim, [None] * x.ndim
         # Where order matters, the lanes of an inner axis may not go before those of an outer one.
-        lanes = [a if a == 0 or self.combine or self.unique else None for a in range(rank)]
+        fold = None if self.repeatable else self.combine
+        lanes = [a if a == 0 or fold or self.unique else None for a in range(rank)]
         labels: Any = [whole, [*lanes, *[None] * (updates.ndim - rank)], *[lanes] * len(indices)]
-        return Axes(labels, [whole], fold=self.combine, accumulates=True)
+        return Axes(labels, [whole], fold=fold, accumulates=True)
 
     def _combined(self, old: Any, new: Any) -> Any:
         return new if self.combine is None else self.combine.emit(old, new)
@@ -277,7 +321,10 @@ class Scatter(Primitive):
             element[()] = self._combined(element[()], new[()])
 
         for place in np.ndindex(*indices[0].shape):
-            memory.for_each([result.at(*(i[place] for i in indices)), updates.at(*place)], update)
+            index = [i[place] for i in indices]
+            for position, extent in zip(index, result.shape, strict=False):
+                guard_store(position, extent)
+            memory.for_each([result.at(*index), updates.at(*place)], update)
         return result
 
     @classmethod
@@ -286,6 +333,7 @@ class Scatter(Primitive):
             Sample(cls(), "f64[4,3] f64[n,3] i64[n]", 0, 3),
             Sample(cls(add), "f64[4,4,n] f64[2,3,n] i64[2,3] i64[2,3]", 0, 3),
             Sample(cls(add), "c128[90] c128[n] i64[n]", 0, 80),
+            Sample(cls(add, repeatable=True), "f32[9] f32[n,2] i64[n,2]", 0, 8),
             Sample(cls(maximum), "f64[5] f64[n] i64[n]", 0, 4),
             Sample(cls(), "i32[90,n] i32[n] i64[]", 0, 80),
         ]

@@ -33,6 +33,7 @@ class PoleProduct(Elementwise):
 
     roles: tuple[str, ...]
     kinds: ClassVar[str] = "f"
+    exact_kinds: ClassVar[str] = "biuf"
 
     def _formula(self, x: Any, y: Any, choose: Any, number: Any) -> Any:
         if self.roles[2] == _POLE:

@@ -22,6 +22,7 @@ from plait.primitives.shapes import broadcast
 
 class Equal(Predicate):
     ufunc, arity, kinds = np.equal, 2, "biufc"
+    exact_kinds = "biufc"
 
     def emit(self, x: Any, y: Any) -> Any:
         return x.equals(y)
@@ -29,6 +30,7 @@ class Equal(Predicate):
 
 class Less(Predicate):
     ufunc, arity, kinds = np.less, 2, "biuf"
+    exact_kinds = "biufc"
 
     def emit(self, x: Any, y: Any) -> Any:
         return x < y
@@ -36,6 +38,7 @@ class Less(Predicate):
 
 class LessEqual(Predicate):
     ufunc, arity, kinds = np.less_equal, 2, "biuf"
+    exact_kinds = "biufc"
 
     def emit(self, x: Any, y: Any) -> Any:
         return x <= y
@@ -45,6 +48,7 @@ class Where(Elementwise):
     """The second operand where the first is true, and the third elsewhere."""
 
     kinds = "biufc"
+    exact_kinds = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return super().result_dtype(*dtypes[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from typing import Any
@@ -11,14 +12,26 @@ import numpy as np
 from plait.core.array import Array
 from plait.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.ir import ArrayType, Dim
-from plait.ir.types import estimate
+from plait.ir.sizes import is_nonnegative, product
+from plait.ir.types import estimate, is_small
 from plait.kernel import control, memory
-from plait.kernel.scalars import constant
+from plait.kernel.scalars import constant, convert
 from plait.kernel.views import View
-from plait.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.primitives.conversions import converted
+from plait.primitives.arithmetic import CompensatedAdd, add, maximum, minimum, multiply, rounds
+from plait.primitives.conversions import converted, imaginary_part, make_complex, real_part
 from plait.primitives.logic import equal, where
-from plait.primitives.shapes import Reshape, Transpose, broadcast, permute, renumbered
+from plait.primitives.precision import LONGEST_NARROW_SUM, sum_dtype
+from plait.primitives.shapes import (
+    Broadcast,
+    Reshape,
+    Transpose,
+    broadcast,
+    full,
+    permute,
+    renumbered,
+    reshape,
+)
+from plait.primitives.slices import Concatenate, slice_axis
 
 _NARROWEST_RUNNING_ROW = 8
 
@@ -35,10 +48,13 @@ class Reduce(Primitive):
     """Combine along the ascending axes `over`, with `add`, `multiply`, `maximum` or `minimum`.
 
     An empty reduction gives the identity. Products get their derivative in `plait.numpy`.
+    Few terms are always combined in one order. Many are taken in the order that is fastest, and
+    the result depends on that order unless the reduction is `repeatable`.
     """
 
     combine: Any
     over: tuple[int, ...]
+    repeatable: bool = False
 
     def _kept(self, ndim: int) -> list[int]:
         return [axis for axis in range(ndim) if axis not in self.over]
@@ -48,9 +64,39 @@ class Reduce(Primitive):
         return ArrayType([n for axis, n in enumerate(x.shape) if axis not in self.over], x.dtype)
 
     def evaluate(self, x: np.ndarray) -> Any:
-        return self.combine.ufunc.reduce(
-            x, self.over, x.dtype, initial=self.combine.identity(x.dtype)
-        )
+        dtype = x.dtype
+        if x.size > LONGEST_NARROW_SUM and rounds(self.combine, dtype):
+            dtype = sum_dtype(dtype, math.prod(x.shape[axis] for axis in self.over))
+        return self.combine.ufunc.reduce(x, self.over, dtype, initial=self.combine.identity(dtype))
+
+    def is_exact(self, x: ArrayType) -> bool:
+        return not rounds(self.combine, x.dtype)
+
+    def _has_fixed_order(self, x: ArrayType) -> bool:
+        return rounds(self.combine, x.dtype) and is_small([x.shape[axis] for axis in self.over])
+
+    def has_free_order(self, x: ArrayType) -> bool:
+        is_plain = self.combine in (add, multiply) and not self.repeatable
+        return is_plain and x.is_inexact and not self._has_fixed_order(x)
+
+    def as_repeatable(self) -> Reduce:
+        return self.replace(repeatable=True)
+
+    def _repeatably(self, x: Array) -> Array:
+        """A product is taken in order. A sum is taken with so many bits that order hardly tells."""
+        if self.combine == multiply:
+            type, count = self.result_type(x.type), product(x.type.shape[a] for a in self.over)
+            rows = reshape(permute(x, [*self._kept(x.ndim), *self.over]), (*type.shape, count))
+            ones = full(type.with_shape((*type.shape, 1)), 1)
+            running = Cumulative(multiply)(Concatenate(type.ndim)(ones, rows))
+            return reshape(slice_axis(running, type.ndim, count, 1), type.shape)
+        if x.dtype.kind == "c":
+            return make_complex(self(real_part(x)), self(imaginary_part(x)))
+        if x.dtype != np.float64:
+            return converted(reduce_sum(converted(x, np.float64), self.over), x.dtype)
+        pair = Reduce(CompensatedAdd(), self.over)(make_complex(x, -0.0))
+        total, error = real_part(pair), imaginary_part(pair)
+        return where(equal(error, error), total + error, total)  # An infinite sum's error is NaN.
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         (x,), (dx,) = primals, tangents
@@ -72,7 +118,12 @@ class Reduce(Primitive):
         inner, operands = producer(x)
         if all(x.type.shape[axis] == 1 for axis in self.over):
             return Reshape(self.result_type(x.type).shape)(x)
-        if isinstance(inner, Transpose):  # Reduce in the order of memory, and transpose less.
+        if self.repeatable:
+            return self._repeatably(x)
+        if isinstance(inner, Broadcast) and self.combine in (maximum, minimum):
+            return self._before_broadcast(inner, *operands)
+        # Reduce in the order of memory, and transpose less.
+        if isinstance(inner, Transpose) and not (self._has_fixed_order(x.type) and self.over[1:]):
             over = tuple(sorted(inner.order[axis] for axis in self.over))
             kept = [axis for axis in inner.order if axis not in over]
             return permute(
@@ -80,8 +131,21 @@ class Reduce(Primitive):
             )
         return None
 
+    def _before_broadcast(self, repeat: Broadcast, x: Array) -> Array | None:
+        """The extreme of copies of a value is that value."""
+        if not all(is_nonnegative(repeat.shape[a] - 1) for a in self.over if a not in repeat.kept):
+            return None
+        kept = self._kept(len(repeat.shape))
+        extreme = reduce_with(
+            self.combine, x, [k for k, a in enumerate(repeat.kept) if a not in kept]
+        )
+        places = [kept.index(axis) for axis in repeat.kept if axis in kept]
+        return broadcast(extreme, [repeat.shape[axis] for axis in kept], places)
+
     def axes(self, x: ArrayType) -> Axes:
-        return Axes([range(x.ndim)], [self._kept(x.ndim)], fold=self.combine)
+        whole = self.over if self._has_fixed_order(x) else ()
+        labels = [None if axis in whole else axis for axis in range(x.ndim)]
+        return Axes([labels], [self._kept(x.ndim)], fold=self.combine)
 
     def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         over = renumbered(self.over, label)
@@ -98,6 +162,7 @@ class Reduce(Primitive):
             Sample(cls(add, (0,)), "f64[n,3]"),
             Sample(cls(add, (0, 2)), "f32[2,n,n]"),
             Sample(cls(add, (1,)), "c128[n,n]"),
+            Sample(cls(add, (0, 1), repeatable=True), "c128[n,20]"),
             Sample(cls(maximum, (1,)), "f64[n,70]"),
             Sample(cls(minimum, (0,)), "bool[n]"),
             Sample(cls(multiply, (0,)), "i32[n,2]"),
@@ -135,8 +200,15 @@ class Cumulative(Primitive):
         self.combine.result_dtype(x.dtype, x.dtype)
         return x
 
+    def _total_dtype(self, x: Any) -> np.dtype:
+        length = x.shape[-1 - self.inner]
+        return sum_dtype(x.dtype, length) if rounds(self.combine, x.dtype) else x.dtype
+
     def evaluate(self, x: np.ndarray) -> Any:
-        return self._accumulate(self.combine.ufunc, x, x.dtype)
+        return self._accumulate(self.combine.ufunc, x, self._total_dtype(x))
+
+    def is_exact(self, x: ArrayType) -> bool:
+        return self.combine.is_exact(x)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return self(*tangents) if self.combine == add else NotImplemented
@@ -167,31 +239,33 @@ class Cumulative(Primitive):
 
     def lower(self, context: Any, x: View) -> View:
         result, work = context.new_result(), memory.polling_work(x)
+        wide = self._total_dtype(context.operand_types[0])
+        # Starting a sum from -0 keeps a first element of -0.
+        start = constant(-0.0 if self.combine == add else self.combine.identity(wide), wide)
 
         def along_row(source: View, target: View) -> None:
             def step(i: Any, total: Any) -> Any:
                 place = source.shape[0] - 1 - i if self.reverse else i
-                target[place] = total = self.combine.emit(total, source[place])
+                total = self.combine.emit(total, convert(source[place], wide))
+                target[place] = convert(total, x.dtype)
                 return [total]
 
-            # Starting a sum from -0 keeps a first element of -0.
-            start = -0.0 if self.combine == add else self.combine.identity(x.dtype)
-            control.loop(source.shape[0], step, [constant(start, x.dtype)], work)
+            control.loop(source.shape[0], step, [start], work)
 
         def combine_into(target: View, total: View, source: View) -> None:
-            target[()] = self.combine.emit(total[()], source[()])
+            total[()] = value = self.combine.emit(total[()], convert(source[()], wide))
+            target[()] = convert(value, x.dtype)
 
         def by_rows(source: View, target: View) -> None:
-            length = source.shape[0]
-            first, step = (length - 1, -1) if self.reverse else (0, 1)
+            def step(i: Any) -> None:
+                place = source.shape[0] - 1 - i if self.reverse else i
+                memory.for_each([target.at(place), totals, source.at(place)], combine_into, work)
 
-            def advance(i: Any) -> None:
-                last = first + step * i
-                rows = target.at(last + step), target.at(last), source.at(last + step)
-                memory.for_each(rows, combine_into, work)
+            memory.for_each([totals], lambda total: total.__setitem__((), start))
+            control.loop(source.shape[0], step, work=work)
 
-            control.branch(length > 0, lambda: memory.copy(target.at(first), source.at(first)))
-            control.loop(length - 1, advance, work=work)
+        if self.inner:
+            totals = memory.empty(x.shape[-self.inner :], wide)
 
         memory.for_each_core(
             x.ndim - 1 - self.inner, [x, result], by_rows if self.inner else along_row

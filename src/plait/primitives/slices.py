@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -12,15 +14,15 @@ from plait.core.array import Array
 from plait.core.errors import ShapeError
 from plait.core.primitive import Axes, Linear, Primitive, Sample
 from plait.core.sizes import size_array
-from plait.core.traces import capture_key, definition
+from plait.core.traces import capture_key
 from plait.ir import ArrayType, Dim, Shape
-from plait.ir.sizes import is_nonnegative
 from plait.ir.types import estimate, is_small
 from plait.kernel import memory
-from plait.kernel.views import View
+from plait.kernel.scalars import lift, select
+from plait.kernel.views import View, same
 from plait.primitives.arithmetic import add
-from plait.primitives.elementwise import Elementwise, literal_value
-from plait.primitives.indexing import Scatter, gather
+from plait.primitives.elementwise import Elementwise
+from plait.primitives.indexing import Scatter, gather, guard_store
 from plait.primitives.logic import less, where
 from plait.primitives.shapes import (
     Broadcast,
@@ -35,7 +37,6 @@ from plait.primitives.shapes import (
 )
 
 _SHORTEST_GATHERED_ROW = 32
-_MOST_PARTS_COMPARED = 16
 
 
 class _Windowed(Primitive):
@@ -60,14 +61,6 @@ class _Windowed(Primitive):
     def whole_axes(self, x: ArrayType) -> list[int | None]:
         parts = zip(*self.window, strict=True)
         return [a if part == (0, x.shape[a], 1) else None for a, part in enumerate(parts)]
-
-    def is_apart_from(self, other: _Windowed) -> bool:
-        """Whether the windows provably share no element."""
-        axes = zip(*self.window, *other.window, strict=True)
-        return any(
-            s == t == 1 and (is_nonnegative(b - a - m) or is_nonnegative(a - b - n))
-            for a, m, s, b, n, t in axes
-        )
 
     def batched(self, lanes: Dim) -> Any:
         return self.replace(
@@ -104,20 +97,9 @@ class Slice(_Windowed):
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         total = x.take()
-        if total is not None and not self._is_still_zero(total):
+        if total is not None:
             cotangent = add(self(total), cotangent)
         return [UpdateSlice(*self.window)(or_zeros(total, x.type), cotangent)]
-
-    def _is_still_zero(self, total: Array) -> bool:
-        """Whether `total` is zeros with only other parts written, as when a vector is unpacked."""
-        for _ in range(_MOST_PARTS_COMPARED):
-            maker, operands = definition(total)
-            if isinstance(maker, Broadcast):
-                return bool(literal_value(operands[0]) == 0)
-            if not (isinstance(maker, UpdateSlice) and self.is_apart_from(maker)):
-                break
-            total = operands[0]
-        return False
 
     def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self.batched(lanes)(x)
@@ -169,6 +151,7 @@ class UpdateSlice(_Windowed):
     """The first operand, with the second in the window."""
 
     updates_in_place: ClassVar[bool] = True
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, x: ArrayType, update: ArrayType) -> ArrayType:
         if update != x.with_shape(self.shape):
@@ -197,6 +180,9 @@ class UpdateSlice(_Windowed):
             return Scatter(unique=True)(x, update, *self.indices())
         if None not in self.whole_axes(x.type):
             return update
+        maker, operands = producer(update)
+        if maker == Slice(*self.window) and capture_key(operands[0]) == capture_key(x):
+            return x
         maker, operands = producer(x)
         if isinstance(maker, UpdateSlice) and maker.window == self.window:
             return self(operands[0], update)
@@ -244,8 +230,18 @@ class UpdateSlice(_Windowed):
             result, update = context.claim(0), context.operand(1)
         else:
             self._copy_border(x, result)
+        if self.size_variables:
+            self._guard(context, result)
         memory.copy(self.view_of(context, result), update)
         return result
+
+    def _guard(self, context: Any, x: View) -> None:
+        starts, counts = context.shape(self.starts), context.shape(self.shape)
+        is_empty = reduce(operator.or_, (lift(count).equals(0) for count in counts))
+        for start, count, step, extent in zip(starts, counts, self.steps, x.shape, strict=True):
+            if not (same(start, 0) and same(count, extent)):
+                for end in (start, start + (count - 1) * step):
+                    guard_store(select(is_empty, 0, end), select(is_empty, 1, extent))
 
     def _copy_border(self, source: View, target: View) -> None:
         for axis, (start, count) in enumerate(zip(self.starts, self.shape, strict=True)):
@@ -272,6 +268,7 @@ def _ends_with_window(producer: Any, x: Array) -> bool:
 
 class Concatenate(Primitive):
     axis: int
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, *operands: ArrayType) -> ArrayType:
         first = operands[0]

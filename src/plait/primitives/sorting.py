@@ -49,6 +49,7 @@ class Sort(Primitive):
 
     key_count: int = 1
     multiple_results: ClassVar[bool] = True
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
         if any(x.shape != operands[0].shape for x in operands):
@@ -214,6 +215,7 @@ class SearchSorted(Primitive):
 
     right: bool = False
     memory_operands: ClassVar[int] = 1
+    exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, table: ArrayType, queries: ArrayType) -> ArrayType:
         if table.ndim != 1 or table.dtype != queries.dtype or table.dtype.kind == "c":

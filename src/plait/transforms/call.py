@@ -69,7 +69,7 @@ class Call(Region):
     def simplify(self, producer: Any, *operands: Array) -> Any:
         return run(self.program, operands)
 
-    def _derived(self, key: Hashable, build: Callable[[Recording], Any]) -> tuple[Any, Any]:
+    def derived(self, key: Hashable, build: Callable[[Recording], Any]) -> tuple[Any, Any]:
         """A function that runs what `build` records, and whatever else `build` returns."""
         if key not in self.program.derived:
             with using(Recording(EAGER, embed=True)) as recording:
@@ -87,7 +87,7 @@ class Call(Region):
             results, slopes = jvp_program(self.program, inputs, expand(active, slopes))
             return results + compact(slopes), present(slopes)
 
-        joint, nonzero = self._derived(("jvp", *active), build)
+        joint, nonzero = self.derived(("jvp", *active), build)
         results, slopes = cut(joint(*primals, *compact(tangents)), len(nonzero))
         return results, expand(nonzero, slopes)
 
@@ -107,7 +107,7 @@ class Call(Region):
             return run(halves.known, recording.new_inputs_like(halves.known.inputs, {})), None
 
         with using(trace.parent):
-            outputs = self._derived(("known", *flags), build)[0](*known)
+            outputs = self.derived(("known", *flags), build)[0](*known)
         results, saved = cut(outputs, linear_outputs.count(False))
         slopes = trace.record(Call((), halves.linear), [*known, *saved, *linear])
         return merge(linear_outputs, results, slopes)
@@ -127,7 +127,7 @@ class Call(Region):
             transpose_program(self.program, merge(flags, known, linear), incoming)
             return compact(x.total for x in linear), present(x.total for x in linear)
 
-        backward, nonzero = self._derived(("transpose", *flags, *given), build)
+        backward, nonzero = self.derived(("transpose", *flags, *given), build)
         totals = backward(*separate(flags, operands)[0], *compact(cotangents))
         return expand(flags, expand(nonzero, totals))
 
@@ -141,7 +141,7 @@ class Call(Region):
             inputs = mapped_inputs(recording, self.program.inputs, mapped, count)
             return batch_program(self.program, count, inputs, mapped)
 
-        batched, flags = self._derived(("batch", is_dynamic or (lanes,), *mapped), build)
+        batched, flags = self.derived(("batch", is_dynamic or (lanes,), *mapped), build)
         if any(flags[size] for _, _, size in self.sized):
             return None
         return batched(*[size_array(lanes)] * is_dynamic, *operands), flags

@@ -81,7 +81,7 @@ class Cond(Region):
     def with_programs(self, programs: Sequence[Program], sized: tuple[SizedAxis, ...]) -> Cond:
         return self.replace(branches=tuple(programs), sized=sized)
 
-    def _each(self, function: Callable[[Any], Any], items: Sequence[Any] = ()) -> Branches:
+    def each_branch(self, function: Callable[[Any], Any], items: Sequence[Any] = ()) -> Branches:
         functions = [partial(function, item) for item in items or self.branches]
         return Branches(functions, self.is_checkpoint)
 
@@ -92,11 +92,11 @@ class Cond(Region):
         # A checkpoint stays closed, or its recomputation would be shared with the forward pass.
         if index.contents is not None and not self.is_checkpoint:
             return self.execute(index, *operands)
-        cond, captured, count = self._each(lambda branch: run(branch, operands)).close()
+        cond, captured, count = self.each_branch(lambda branch: run(branch, operands)).close()
         return last(count, state.trace.record(cond, [index, *captured]))
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        branches = self._each(lambda branch: jvp_program(branch, primals[1:], tangents[1:]))
+        branches = self.each_branch(lambda branch: jvp_program(branch, primals[1:], tangents[1:]))
         active = _union([present(slopes) for _, slopes in branches.results])
         outputs = branches.select(primals[0], lambda r: r[0] + written_out(active, r[1], r[0]))
         results, slopes = cut(outputs, len(active))
@@ -122,7 +122,7 @@ class Cond(Region):
             return results + [x for h in halves for x in (saved if h is own else placeholders(h))]
 
         with using(trace.parent):
-            outputs = self._each(known_branch, halves).select(index)
+            outputs = self.each_branch(known_branch, halves).select(index)
         results, *saved = cut(outputs, count, *(len(half.saved) for half in halves))
         sizes = Environment(separate(flags, self.branches[0].inputs)[0], known)
         shapes = self._shapes(expand([not flag for flag in linear_outputs], results), sizes)
@@ -132,7 +132,7 @@ class Cond(Region):
             return list(map(conform, values, compress(shapes, linear_outputs)))
 
         with using(trace):
-            cond, captured, count = self._each(linear_branch, range(len(halves))).close()
+            cond, captured, count = self.each_branch(linear_branch, range(len(halves))).close()
         return merge(linear_outputs, results, last(count, trace.record(cond, [index, *captured])))
 
     def _shapes(self, results: Sequence[Any], sizes: Environment) -> list[tuple[Dim, ...]]:
@@ -155,12 +155,14 @@ class Cond(Region):
             transpose_program(branch, inner, cotangents)
             return [or_zeros(x.total, x.type) for x in compress(inner, flags)]
 
-        return [None, *expand(flags, self._each(backward).select(index))]
+        return [None, *expand(flags, self.each_branch(backward).select(index))]
 
     def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
         if mapped[0]:
             return None  # Each lane takes its own branch, and only that one.
-        branches = self._each(lambda branch: batch_program(branch, lanes, operands[1:], mapped[1:]))
+        branches = self.each_branch(
+            lambda branch: batch_program(branch, lanes, operands[1:], mapped[1:])
+        )
         flags = _union([own for _, own in branches.results])
         if any(flags[size] for _, _, size in self.sized):
             return None

@@ -75,6 +75,9 @@ class Correlation(Primitive):
         return Dot(first, self.rank)(x, kernel)
 
     def simplify(self, producer: Any, x: Array, kernel: Array) -> Array:
+        return self.in_parts(x, kernel)
+
+    def in_parts(self, x: Array, kernel: Array) -> Array:
         """With few taps it is a stencil, whose results fill the SIMD lanes."""
         type, taps = self.result_type(x.type, kernel.type), self._core(kernel.type)
         if math.prod(taps) > min(_MOST_UNROLLED_TAPS, math.prod(self._core(type))):

@@ -27,6 +27,8 @@ from plait.transforms.batching import batch, batch_program, mapped_inputs
 from plait.transforms.forward import Flat, jvp_program
 from plait.transforms.lists import compact, cut, expand, present
 from plait.transforms.region import Region, expose_sizes, last
+from plait.transforms.selections.changes import Change, value_of
+from plait.transforms.selections.trace import Masking
 
 Rule = Callable[[Sequence[Array], Sequence[Any]], tuple[Sequence[Array], Sequence[Any]]]
 
@@ -222,6 +224,9 @@ def _call_now(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequenc
     if trace is EAGER or trace.computes_constants or is_linear:
         return function(*arguments)
     with using(trace.parent):
+        if isinstance(trace, Masking) and any(map(trace.owns, arguments)):
+            results = call_with_rule(function, rule, [value_of(trace.unwrap(x)) for x in arguments])
+            return [trace.wrap(Change(x)) if x.type.is_inexact else x for x in results]
         if not (isinstance(trace, Differentiation) and any(map(trace.owns, arguments))):
             return call_with_rule(function, rule, arguments)
         results, slopes = rule(*zip(*map(trace.separate, arguments), strict=True))

@@ -15,6 +15,7 @@ from plait.ir.prune import needed_equations, prune
 from plait.primitives.indexing import Gather
 from plait.primitives.slices import Slice
 from plait.transforms.lists import merge, separate
+from plait.transforms.repeatable import repeatable
 
 SMALL_READ = 64
 # Given an equation and the results that are needed of it, whether to save and not recompute them.
@@ -60,10 +61,11 @@ class Unzipped:
         recomputed, saved = self._choose(residuals, saves, transient)
         at_hand = [var for var in self.inputs if var not in transient]
         inputs = [*at_hand, *saved, *self._linear.inputs]
-        linear = Program(inputs, [*recomputed, *equations], atoms)
-        known = Program(
-            self.inputs, self.equations, [*map(self._known.atom, known_outputs), *saved]
-        )
+        linear = Program(inputs, [*map(repeatable, recomputed), *equations], atoms)
+        twice = {var for equation in recomputed for var in equation.results}
+        outputs = [*map(self._known.atom, known_outputs), *saved]
+        first = [e if twice.isdisjoint(e.results) else repeatable(e) for e in self.equations]
+        known = Program(self.inputs, first, outputs)
         self._linear.close()
         self._known.close()
         return Halves(prune(known)[0], linear, saved)
@@ -105,9 +107,11 @@ def is_read(equation: Equation) -> bool:
 
 
 def save_costly(equation: Equation, needed: list[Var]) -> bool:
-    """Save what is slow to recompute, and small reads, so that their source need not be kept."""
+    """Save long sums and what else is slow to recompute, and small reads from large arrays."""
     if is_read(equation):
         return (
             needed[0].type.estimated_size <= SMALL_READ < equation.operands[0].type.estimated_size
         )
-    return equation.operation.is_costly(*(operand.type for operand in equation.operands))
+    operation, types = equation.operation, [operand.type for operand in equation.operands]
+    is_sum = not (operation.subprograms or operation.updates_in_place)
+    return operation.is_costly(*types) or (is_sum and operation.has_free_order(*types))

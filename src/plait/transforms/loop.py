@@ -18,6 +18,9 @@ from plait.core.state import state
 from plait.core.traces import dim_of
 from plait.ir import INDEX, ArrayType, Atom, Dim, Program, Size, Var
 from plait.ir.prune import fixed_point, keep_inputs, prune
+from plait.primitives.arithmetic import add
+from plait.primitives.conversions import converted
+from plait.primitives.precision import sum_dtype
 from plait.primitives.shapes import iota, move_axis, or_zeros
 from plait.transforms.batching import batch_program, mapped_where
 from plait.transforms.call import call_of
@@ -25,7 +28,7 @@ from plait.transforms.forward import Flat, jvp, jvp_program, written_out
 from plait.transforms.lists import compact, cut, expand, merge, present, separate
 from plait.transforms.loop_journal import Rewinding
 from plait.transforms.loop_saving import split_loop
-from plait.transforms.loop_staging import Outcome, loop, stage_loop
+from plait.transforms.loop_staging import Outcome, StagedLoop, Step, loop, stage_loop
 from plait.transforms.region import input_sizes
 from plait.transforms.reverse import fresh_linear, is_linear, transpose_program
 
@@ -42,6 +45,9 @@ class Loop(Primitive):
     number of steps if there is no `length`, the length of each joined output, the last carries,
     the stacked outputs, and the joined ones, concatenated in the order of execution.
     Without carries the steps are independent lanes: a map.
+
+    Floating-point carries keep the order of the steps. Only in a loop that plait made for a
+    gradient, which has `sums_in_any_order`, may a carry that is just a sum be reordered.
     """
 
     body: Program
@@ -50,6 +56,7 @@ class Loop(Primitive):
     carried: int
     joined: int = 0
     reverse: bool = False
+    sums_in_any_order: bool = False
     multiple_results: ClassVar[bool] = True
 
     @property
@@ -59,6 +66,20 @@ class Loop(Primitive):
     @property
     def size_count(self) -> int:
         return (self.length is None) + self.joined
+
+    def restaged(
+        self, step: Step, length: Dim | None, carries: Sequence[Any], rows: Sequence[Any]
+    ) -> StagedLoop:
+        """A loop with another step, whose order is that of this one."""
+        return stage_loop(
+            step, length, carries, rows, self.reverse, sums_in_any_order=self.sums_in_any_order
+        )
+
+    def has_free_order(self, *operands: ArrayType) -> bool:
+        return self.sums_in_any_order
+
+    def as_repeatable(self) -> Loop:
+        return self.replace(sums_in_any_order=False)
 
     def operand_parts(self, operands: Sequence[Any]) -> list[list[Any]]:
         return cut(operands, self.captured, self.carried)
@@ -171,7 +192,7 @@ class Loop(Primitive):
             following, stacked, joined = self.output_parts(run(self.body, inputs))
             return list(compress(following, changes)), stacked, joined
 
-        staged = stage_loop(step, self.length, carries, rows, self.reverse)
+        staged = self.restaged(step, self.length, carries, rows)
         outcome = staged.run(carries, rows, via=state.trace.record)
         return self.results_of(outcome._replace(carries=merge(changes, fixed, outcome.carries)))
 
@@ -197,8 +218,8 @@ class Loop(Primitive):
                 )
 
             found["carries"] = carries + written_out(active, dcarries, carries)
-            found["loop"] = stage_loop(
-                step, self.length, found["carries"], rows + compact(drows), self.reverse
+            found["loop"] = self.restaged(
+                step, self.length, found["carries"], rows + compact(drows)
             )
             return found["nonzero"][0]
 
@@ -225,7 +246,9 @@ class Loop(Primitive):
             arrays, later, totals = cut(current, len(past.final), len(carries))
             overwritten, xs, ys = cut(row, len(past.rows), len(known_rows))
             arrays = past.undone(arrays, overwritten)
-            shared = fresh_linear(captured, totals)
+            shared = fresh_linear(
+                captured, [None if w else x for x, w in zip(totals, wide, strict=True)]
+            )
             earlier = [Linear(x.type) for x in carries]
             own = [Linear(x.type.row()) for x in linear_rows]
             arguments = [
@@ -236,17 +259,28 @@ class Loop(Primitive):
             ]
             later = merge(past.flags, later, [None] * len(arrays))
             transpose_program(self.body, arguments, [*later, *expand(present(incoming), ys)])
-            carried = [*earlier, *compress(shared, is_linear(captured))]
-            following, stacked = ([or_zeros(x.total, x.type) for x in xs] for xs in (carried, own))
-            return arrays + following, stacked, ()
+            following, stacked, sums = (
+                [or_zeros(x.total, x.type) for x in xs]
+                for xs in (earlier, own, compress(shared, is_linear(captured)))
+            )
+            for k in compress(range(len(sums)), wide):
+                sums[k] = add(totals[k], converted(sums[k], totals[k].dtype))
+            return arrays + following + sums, stacked, ()
 
-        initial = [or_zeros(total, x.type) for total, x in zip(last, carries, strict=True)]
-        initial += [or_zeros(x.take(), x.type) for x in compress(captured, is_linear(captured))]
+        summed = list(compress(captured, is_linear(captured)))
+        # A large total stays narrow, since a step may add to only a part of it.
+        dtypes = [sum_dtype(x.type.dtype, self.length if x.type.is_small else 0) for x in summed]
+        wide = [dtype != x.type.dtype for x, dtype in zip(summed, dtypes, strict=True)]
+        initial = past.final + [or_zeros(t, x.type) for t, x in zip(last, carries, strict=True)]
+        initial += map(converted, (or_zeros(x.take(), x.type) for x in summed), dtypes)
         all_rows = [*past.rows, *known_rows, *compact(incoming)]
-        outcome = loop(step, self.length, past.final + initial, all_rows, not self.reverse)
+        backward = stage_loop(
+            step, self.length, initial, all_rows, not self.reverse, sums_in_any_order=True
+        )
+        outcome = backward.run(initial, all_rows)
         arrays, first, totals = cut(outcome.carries, len(past.final), len(carries))
         return [
-            *expand(is_linear(captured), totals),
+            *expand(is_linear(captured), map(converted, totals, (x.type.dtype for x in summed))),
             *merge(past.flags, first, [None] * len(arrays)),
             *expand(is_linear(rows), outcome.stacked),
         ]
@@ -291,7 +325,7 @@ class Loop(Primitive):
                 )
 
             found["carries"] = mapped_where(flags, lanes, carries, by_carries)
-            found["loop"] = stage_loop(step, self.length, found["carries"], rows, self.reverse)
+            found["loop"] = self.restaged(step, self.length, found["carries"], rows)
             return found["flags"][0]
 
         rows = swapped(rows, by_rows)

@@ -32,7 +32,7 @@ from plait.transforms.loop_journal import (
     rewritten,
     written,
 )
-from plait.transforms.loop_staging import Outcome, loop, stage_loop
+from plait.transforms.loop_staging import Outcome
 
 
 def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Policy:
@@ -138,7 +138,9 @@ class _SplitLoop:
             flat = [reshape(x, [x.type.size]) for x in ragged]
             return following, stacked + lengths + regular + entries, joined + flat
 
-        outcome = loop(step, self.primitive.length, carries, rows, self.primitive.reverse)
+        outcome = self.primitive.restaged(step, self.primitive.length, carries, rows).run(
+            carries, rows
+        )
         stacked, lengths, regular = cut(outcome.stacked, counts[1], sum(self.ragged))
         joined, flat = cut(outcome.joined, counts[2])
         starts = [_offsets(x, self.primitive.reverse) for x in lengths]
@@ -198,7 +200,7 @@ def split_loop(primitive: Any, trace: Any, operands: Sequence[Array]) -> list[Ar
     rows = [*known_rows, *saved_rows, *starts, *linear_rows]
     initial = [*carries, *halves.journal_starts, *buffers]
     with using(trace):
-        staged = stage_loop(step, known.length, initial, rows, primitive.reverse)
+        staged = primitive.restaged(step, known.length, initial, rows)
         linear = staged.run(initial, rows, via=trace.record)
     final, _, joined = cut(linear.carries, len(carries), len(halves.journals))
     outcome = Outcome(

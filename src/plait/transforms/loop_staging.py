@@ -135,6 +135,7 @@ def stage_loop(
     rows: Sequence[Any] = (),
     reverse: bool = False,
     checks_sizes: bool = False,
+    sums_in_any_order: bool = False,
 ) -> StagedLoop:
     """Record `step`. Without a `length`, the loop goes on while the first carry is true.
 
@@ -158,7 +159,9 @@ def stage_loop(
         for x in joined:
             outputs.append(conform(x, (x.type.shape[0], *outer_shape(recording, x.type.shape[1:]))))
         body, captured = recording.finish(outputs)
-    primitive = Loop(body, length, len(captured), len(carries), len(joined), reverse)
+    primitive = Loop(
+        body, length, len(captured), len(carries), len(joined), reverse, sums_in_any_order
+    )
     return StagedLoop(primitive, captured, unproven)
 
 

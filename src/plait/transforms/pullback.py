@@ -26,7 +26,9 @@ from plait.transforms.forward import jvp
 from plait.transforms.lists import compact, cut, expand, present
 from plait.transforms.loop import Loop
 from plait.transforms.loop_staging import loop
-from plait.transforms.reverse import is_linear, transpose
+from plait.transforms.reverse import is_linear
+from plait.transforms.selections import transpose
+from plait.transforms.selections.rules import mixing, with_changes
 
 # (residuals, cotangents of the results) -> a cotangent, or None, for each tangent operand
 Backward = Callable[[Sequence[Array], Sequence[Array]], Sequence[Any]]
@@ -123,6 +125,9 @@ class Pullback(Primitive):
             return pullback(lambda r, c: [r[0] * c[0]], [scale], [tangent], [tangent.type])
 
         return [Sample(scaled, "f64[] f64[n]")]
+
+
+with_changes.register(Pullback, mixing)
 
 
 class _PrimalsOnly(Trace):

@@ -11,10 +11,9 @@ from plait.core.interpreter import Environment
 from plait.core.primitive import Linear, not_linear
 from plait.core.sizes import conform
 from plait.core.state import blaming
-from plait.ir import ArrayType, Program, Var
+from plait.ir import Program, Var
 from plait.primitives.arithmetic import add_cotangents
-from plait.transforms.forward import Flat, LinearMap, record_linear
-from plait.transforms.selections import Selections
+from plait.transforms.forward import LinearMap
 
 
 def accumulate(operand: Any, cotangent: Array | None) -> None:
@@ -51,14 +50,13 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
 
     for atom, cotangent in zip(program.outputs, cotangents, strict=True):
         accumulate(read(atom), cotangent)
-    selections = Selections(program.outputs, read)
     for equation in reversed(pending):
         incoming = [linear.pop(var).total for var in equation.results]
         if all(cotangent is None for cotangent in incoming):
             continue
         with blaming(equation.source):
             primitive = known.primitive(equation)
-            arguments = selections.operands(equation, primitive)
+            arguments = list(map(read, equation.operands))
             outgoing = primitive.transpose(
                 incoming if primitive.multiple_results else incoming[0], *arguments
             )
@@ -74,11 +72,6 @@ def pull_back(linear: LinearMap, cotangents: Sequence[Any]) -> list[Array | None
     wanted = list(compress(cotangents, linear.nonzero))
     transpose_program(linear.program, [*linear.residuals, *inputs], wanted)
     return [x.total for x in inputs]
-
-
-def transpose(function: Flat, types: Sequence[ArrayType], cotangents: Sequence[Any]) -> list[Any]:
-    """The transpose of a linear `function` on arguments of `types`."""
-    return pull_back(record_linear(function, types), cotangents)
 
 
 def fresh_linear(operands: Sequence[Any], totals: Sequence[Any]) -> list[Any]:

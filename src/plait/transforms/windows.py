@@ -16,7 +16,7 @@ from plait.kernel.views import View
 from plait.primitives.checks import at_least_zero
 from plait.primitives.shapes import Rearrangement, move_axis, or_zeros, reshape
 from plait.primitives.slices import Slice, UpdateSlice, axis_window, slice_axis
-from plait.transforms.loop_staging import loop
+from plait.transforms.loop_staging import stage_loop
 
 _UNROLLED_TAPS = 4
 
@@ -64,7 +64,8 @@ class Windows(Rearrangement):
         def step(index: Array, current: list[Array], row: list[Array]) -> Any:
             return [added(current[0], dim_of(index), row[0])], (), ()
 
-        return loop(step, taps, [total], [parts]).carries
+        staged = stage_loop(step, taps, [total], [parts], sums_in_any_order=True)
+        return staged.run([total], [parts]).carries
 
     def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self.replace(axis=self.axis + 1)(x)

@@ -16,16 +16,16 @@ from plait.kernel.maths.error_functions import erf, erf_inv, erfc, erfcx, log_nd
 from plait.kernel.maths.exponentials import logistic
 from plait.kernel.maths.floats import hypot, libm, nextafter, square_root
 from plait.kernel.maths.gamma_functions import digamma, gamma, lgamma, polygamma
-from plait.kernel.maths.logarithms import cbrt, logit
+from plait.kernel.maths.logarithms import cbrt, fixed_power, logit
 from plait.kernel.scalars import Complex
 
 # fmt: off
 __all__ = [
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "bessel_i",
     "bessel_j", "bessel_k", "cbrt", "cos", "cosh", "digamma", "erf", "erf_inv", "erfc", "erfcx",
-    "exp", "exp2", "expm1", "gamma", "hypot", "lgamma", "libm", "log", "log1p", "log2", "log10",
-    "log_ndtr", "logistic", "logit", "ndtr", "ndtri", "nextafter", "polygamma", "power",
-    "sech_squared", "sin", "sinh", "sqrt", "tan", "tanh",
+    "exp", "exp2", "expm1", "fixed_power", "gamma", "hypot", "lgamma", "libm", "log", "log1p",
+    "log2", "log10", "log_ndtr", "logistic", "logit", "ndtr", "ndtri", "nextafter", "polygamma",
+    "power", "sech_squared", "sin", "sinh", "sqrt", "tan", "tanh",
 ]
 # fmt: on
 

@@ -1,8 +1,4 @@
-"""What the maths functions are made of: bit patterns, exact arithmetic and polynomials.
-
-The operators of `Scalar` let LLVM fuse a product into a sum. Where a rounding error is recovered
-or a number is rounded on purpose, `plus`, `minus` and `times` keep each operation as it is.
-"""
+"""What the maths functions are made of: bit patterns, exact arithmetic and polynomials."""
 
 from __future__ import annotations
 
@@ -26,6 +22,7 @@ from plait.kernel.scalars import (
     from_lanes,
     intrinsic,
     lane_of,
+    multiply_add,
     pure,
     select,
 )
@@ -109,11 +106,6 @@ def times(a: Any, b: Any) -> Scalar:
 
 def has_fma() -> bool:
     return current.module.target.has_fma
-
-
-def multiply_add(a: Any, b: Any, c: Any) -> Scalar:
-    """`a * b + c`, rounded once if the CPU can do that."""
-    return intrinsic("fma", a, b, c) if has_fma() else plus(times(a, b), c)
 
 
 def exact_sum(larger: Any, smaller: Any) -> tuple[Scalar, Scalar]:

@@ -185,7 +185,7 @@ def _modest_power(size: Scalar, y: float) -> Scalar:
     return select(abs(k) < INF, n.scale(plus(small_expm1(r), 1)), limit)
 
 
-def _constant_power(x: Scalar, y: float) -> Scalar | None:
+def _short_power(x: Scalar, y: float) -> Scalar | None:
     """A short way for the exponents that programs spell out, or `None`."""
     if y in (0, 1, 2, -1):
         return {0: like(x, 1), 1: x, 2: times(x, x), -1: 1 / x}[int(y)]
@@ -203,9 +203,12 @@ def _constant_power(x: Scalar, y: float) -> Scalar | None:
     return _modest_power(base, y) if 1e-9 < abs(y) < 1 and y * 16 != int(y * 16) else None
 
 
+def fixed_power(x: Scalar, y: float) -> Scalar:
+    y = like(x, y).constant
+    return power(x, like(x, y)) if (result := _short_power(x, y)) is None else result
+
+
 def power(x: Scalar, y: Scalar) -> Scalar:
-    if y.constant is not None and (result := _constant_power(x, y.constant)) is not None:
-        return result
     size = abs(x)
     # Beyond this, y is an even integer, and any base but 1 overflows or underflows.
     limit = by_width(x, 2.0**80, 2.0**40)

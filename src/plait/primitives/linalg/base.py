@@ -16,6 +16,7 @@ from plait.core.traces import EAGER
 from plait.ir import ArrayType, Dim
 from plait.ir.types import estimate, is_small
 from plait.kernel import memory
+from plait.kernel.scalars import multiply_add
 from plait.kernel.views import View
 from plait.primitives.shapes import all_mapped, move_axis
 
@@ -41,7 +42,7 @@ def beats_a_call(x: ArrayType) -> bool:
 def minus_products(total: Any, xs: Iterable[Any], ys: Iterable[Any]) -> Any:
     """`total - xs @ ys` among registers, as a chain of fused multiply-adds."""
     for x, y in zip(xs, ys, strict=True):
-        total = total - x * y
+        total = multiply_add(-x, y, total)
     return total
 
 

@@ -16,10 +16,10 @@ from plait.kernel.scalars import Complex, Scalar, constant, lift, select
 from plait.kernel.views import View
 from plait.quantum._simulator.planes import (
     Planes,
+    add_product,
     count_bits,
     either,
     extract_bits,
-    multiply_add,
     sum_of_lanes,
     zero,
 )
@@ -137,7 +137,7 @@ class Kernels:
         def scale(number: Scalar) -> None:
             groups = _Groups(frame, row, fixed, row.value ^ _member(row.flips, number))
             factor = entry(groups, number, True)
-            groups.each(lambda i: target.set(i, multiply_add(so_far(i), factor, state.get(i))))
+            groups.each(lambda i: target.set(i, add_product(so_far(i), factor, state.get(i))))
 
         def exchange() -> None:
             groups = _Groups(frame, row, fixed, row.value)
@@ -157,7 +157,7 @@ class Kernels:
                 places = [first ^ _member(flips, number) for number in numbers]
                 old, new = [state.get(i) for i in places], [so_far(i) for i in places]
                 for c in numbers:
-                    new = [multiply_add(new[r], matrix[r][c], old[c]) for r in numbers]
+                    new = [add_product(new[r], matrix[r][c], old[c]) for r in numbers]
                 for i, value in zip(places, new, strict=True):
                     target.set(i, value)  # type: ignore[arg-type]
 
@@ -169,7 +169,7 @@ class Kernels:
             def step(first: Scalar) -> None:
                 def write(r: Scalar) -> None:
                     def add(c: Scalar, total: Complex) -> list[Complex]:
-                        return [total + element(groups, size, r, c) * self.spare.get(c)]
+                        return [add_product(total, element(groups, size, r, c), self.spare.get(c))]
 
                     i = first ^ _member(flips, r)
                     target.set(i, control.loop(size, add, [so_far(i) or self._zero()])[0])
@@ -199,7 +199,7 @@ class Kernels:
                 left = [after.get(first ^ member) for member in lefts]
                 right = [before.get(first ^ member) for member in rights]
                 pairs = [(a, b) for a in left for b in right]
-                return [multiply_add(s, *pair) for s, pair in zip(sums, pairs, strict=True)]
+                return [add_product(s, *pair) for s, pair in zip(sums, pairs, strict=True)]
 
             for k, total in enumerate(groups.each(step, [self._zero()] * len(lefts) * len(rights))):
                 total = select(groups.applies, total, self._zero())

@@ -22,7 +22,9 @@ from plait.kernel.scalars import (
     Scalar,
     binary,
     convert,
+    fused_product,
     lift,
+    multiply_add,
     real_dtype,
     select,
     shuffle,
@@ -33,10 +35,10 @@ from plait.quantum._simulator.evolve import OnStates
 from plait.quantum._simulator.planes import (
     MOST_TASKS,
     Planes,
+    add_product,
     count_bits,
     in_chunks,
     lane_index,
-    multiply_add,
     sum_of_lanes,
     zero,
 )
@@ -191,8 +193,10 @@ class Overlaps(_OnWords):
             def add_term(term: Scalar, turns: Scalar, signs: Scalar, row: View) -> None:
                 def step(k: Scalar, *totals: Scalar) -> list[Scalar]:
                     places = [k * chains + c for c in range(chains)]
-                    parts = [products.part(j, turns & 1) * row[j] for j in places]
-                    return [total + part for total, part in zip(totals, parts, strict=True)]
+                    return [
+                        multiply_add(products.part(j, turns & 1), row[j], total)
+                        for total, j in zip(totals, places, strict=True)
+                    ]
 
                 first, *rest = control.loop(tiles.vectors // chains, step, [nothing] * chains)
                 sign = 1 - convert((turns + 1) & 2, tiles.real)
@@ -204,7 +208,8 @@ class Overlaps(_OnWords):
                 def tile(start: Scalar) -> None:
                     def group(number: Scalar, x: Scalar) -> None:
                         products.fill(
-                            tiles.vectors, lambda j: tiles.partner(left, start, j, x) * own.get(j)
+                            tiles.vectors,
+                            lambda j: fused_product(tiles.partner(left, start, j, x), own.get(j)),
                         )
                         tiles.each_term(number, start, add_term)
 
@@ -268,7 +273,7 @@ class ConjugateSum(_OnWords):
 
                     def step(j: Scalar) -> None:
                         factors.set_part(
-                            j, turns & 1, factors.part(j, turns & 1) + scale * table[j]
+                            j, turns & 1, multiply_add(scale, table[j], factors.part(j, turns & 1))
                         )
 
                     control.loop(tiles.vectors, step)
@@ -277,7 +282,7 @@ class ConjugateSum(_OnWords):
                     def group(number: Scalar, x: Scalar) -> None:
                         def total(j: Scalar) -> Complex:
                             partner = tiles.partner(state.at(row), start, j, x)
-                            return multiply_add(totals.get(j), factors.get(j), partner)
+                            return add_product(totals.get(j), factors.get(j), partner)
 
                         factors.clear(tiles.vectors)
                         tiles.each_term(number, start, add_term)

@@ -13,11 +13,12 @@ from plait.kernel.scalars import (
     Complex,
     Scalar,
     constant,
+    fused_product,
     intrinsic,
     lane_numbers,
-    lane_of,
     lesser,
     lift,
+    multiply_add,
     quotient,
     select,
     shuffle,
@@ -72,20 +73,14 @@ def deposit_bits(value: Any, mask: Any) -> Scalar:
 def sum_of_lanes(value: Any) -> Any:
     if isinstance(value, Complex):
         return Complex(sum_of_lanes(value.real), sum_of_lanes(value.imag))
-    while value.lanes > 2:
+    while value.lanes > 1:
         half = value.lanes // 2
         value = shuffle(value, range(half)) + shuffle(value, range(half, 2 * half))
-    return value if value.lanes == 1 else lane_of(value, 0) + lane_of(value, 1)
+    return value
 
 
-def multiply_add(total: Complex | None, a: Complex, b: Complex) -> Complex:
-    """`total + a * b`, in an order that makes four fused multiply-adds."""
-    if total is None:
-        return a * b
-    return Complex(
-        total.real + a.real * b.real - a.imag * b.imag,
-        total.imag + a.real * b.imag + a.imag * b.real,
-    )
+def add_product(total: Complex | None, a: Complex, b: Complex) -> Complex:
+    return fused_product(a, b) if total is None else multiply_add(a, b, total)
 
 
 def in_chunks(count: Any, most: Any, run: Callable[[Scalar, Any, Any], None]) -> None:
