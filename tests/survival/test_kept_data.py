@@ -16,7 +16,9 @@ from plait.compiler.simplify import simplify
 from plait.runtime.executable import Executable
 
 MATRIX = np.random.default_rng(0).normal(size=(40, 40))
+inner = plait.jit(lambda x: (2 * pnp.asarray(MATRIX)) @ x)
 STEPS = {
+    "folded in a call": inner,
     "product": lambda x: MATRIX @ x,
     "view": lambda x: MATRIX.T @ x,
     "converted": lambda x: pnp.asarray(MATRIX, np.float32) @ x,

@@ -67,6 +67,10 @@ class Folder:
 
     largest: float = LARGEST_EMBEDDED
 
+    def __init__(self) -> None:
+        # So that a call that is inlined many times folds to one constant, and not to many copies.
+        self._folded: dict[Any, Sequence[Array]] = {}
+
     def _applies(self, primitive: Any, operands: Sequence[Array]) -> bool:
         """Whether it is a function of constants, and makes them no larger."""
         if primitive.size_variables or any(x.contents is None for x in operands):
@@ -77,9 +81,12 @@ class Folder:
         return given <= self.largest and all(t.is_small or t.estimated_size <= limit for t in types)
 
     def _attempt(self, compute: Any, primitive: Any, operands: Sequence[Array]) -> Any:
+        key = primitive, *(Literal(x.contents) for x in operands)
         try:
-            with using(EAGER):
-                return compute(primitive, operands)
+            if key not in self._folded:
+                with using(EAGER):
+                    self._folded[key] = compute(primitive, operands)
+            return self._folded[key]
         except (PlaitError, IndexError, ValueError, ArithmeticError, MemoryError):
             return None  # It fails at run time, if its branch is taken.
 
@@ -100,6 +107,7 @@ class FirstFolder(Folder):
     largest = float("inf")
 
     def __init__(self, program: Program) -> None:
+        super().__init__()
         self._folds_small = _count_inexact_constants(program) > _MOST_LEFT_UNFOLDED
 
     def natively(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array] | None:
