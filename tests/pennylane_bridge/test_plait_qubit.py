@@ -191,16 +191,27 @@ def test_a_state_preparation_on_used_wires_is_pennylanes_unitary(name):
     assert_same(ours(), theirs(), atol=1e-7)
 
 
-@pytest.mark.parametrize("phase", [1, np.exp(0.3j)])
-def test_gradients_by_amplitudes_with_zeros_and_by_an_identity_matrix(phase):
+@pytest.mark.parametrize(("phase", "device_vjp"), [(1, False), (0.6 + 0.8j, False), (1j, True)])
+def test_gradients_by_amplitudes_with_zeros_and_by_an_identity_matrix(phase, device_vjp):
     def circuit(x, matrix):
         qml.AmplitudeEmbedding(x * phase ** np.arange(4), [0, 1], normalize=True), qml.H(2)
         qml.QubitUnitary(matrix * phase, 1)
         return qml.expval(qml.X(1) + qml.Y(1) @ qml.X(2))
 
-    ours, theirs = on_both(circuit, qml.grad)
+    ours, theirs = on_both(circuit, qml.grad, device_vjp=device_vjp)
     arguments = qml.numpy.array([0.4, 0.0, 0.0, -0.3]), qml.numpy.eye(2)
     assert_same(ours(*arguments), theirs(*arguments))
+
+
+def test_a_forward_derivative_by_amplitudes_under_jax_jit(jax):
+    def circuit(x):
+        qml.AmplitudeEmbedding(x, ["b", "a"], normalize=True)
+        return qml.expval(qml.X("a"))
+
+    with jax.enable_x64(True):
+        ours, theirs = on_both(circuit, lambda node: jax.jit(jax.jacfwd(node)))
+        x = jax.numpy.array([0.4, 0.0, 0.0, -0.3])
+        assert_same(ours(x), theirs(x))
 
 
 def test_measurements_that_plait_lacks_after_a_mid_circuit_measurement():

@@ -221,3 +221,8 @@ def test_derivatives_of_the_fidelity_where_eigenvalues_tie_or_vanish():
             for f in (lambda x, states=states: qml.math.fidelity(*states(x)), expected)
         )
         assert_allclose(found, wanted, atol=1e-10)
+
+
+def test_entropy_rises_steeply_from_an_error_rate_of_zero():
+    circuit = node(lambda p: (qml.BitFlip(p, 0), qml.vn_entropy(0))[1], 1, "default.mixed")
+    assert plait.grad(circuit)(0.0) > plait.grad(circuit)(1e-12) > 27

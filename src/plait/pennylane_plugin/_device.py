@@ -9,11 +9,12 @@ import numpy as np
 import pennylane
 from pennylane.devices import Device, ExecutionConfig, modifiers, preprocess
 from pennylane.exceptions import DeviceError
+from pennylane.math import Interface
 from pennylane.measurements import ClassicalShadowMP, SampleMeasurement, ShadowExpvalMP
 
 import plait
 from plait.pennylane_plugin._preprocessing import decompose, defer_if_needed, trains_array
-from plait.pennylane_plugin._recipes import DIFFERENTIABLE, Describer, is_supported
+from plait.pennylane_plugin._recipes import DIFFERENTIABLE, Describer
 from plait.pennylane_plugin._simulation import Simulation
 
 _ADJOINT = ("adjoint", "best", "device")
@@ -88,9 +89,8 @@ class PlaitQubit(Device):
             raise DeviceError(f"plait.qubit has no option {', '.join(config.device_options)}.")
         is_adjoint = self.supports_derivatives(config, circuit)
         observables = [m.obs for m in getattr(circuit, "measurements", ()) if m.obs is not None]
-        gates = filter(is_supported, getattr(circuit, "operations", ()))
         # PennyLane's Jacobians have no place for a parameter that is an array.
-        needs_vjp = is_adjoint and any(map(trains_array, [*gates, *observables]))
+        needs_vjp = is_adjoint and any(map(trains_array, observables))
         # Mid-circuit measurements always run natively, which gives what every method would.
         return replace(
             config,
@@ -103,11 +103,11 @@ class PlaitQubit(Device):
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:
         config = execution_config or ExecutionConfig()
-        needs_angles = (
-            config.gradient_method == "adjoint" and not config.use_device_jacobian_product
-        )
+        # Under `jax.jit`, PennyLane asks for Jacobians even with `device_vjp`.
+        uses_vjp = config.use_device_jacobian_product and config.interface != Interface.JAX_JIT
+        needs_scalars = config.gradient_method == "adjoint" and not uses_vjp
         pipeline = pennylane.CompilePipeline()
-        pipeline.add_transform(decompose, needs_angles=needs_angles, name=self.name)
+        pipeline.add_transform(decompose, needs_scalars=needs_scalars, name=self.name)
         pipeline.add_transform(preprocess.device_resolve_dynamic_wires, wires=self.wires)
         pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=self.name)
         sampled = SampleMeasurement, ClassicalShadowMP, ShadowExpvalMP

@@ -9,6 +9,7 @@ import numpy as np
 import pennylane
 from pennylane.devices import preprocess
 
+from plait.pennylane_plugin._entries import ByEntries
 from plait.pennylane_plugin._recipes import Describer, is_supported
 
 
@@ -53,21 +54,30 @@ def _initial_preparations(tape: Any) -> set[int]:
 
 
 @pennylane.transform
-def decompose(tape: Any, needs_angles: bool, name: str) -> Any:
-    """With `needs_angles`, gates of trained arrays are decomposed too.
+def decompose(tape: Any, needs_scalars: bool, name: str) -> Any:
+    """With `needs_scalars`, no trained parameter of a gate stays an array.
 
     On used wires, a `StatePrep` must be the same unitary as under `adjoint` and `ctrl`, which is
     that of PennyLane's decomposition.
     """
     initial = _initial_preparations(tape)
 
+    def is_native(op: Any) -> bool:
+        return is_supported(op) and (id(op) in initial or not isinstance(op, pennylane.StatePrep))
+
     def is_ready(op: Any) -> bool:
-        if isinstance(op, pennylane.StatePrep) and id(op) not in initial:
-            return False
-        return is_supported(op) and not (needs_angles and trains_array(op))
+        return is_native(op) and not (needs_scalars and trains_array(op))
+
+    def decomposer(op: Any) -> list[Any]:
+        if isinstance(op, pennylane.StatePrep) and op.is_sparse:
+            dense = pennylane.StatePrep(op.data[0].toarray().ravel(), op.wires)
+            initial.update([id(dense)] * (id(op) in initial))
+            return [dense]
+        has_bits = isinstance(op, pennylane.BasisState | pennylane.Projector)
+        return [ByEntries.of(op)] if is_native(op) and not has_bits else _decomposition(op)
 
     return preprocess.decompose(
-        tape, is_ready, skip_initial_state_prep=False, decomposer=_decomposition, name=name
+        tape, is_ready, skip_initial_state_prep=False, decomposer=decomposer, name=name
     )
 
 

@@ -14,6 +14,7 @@ from pennylane import ops
 
 import plait.numpy as pnp
 from plait import quantum
+from plait.pennylane_plugin._entries import ByEntries, assembled
 from plait.pennylane_plugin._names import GATES_IN_PLAIT
 
 _MOMENTS = {theirs.ExpectationMP: quantum.expval, theirs.VarianceMP: quantum.var}
@@ -96,8 +97,20 @@ class Describer:
         self.numbers = itertools.count()
         self.measured: dict[Any, int] = {}
         self.touched: set[Any] = set()
+        self._array: Recipe | None = None
 
-    def _slots(self, count: int) -> list[Slot]:
+    def _unpacked(self, op: Any) -> Any:
+        """The gate of a `ByEntries`. The next slot is then its array."""
+        if not isinstance(op, ByEntries):
+            return op
+        gate = op.gate
+        self._array = Recipe(assembled, gate.data[0].shape, *self._slots(len(op.data)))
+        return gate
+
+    def _slots(self, count: int) -> list[Any]:
+        if self._array is not None:
+            array, self._array = self._array, None
+            return [array]
         return [Slot(next(self.numbers)) for _ in range(count)]
 
     def _plain(self, make: Any, op: Any, *settings: Any) -> Recipe:
@@ -112,6 +125,7 @@ class Describer:
         return Outcomes(sources, tuple(table.tolist()), table.dtype)
 
     def gate(self, op: Any) -> Recipe | None:
+        op = self._unpacked(op)
         if any(hasattr(x, "toarray") for x in op.data):  # SciPy's sparse arrays
             return None
         if make := GATES_IN_PLAIT.get(type(op)):
@@ -131,7 +145,7 @@ class Describer:
     def operation(self, op: Any) -> Recipe | None:
         is_initial = self.touched.isdisjoint(op.wires)
         self.touched.update(op.wires)
-        match op:
+        match op := self._unpacked(op):
             case pennylane.StatePrep() if is_initial and not op.is_sparse:
                 return self._plain(_prepared, op)
             case ops.MidMeasure():

@@ -69,14 +69,15 @@ def _inferred_wires(parts: Sequence[Any]) -> Wires:
 
 def _used_wires(wires: Wires, operators: Sequence[Any], measurements: Sequence[Any]) -> Wires:
     """Those of `wires` that a circuit acts on; all, if one is traced or all are measured."""
-    mentioned = Wires.all_wires(part.wires for part in [*operators, *measurements])
-    if not mentioned.is_static or any(m.mv is None and not m.wires for m in measurements):
+    if any(m.mv is None and not m.wires for m in measurements):
         return wires
-    if not set(mentioned) <= set(wires):
-        return wires  # The error then names all wires of the device.
-    acting = [part for part in [*operators, *measurements] if not isinstance(part, Identity)]
-    used = {wire for part in acting for wire in part.wires}
-    return Wires([wire for wire in wires if wire in used])
+    idle, known = set(wires), set(wires)
+    for part in [*operators, *measurements]:
+        own = part.wires
+        if not (idle and own.is_static and known.issuperset(own)):
+            return wires  # An error about an unknown wire then names all wires of the device.
+        idle.difference_update(() if isinstance(part, Identity) else own)
+    return Wires([wire for wire in wires if wire not in idle])
 
 
 def _possible_values(circuit: Circuit, measurements: Sequence[Any]) -> dict[int, tuple[Any, ...]]:

@@ -43,9 +43,11 @@ def is_built_in(kind: type) -> bool:
 class Node:
     """An immutable object. Its leaves are its `data` and the arrays among its other attributes."""
 
-    __slots__ = ("__dict__", "_parts", "undo")
+    __slots__ = ("__dict__", "_data", "_parts", "undo")
     data: tuple[Any, ...] = ()
-    _parts: Any  # What `_split` last gave.
+    _is_built_in = True
+    _parts: Any  # What `_split` last gave,
+    _data: Any  # and the `data` that it saw.
     undo: Any  # While it is applied in a circuit, the function that takes it back.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -54,16 +56,12 @@ class Node:
         return node
 
     def __init_subclass__(cls) -> None:
+        cls._is_built_in = is_built_in(cls)
         pytrees.register(cls, cls._split, cls._join)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, value)
-        if name not in Node.__slots__:
-            self._parts = None
-
     def _split(self) -> tuple[list[Any], Any]:
-        # A user's class may change a list or a dictionary in place, which nothing here would see.
-        if self._parts is None or not is_built_in(type(self)):
+        # Programs replace `data`, and a user's class may change any attribute.
+        if self._parts is None or self._data is not self.data or not self._is_built_in:
             attributes = {name: value for name, value in vars(self).items() if name != "data"}
             values, outline = pytrees.flatten(attributes, _is_part)
             static = tuple(
@@ -71,6 +69,7 @@ class Node:
                 for x in values
             )
             dynamic = [x for x, entry in zip(values, static, strict=True) if entry is Array]
+            self._data = self.data
             self._parts = [*self.data, *dynamic], (len(self.data), outline, static)
         return self._parts
 
@@ -83,7 +82,7 @@ class Node:
             next(rest) if x is Array else x.values if type(x) is _Table else x for x in static
         )
         vars(node).update(outline.unflatten(values), data=tuple(children[:count]))
-        node._parts = children, structure
+        node._parts, node._data = (children, structure), node.data
         return node
 
     @property

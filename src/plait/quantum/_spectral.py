@@ -7,6 +7,7 @@ mere rounding errors are left out.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -17,28 +18,28 @@ from plait.core.array import Array
 Function = Callable[[Array], Array]
 
 
-def _significant(eigenvalues: Array) -> Array:
-    return eigenvalues > 4 * np.finfo(eigenvalues.dtype).eps
+def _rounding(eigenvalues: Array) -> float:
+    return 4 * float(np.finfo(eigenvalues.dtype).eps)
 
 
 def _where_significant(function: Function, eigenvalues: Array) -> Array:
-    counts = _significant(eigenvalues)
+    counts = eigenvalues > _rounding(eigenvalues)
     return pnp.where(counts, function(pnp.where(counts, eigenvalues, 1)), 0)
 
 
-def _matrix_function(function: Function, derivative: Function) -> Function:
-    """`function` of a positive matrix, and zero on its null space."""
+def _matrix_function(values_of: Function, derivative: Function) -> Function:
+    """The positive matrix with `values_of(eigenvalues)` for its eigenvalues."""
 
     @custom_jvp
     def of_matrix(matrix: Array) -> Array:
         eigenvalues, vectors = pnp.linalg.eigh(matrix)
-        return vectors * _where_significant(function, eigenvalues)[..., None, :] @ vectors.conj().mT
+        return vectors * values_of(eigenvalues)[..., None, :] @ vectors.conj().mT
 
     @of_matrix.defjvp
     def _(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
         """Daleckii and Krein's divided differences."""
         eigenvalues, vectors = pnp.linalg.eigh(primals[0])
-        values, inverse = _where_significant(function, eigenvalues), vectors.conj().mT
+        values, inverse = values_of(eigenvalues), vectors.conj().mT
         rows, columns = eigenvalues[..., None], eigenvalues[..., None, :]
         middle = (rows + columns) / 2
         is_close = abs(rows - columns) <= np.finfo(middle.dtype).eps ** (1 / 3) * abs(middle)
@@ -51,9 +52,19 @@ def _matrix_function(function: Function, derivative: Function) -> Function:
     return of_matrix
 
 
-_entropy_gradient = _matrix_function(lambda x: -pnp.log(x) - 1, lambda x: -1 / x)
-_root = _matrix_function(pnp.sqrt, lambda x: 0.5 / pnp.sqrt(x))
-_inverse_root = _matrix_function(lambda x: x**-0.5, lambda x: -0.5 * x**-1.5)
+def _entropy_slopes(eigenvalues: Array) -> Array:
+    """The slope at 0 is infinite, and would make NaN of an eigenvalue that stays 0."""
+    return -pnp.log(pnp.maximum(eigenvalues, _rounding(eigenvalues))) - 1
+
+
+def _power(exponent: float) -> Function:
+    """Of a positive matrix on its support."""
+    values_of = partial(_where_significant, lambda x: x**exponent)
+    return _matrix_function(values_of, lambda x: exponent * x ** (exponent - 1))
+
+
+_entropy_gradient = _matrix_function(_entropy_slopes, lambda x: -1 / x)
+_root, _inverse_root = _power(0.5), _power(-0.5)
 
 
 def _inner(gradient: Array, tangent: Array) -> Array:
