@@ -10,11 +10,13 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import mpmath as mp
 import numpy as np
+import scipy.special
 
 import plait
 from plait import numpy as pnp
@@ -66,6 +68,22 @@ def log_ndtr(x: Any) -> Any:
 
 def ndtri(p: Any) -> Any:
     return mp.findroot(lambda x: log_ndtr(x) - mp.log(p), -mp.sqrt(-2 * mp.log(p)) + 0.7)
+
+
+def inverse(tail: Callable[[Any], Any], q: Any, guess: float) -> Any:
+    """The positive point at which `tail` is `q`, from a close `guess`."""
+    start = mp.log(guess)
+    return mp.exp(mp.findroot(lambda u: mp.log(tail(mp.exp(u)) / q), (start, start - 1e-9)))
+
+
+def gammaincinv(a: Any, q: Any) -> Any:
+    guess = scipy.special.gammaincinv(float(a), float(q))
+    return inverse(lambda x: mp.gammainc(a, 0, x, regularized=True), q, guess)
+
+
+def betaincinv(a: Any, b: Any, q: Any) -> Any:
+    guess = scipy.special.betaincinv(float(a), float(b), float(q))
+    return inverse(lambda x: mp.betainc(a, b, 0, x, regularized=True), q, guess)
 
 
 def owens_t(h: Any, a: Any) -> Any:
@@ -136,6 +154,8 @@ SPECIAL = [
     row("gammainc", lambda a, x: mp.gammainc(a, 0, x, regularized=True), SHAPE, SHAPE, **FEW),
     row("gammaincc", lambda a, x: mp.gammainc(a, x, regularized=True), SHAPE, SHAPE, **FEW),
     row("betainc", lambda a, b, x: mp.betainc(a, b, 0, x, True), SHAPE, SHAPE, (0, 1), **FEW),
+    row("gammaincinv", gammaincinv, (0.1, 200), (0, 1), **FEW),
+    row("betaincinv", betaincinv, (0.1, 200), (1, 200), (0, 1), **FEW),
     *(
         entry
         for n in (0, 1)
@@ -147,6 +167,11 @@ SPECIAL = [
             row(f"k{n}e", lambda x, n=n: mp.besselk(n, x) * mp.exp(x), (0, 10), **FEW),
         )
     ),
+    *(row(f"y{n}", partial(mp.bessely, n), (0, 100), floor=0.25, **FEW) for n in (0, 1)),
+    row("jv", mp.besselj, (-50, 50), (0.01, 100), floor=0.25, **FEW),
+    row("yv", mp.bessely, (-50, 50), (0.01, 100), floor=0.25, **FEW),
+    row("iv", mp.besseli, (0, 50), (0.01, 100), **FEW),
+    row("kv", mp.besselk, (0, 50), (0.01, 100), **FEW),
     row("exp1", mp.e1, (0, 100)),
     row("expi", mp.ei, (-100, 100), floor=1),
     row("expn", mp.expint, (0, 40, True), (0.001, 50), **FEW),

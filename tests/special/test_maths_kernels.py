@@ -143,3 +143,19 @@ def test_complex_log1p_and_expm1_keep_small_arguments():
     z = np.array([1e-12 + 3e-12j, -2e-9j, 1e-200 + 0j])
     found = plait.jit(lambda z: (pnp.log1p(z), pnp.expm1(z)))(z)
     assert_allclose(found, [z - z * z / 2, z + z * z / 2], 1e-15)
+    assert_allclose([pnp.log1p(z), pnp.expm1(z)], found, 1e-15)
+    assert pnp.expm1(800 + 0j) == np.inf
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@np.errstate(all="ignore")
+def test_complex_functions_treat_infinity_and_nan_as_numpy_does(dtype):
+    parts = [0.0, 0.7, 130.0, 1100.0, np.inf]
+    real, imag = np.meshgrid(*[[*parts, *(-x for x in parts), np.nan]] * 2)
+    z = np.stack([real.ravel(), imag.ravel()], -1).astype(dtype).view(np.result_type(dtype, 1j))
+    z, names = z[~np.isfinite(z)], [*sorted(set(UNARY) - {"cbrt", "expm1"}), "sqrt"]
+    found = plait.jit(lambda z: {name: getattr(pnp, name)(z) for name in names})(z)
+    for name in names:  # C leaves some signs of infinities open.
+        for part in (np.real, np.imag):
+            sizes = (abs(part(np.asarray(w))) for w in (found[name], getattr(np, name)(z)))
+            assert_allclose(*sizes, 1e-6, err_msg=name)

@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose
 
 import plait
@@ -38,6 +39,10 @@ def incomplete_beta(a, b, x):
         ("expit", mp.sigmoid, [-700.0, 0.5, 30.0]),
         ("i0", lambda x: mp.besseli(0, x), [0.0, 1e-9, 700.0]),
         ("j1", lambda x: mp.besselj(1, x), [0.0, 1e-3, 50.0]),
+        ("j0", lambda x: mp.besselj(0, x), [-300.0, 1e10]),
+        ("y1", lambda x: mp.bessely(1, x), [1e-3, 3.9, 4.1, 1e10]),
+        ("i0e", lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [-1e9, 250.0]),
+        ("k1e", lambda x: mp.besselk(1, x) * mp.exp(x), [250.0, 1e9]),
         ("k0", lambda x: mp.besselk(0, x), [1e-3, 600.0]),
         ("gammaln", mp.loggamma, [1e-9, 1.5, 1e9]),
     ],
@@ -118,6 +123,42 @@ def test_slopes_where_a_factor_is_zero():
     assert plait.grad(special.xlogy, 1)(0.0, 0.0) == plait.grad(special.xlog1py, 1)(0.0, -1.0) == 0
     assert_allclose(plait.grad(special.boxcox, 1)(3.0, 0.0), np.log(3) ** 2 / 2, 1e-14)
     assert_allclose(plait.grad(special.poch)(0.0, 3.0), 2, 1e-14)
+
+
+def test_slopes_that_are_infinite_where_the_value_is_not():
+    assert plait.grad(special.entr)(0.0) == plait.jit(plait.grad(special.entr))(0.0) == np.inf
+    for function, y in [(special.xlogy, 0.0), (special.xlog1py, -1.0), (special.rel_entr, 0.5)]:
+        assert plait.value_and_grad(function)(0.0, y) == (0, -np.inf)
+    assert plait.grad(special.spence)(0.0) == -np.inf
+
+
+def test_eager_values_at_extreme_arguments():
+    assert_allclose(special.j1([-1e17, 1e10]), exact(mp.j1, [-1e17, 1e10]), 1e-13)
+    assert special.poch(-3.0, 200.0) == special.zeta(-750.0) == 0
+    assert special.gammaln(-np.inf) == np.inf
+    assert_allclose(plait.grad(lambda x: special.wofz(x).imag)(1e9), -1e-18 / np.pi**0.5, 1e-14)
+
+
+def test_spherical_harmonics_beyond_the_poles():
+    point = [1, 3, 2], [1, -1, 2], [-0.7, 4.0, -4.0], 0.3
+    assert_allclose(special.sph_harm_y(*point), scipy.special.sph_harm_y(*point), 1e-13)
+
+
+def test_incomplete_beta_of_tiny_and_of_huge_shapes():
+    a, b, x = [1e-14, 1e-3], [3.0, 1e-9], [0.1, 0.2]
+    expected = exact(lambda a, b, x: mp.betainc(b, a, 0, 1 - x, regularized=True), a, b, x)
+    assert_allclose(special.betaincc(a, b, x), expected, 1e-13)
+    assert_allclose(special.betainc(1e300, 1e300, 0.5), 0.5)
+    x = 0.25 + np.array([-3e-6, 0, 1e-6])
+    assert_allclose(special.betainc(1e11, 3e11, x), scipy.special.betainc(1e11, 3e11, x), 1e-9)
+
+
+def test_inverses_of_incomplete_functions_at_extreme_shapes():
+    a, q = np.array([1e-3, 0.5, 3e12, 1e15, 1e300]), np.array([0.9, 1e-100, 1e-150, 0.3, 0.5])
+    assert_allclose(special.gammainc(a, special.gammaincinv(a, q))[:4], q[:4], 1e-5)
+    assert_allclose(special.gammaincinv(a, q)[4], 1e300, 1e-12)
+    assert_allclose(special.betainc(a, 4e15, special.betaincinv(a, 4e15, q))[:4], q[:4], 1e-5)
+    assert plait.grad(special.gammaincinv, 1)(1.0, 0.0) == 1
 
 
 def test_nothing_calls_back_into_python():

@@ -9,6 +9,7 @@ from function_table import (
     assert_covered,
     case,
     cplx,
+    each,
     edge,
     positive,
     real,
@@ -52,6 +53,7 @@ def bessel_jn(z, v):
 
 SIGNS = grid([-1, 0, 0.5, NAN], [-2, -1, 0, 0.7, INF, NAN])
 GAMMA_EDGES = grid([-1, 0, 1e-3, 1, 400, INF, NAN], [-1, 0, 0.5, 380, INF, NAN])
+LEVELS = [-0.1, 0, 1e-30, 0.3, 1, 1.5, NAN]
 POLES = grid([-3, -2.5, -1, 0, 0.3, 2, 5], [-2, -0.5, 0, 1, 2.5])
 TABLE = [
     *(unary(name, -4, 4) for name in ["erf", "erfc", "ndtr", "log_ndtr", "expit", "dawsn"]),
@@ -61,6 +63,7 @@ TABLE = [
     *(unary(name, 0.05, 0.95) for name in ["erfinv", "ndtri", "logit"]),
     *(unary(name, -2.9, -2.1, LINE[1:]) for name in ["gammaln", "digamma", "gammasgn"]),
     *(unary(name, 0.1, 8, FINITE) for name in ["spence", "sici"]),
+    *(unary(name, 0.1, 12) for name in ["y0", "y1"]),
     unary("erfcx", -2, 25),
     unary("expi", -3, 50),
     unary("fresnel", -4, 4),
@@ -87,6 +90,15 @@ TABLE = [
         case(shapes(), shapes(), shares()),
         edge(*grid([-1, 0, 2, INF, NAN], [0, 0.5, 300], [-0.1, 0, 0.01, 1, NAN])),
     ),
+    Entry("betaincc", edge(shapes(), shapes(), shares())),
+    Entry("gammaincinv", case(shapes(), shares()), edge(*grid([-1, 0.5, 3, NAN], LEVELS))),
+    Entry("gammainccinv", edge(*grid([0.5, 3], LEVELS))),
+    Entry("betaincinv", case(shapes(), 2.5, shares()), edge(*grid([-1, 0.5], [3], LEVELS))),
+    Entry("betainccinv", edge(*grid([0.5], [3], LEVELS))),
+    # test_bessel_functions.py has the derivatives of these.
+    *each("jv iv kv kve", edge(*grid([-2.5, -2, 0, 0.3, 1, 40, NAN], [-2, 1e-9, 3, 55, NAN]))),
+    *each("yv ive", edge(*grid([-2.3, -2, 0, 1, 40], [-2, 0.5, 55])), edge(np.arange(3.0), 0.0)),
+    *each("yn kn", edge(*grid([-3, 0, 2], [0, 0.5, 9]))),
     Entry("zeta", case(1 + positive(5), shapes(5)), edge(*grid([0.5, 1, 2, 3, 3.5], [-2.3, 0, 1]))),
     Entry("zeta", case(real(9, low=-9, high=9)), edge(np.array([-2.0, -1, 0, 1, 2, 80, INF]))),
     Entry("polygamma", case(2, shapes()), case(np.arange(7), shapes()), edge(1, FINITE)),
@@ -136,6 +148,7 @@ TABLE = [
 STRUCTURED = "bessel_jn expi log_softmax logsumexp multigammaln softmax xlogy"
 # These take long to compile; test_special_derivatives.py has their higher derivatives.
 LOOPING = "betainc dawsn exp1 expn fresnel gammainc gammaincc hyp1f1 hyp2f1 sici sph_harm_y zeta"
+LOOPING += " betaincinv gammaincinv"
 LENGTHY = "bessel_jn beta betaln comb gamma loggamma owens_t poch polygamma"
 for entry in TABLE:
     entry.vmap = entry.run_time_sizes = entry.name in STRUCTURED.split()

@@ -93,6 +93,11 @@ class Exp2(MathsFunction):
 class Expm1(MathsFunction):
     ufunc, kernel = np.expm1, maths.expm1
 
+    def evaluate(self, x: np.ndarray) -> Any:
+        if x.dtype.kind != "c":
+            return np.expm1(x)
+        return np.where(np.abs(x.real) < 1, np.expm1(x), np.exp(x) - 1)  # NumPy overflows early.
+
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return exp(x)
 
@@ -120,6 +125,13 @@ class Log10(MathsFunction):
 
 class Log1p(MathsFunction):
     ufunc, kernel, domain = np.log1p, maths.log1p, (-0.5, 4.0)
+
+    def evaluate(self, x: np.ndarray) -> Any:
+        result = np.asarray(np.log1p(x))
+        if x.dtype.kind == "c":  # NumPy rounds `1 + x` first.
+            excess = x.real * (x.real + 2) + x.imag * x.imag
+            result.real = np.where(np.abs(excess) < 0.7, np.log1p(excess) / 2, np.log(1 + x).real)
+        return result
 
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
         return tangent / (1 + x)

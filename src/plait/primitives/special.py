@@ -12,7 +12,9 @@ from plait.core.array import Array
 from plait.core.primitive import Sample
 from plait.kernel import maths
 from plait.primitives.elementary import MathsFunction, exp
+from plait.primitives.elementwise import Elementwise
 from plait.primitives.logic import where
+from plait.primitives.shapes import zeros
 
 
 class SpecialFunction(MathsFunction):
@@ -43,6 +45,26 @@ class Logit(SpecialFunction):
 
     def slope(self, position: int, result: Array, p: Array) -> Array:
         return 1 / (p * (1 - p))
+
+
+class ZeroWithSlope(Elementwise):
+    """Zero, whose slope in the first operand is the second: for a value of `0 * inf` that is 0."""
+
+    arity = 2
+
+    @staticmethod
+    def ufunc(x: np.ndarray, slope: np.ndarray) -> Any:
+        return np.zeros(np.broadcast(x, slope).shape, x.dtype)
+
+    def slope(self, position: int, result: Array, x: Array, slope: Array) -> Array | None:
+        return None if position else slope
+
+    def simplify(self, producer: Any, x: Array, slope: Array) -> Array:
+        return zeros(self.result_type(x.type, slope.type))
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda x: cls()(x, 0 * x), "f64[n]")]
 
 
 class Erf(SpecialFunction):
@@ -118,6 +140,9 @@ class Gamma(SpecialFunction):
 class Lgamma(SpecialFunction):
     ufunc, kernel, domain = "gammaln", maths.lgamma, (0.2, 12.0)
 
+    def evaluate(self, x: np.ndarray) -> Any:
+        return super().evaluate(np.maximum(x, -np.finfo(x.dtype).max))  # Positive at `-inf` too.
+
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return digamma(x)
 
@@ -157,7 +182,7 @@ class Polygamma(SpecialFunction):
         return [Sample(cls(1), "f64[n]", 0.3, 12.0), Sample(cls(2), "f32[n]", 0.3, 12.0)]
 
 
-logistic, logit = Logistic(), Logit()
+logistic, logit, zero_with_slope = Logistic(), Logit(), ZeroWithSlope()
 erf, erfc, erfcx, erf_inv = Erf(), Erfc(), Erfcx(), ErfInv()
 ndtr, log_ndtr, ndtri = Ndtr(), LogNdtr(), Ndtri()
 gamma, lgamma, digamma = Gamma(), Lgamma(), Digamma()

@@ -6,6 +6,7 @@ Roots and inverse functions follow Kahan, "Branch cuts for complex elementary fu
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from plait.kernel import control
 from plait.kernel.maths import circular, exponentials, logarithms
@@ -53,22 +54,33 @@ def _excess(x: Scalar) -> tuple[Scalar, Scalar]:
     return bounded, exponentials.exp(minus(abs(x), abs(bounded)))
 
 
-def _polar(growth: Scalar, angle: Scalar) -> Complex:
-    return Complex(_product(circular.cos(angle), growth), _product(circular.sin(angle), growth))
-
-
 def _scaled(z: Complex, factor: Scalar) -> Complex:
     return Complex(_product(z.real, factor), _product(z.imag, factor))
 
 
+def _has_no_angle(z: Complex) -> Scalar:
+    return ~(abs(z.imag) < INF)
+
+
+def _exponential(z: Complex, real_version: Callable[[Scalar], Scalar], limit: float) -> Complex:
+    """`real_version(z.real)` at the angle `z.imag`. Above `limit` that factor may overflow."""
+    bounded = at_most(z.real, limit)
+    rest = select(z.real > bounded, real_version(minus(z.real, bounded)), 1)
+    turn = Complex(circular.cos(z.imag), circular.sin(z.imag))
+    result = _scaled(_scaled(turn, real_version(bounded)), rest)
+    # Without an angle, only the modulus of an infinite argument is known.
+    is_lost = _has_no_angle(z) & ~z.real.equals(-INF)
+    real = select(is_lost, select(z.real.equals(INF), z.real, NAN), result.real)
+    return Complex(real, select(is_lost, NAN, result.imag))
+
+
 def exp(z: Complex) -> Complex:
-    bounded = at_most(z.real, by_width(z.real, 708.0, 87.0))
-    rest = select(z.real > bounded, exponentials.exp(minus(z.real, bounded)), 1)
-    return _scaled(_polar(exponentials.exp(bounded), z.imag), rest)
+    return _exponential(z, exponentials.exp, by_width(z.real, 708.0, 87.0))
 
 
 def exp2(z: Complex) -> Complex:
-    return _polar(exponentials.exp2(z.real), times(z.imag, math.log(2)))
+    turned = Complex(z.real, times(z.imag, math.log(2)))
+    return _exponential(turned, exponentials.exp2, by_width(z.real, 1022.0, 126.0))
 
 
 def expm1(z: Complex) -> Complex:
@@ -150,6 +162,7 @@ def _hyperbolic(z: Complex, odd: bool) -> Complex:
     if odd:
         first, second = second, first
     real, imag = _product(circular.cos(z.imag), first), _product(circular.sin(z.imag), second)
+    real = select(abs(z.real).equals(INF) & _has_no_angle(z), first, real)
     return _scaled(Complex(real, imag), rest)
 
 
@@ -166,7 +179,9 @@ def tanh(z: Complex) -> Complex:
     sine, cosine = circular.sin(z.imag), circular.cos(z.imag)
     divisor = t * t + select(sech2.equals(0), 0, sech2 * cosine * cosine)
     imag = _product(sine * cosine, sech2) / divisor
-    return Complex(t / divisor, select(z.imag.equals(0), z.imag, imag))
+    is_lost = _has_no_angle(z) & (abs(z.real) < INF)
+    real = select(z.real.equals(0), z.real, select(is_lost, NAN, t / divisor))
+    return Complex(real, select(z.imag.equals(0), z.imag, select(is_lost, NAN, imag)))
 
 
 def sech_squared(z: Complex) -> Complex:
@@ -195,6 +210,7 @@ def _arcsin_parts(z: Complex) -> tuple[Scalar, Scalar, Scalar]:
     near = logarithms.arcsinh(a.real * b.imag - a.imag * b.real)
     far = logarithms.log(hypot(0.25 * z.real, 0.25 * z.imag)) + math.log(8)
     imag = copysign(select(huge, far, near), z.imag)
+    side = select(z.real.equals(0), 1, side)  # The real parts are known even beside a NaN.
     return circular.arctan2(z.real, side), circular.arctan2(side, z.real), imag
 
 
@@ -222,10 +238,11 @@ def arctanh(z: Complex) -> Complex:
     gap = hypot(1 - x, y)
     beside_pole = 0.5 * (logarithms.log(hypot(1 + x, y)) - logarithms.log(gap))
     elsewhere = 0.25 * logarithms.log1p(x / gap / gap * 4)
-    real = select(gap < 0.25, beside_pole, select(gap.equals(INF), 0, elsewhere))
+    real = select(gap < 0.25, beside_pole, select(gap.equals(INF) | x.equals(0), 0, elsewhere))
     huge = _larger_part(z) > 1 / format_of(x).epsilon
     angle = circular.arctan2(2 * y, (1 - x) * (1 + x) - y * y)
-    imag = select(huge & ~y.is_nan(), copysign(math.pi / 2, y), 0.5 * angle)
+    is_right_angle = (huge & ~y.is_nan()) | abs(y).equals(INF)
+    imag = select(is_right_angle, copysign(math.pi / 2, y), 0.5 * angle)
     return Complex(copysign(real, z.real), imag)
 
 

@@ -76,7 +76,8 @@ class _Segments:
         return (pnp.fft.rfft if is_onesided else pnp.fft.fft)(parts * self.window, self.nfft)
 
     def frequencies(self, fs: Any, is_onesided: bool) -> Array:
-        return (pnp.fft.rfftfreq if is_onesided else pnp.fft.fftfreq)(self.nfft) * fs
+        cycles = (pnp.fft.rfftfreq if is_onesided else pnp.fft.fftfreq)(self.nfft)
+        return (cycles * fs).astype(self.window.dtype)
 
 
 def stft(
@@ -104,7 +105,8 @@ def stft(
         x = _padded_last(x, 0, (cut.width - x.shape[-1]) % cut.step % cut.width)
     spectra = cut.transformed(x, detrend, is_onesided) / cut.window.sum()
     times = pnp.arange(spectra.shape[-2]) * cut.step + (0.0 if boundary else cut.width / 2)
-    return cut.frequencies(fs, is_onesided), times / fs, pnp.moveaxis(spectra, -1, axis)
+    times = (times / fs).astype(cut.window.dtype)
+    return cut.frequencies(fs, is_onesided), times, pnp.moveaxis(spectra, -1, axis)
 
 
 def istft(
@@ -136,7 +138,7 @@ def istft(
     weight = pnp.zeros(length, cut.window.dtype).at[places].add(cut.window**2)
     border = cut.width // 2 if boundary else 0
     signal = (total / pnp.where(weight > 1e-10, weight, 1))[..., border : length - border]
-    times = pnp.arange(signal.shape[-1]) / fs
+    times = (pnp.arange(signal.shape[-1]) / fs).astype(cut.window.dtype)
     return times, pnp.moveaxis(signal, -1, time_axis - (freq_axis < time_axis))
 
 

@@ -14,6 +14,8 @@ from plait.scipy.special._bessel import (
     k1,
     k1e,
     sph_harm_y,
+    y0,
+    y1,
 )
 from plait.scipy.special._error import (
     dawsn,
@@ -42,7 +44,7 @@ from plait.scipy.special._gamma import (
     poch,
 )
 from plait.scipy.special._hypergeometric import hyp1f1, hyp2f1
-from plait.scipy.special._incomplete import betainc, gammainc, gammaincc
+from plait.scipy.special._incomplete import betainc, betaincc, gammainc, gammaincc
 from plait.scipy.special._integrals import exp1, expi, expn, fresnel, sici
 from plait.scipy.special._logarithmic import (
     boxcox,
@@ -58,6 +60,8 @@ from plait.scipy.special._logarithmic import (
     xlog1py,
     xlogy,
 )
+from plait.scipy.special._quantiles import betainccinv, betaincinv, gammainccinv, gammaincinv
+from plait.scipy.special._real_orders import iv, ive, jv, kn, kv, kve, yn, yv
 from plait.scipy.special._zeta import polygamma, spence, zeta
 
 __all__ = [
@@ -65,6 +69,9 @@ __all__ = [
     "bessel_jn",
     "beta",
     "betainc",
+    "betaincc",
+    "betainccinv",
+    "betaincinv",
     "betaln",
     "boxcox",
     "boxcox1p",
@@ -85,6 +92,8 @@ __all__ = [
     "gamma",
     "gammainc",
     "gammaincc",
+    "gammainccinv",
+    "gammaincinv",
     "gammaln",
     "gammasgn",
     "hyp1f1",
@@ -93,13 +102,19 @@ __all__ = [
     "i0e",
     "i1",
     "i1e",
+    "iv",
+    "ive",
     "j0",
     "j1",
+    "jv",
     "k0",
     "k0e",
     "k1",
     "k1e",
     "kl_div",
+    "kn",
+    "kv",
+    "kve",
     "log_ndtr",
     "log_softmax",
     "loggamma",
@@ -119,6 +134,10 @@ __all__ = [
     "wofz",
     "xlog1py",
     "xlogy",
+    "y0",
+    "y1",
+    "yn",
+    "yv",
     "zeta",
 ]
 __getattr__ = lazy_attributes(__name__)

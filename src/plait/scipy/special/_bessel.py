@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
+from itertools import accumulate
 from typing import Any
+
+import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
+from plait.api.custom_rules import custom_jvp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError, UnsupportedError
+from plait.kernel.maths import coefficients as fits
 from plait.primitives.bessel import BesselI, BesselJ, BesselK
-from plait.scipy.special._building import in_double, minus_one_to, per_element, real_operands
+from plait.scipy.special._building import (
+    horner,
+    in_double,
+    minus_one_to,
+    per_element,
+    real_operands,
+)
 
 
 def i0(x: Any) -> Array:
@@ -42,6 +53,42 @@ def j0(x: Any) -> Array:
 def j1(x: Any) -> Array:
     """The Bessel function of the first kind, of order 1."""
     return BesselJ(1)(*real_operands("j1", x))
+
+
+def _second_kind(order: int, x: Array) -> Array:
+    """Below 4 the power series, and beyond it the amplitudes that `J` has too."""
+    is_near, count = x < 4, range(18)
+    near, far = pnp.where(is_near, x, 1), pnp.where(is_near | (x == math.inf), 4, x)
+    harmonic = [0.0, *accumulate(1 / (k + 1) for k in count)]
+    coefficients = [
+        (harmonic[k] + harmonic[k + order]) / (2 * math.factorial(k) * math.factorial(k + order))
+        for k in count
+    ]
+    regular = (near / 2) ** order * horner(near * near / -4, coefficients)
+    logarithm = pnp.log(near) + (np.euler_gamma - math.log(2))
+    rest = regular + 1 / near if order else regular
+    for_near = 2 / math.pi * (logarithm * BesselJ(order)(near) - rest)
+    amplitudes = ((fits.J0_COSINE, fits.J0_SINE), (fits.J1_COSINE, fits.J1_SINE))[order]
+    p, q = (horner(1 / far - fit.centre, fit.double) for fit in amplitudes)
+    total, difference = pnp.sin(far) + pnp.cos(far), pnp.sin(far) - pnp.cos(far)
+    wave = q * difference - p * total if order else p * difference + q * total
+    for_far = pnp.where(x == math.inf, math.nan, wave / math.sqrt(math.pi) / pnp.sqrt(far))
+    return pnp.where(x == 0, -math.inf, pnp.where(is_near, for_near, for_far))
+
+
+_y0, _y1 = custom_jvp(lambda x: _second_kind(0, x)), custom_jvp(lambda x: _second_kind(1, x))
+_y0.defjvps(lambda dx, _, x: dx * -_y1(x))
+_y1.defjvps(lambda dx, y, x: dx * pnp.where(x == 0, math.inf, _y0(x) - y / x))
+
+
+def y0(x: Any) -> Array:
+    """The Bessel function of the second kind, of order 0."""
+    return in_double(_y0, real_operands("y0", x))
+
+
+def y1(x: Any) -> Array:
+    """The Bessel function of the second kind, of order 1."""
+    return in_double(_y1, real_operands("y1", x))
 
 
 def k0(x: Any) -> Array:
@@ -96,7 +143,7 @@ def bessel_jn(z: Any, *, v: int, n_iter: int = 50) -> Array:
 @per_element
 def _legendre(n: Array, m: Array, theta: Array) -> Array:
     """The associated Legendre function of `cos(theta)`, scaled as in a spherical harmonic."""
-    order, cosine, sine = abs(m), pnp.cos(theta), pnp.sin(theta)
+    order, cosine, sine = abs(m), pnp.cos(theta), abs(pnp.sin(theta))
     valid = (order <= n) & (n < math.inf)
 
     def raise_both(state: Any) -> Any:

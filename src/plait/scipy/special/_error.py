@@ -100,9 +100,20 @@ def _faddeeva(z: Array) -> Array:
 _faddeeva.defjvps(lambda tangent, w, z: tangent * (2j / math.sqrt(math.pi) - 2 * z * w))
 
 
+def _wofz(z: Array) -> Array:
+    """Far out the asymptotic series serves, whose derivatives do not cancel as the rule's would."""
+    is_far = (abs(z) > 12) & pnp.isfinite(z)
+    far = pnp.where(is_far, z, 12)
+    coefficients = [math.prod(range(1, 2 * k, 2)) / 2**k for k in range(14)]
+    tail = 1j / math.sqrt(math.pi) / far * horner(1 / far / far, coefficients)
+    bell = pnp.exp(-pnp.square(pnp.where((far.imag > 0) | (abs(far.real) > 1e150), 30, far)))
+    tail = tail + pnp.where(far.imag < 0, 2, 1) * bell
+    return pnp.where(is_far, tail, _faddeeva(pnp.where(is_far, 0, z)))
+
+
 def wofz(z: Any) -> Array:
     """The Faddeeva function, `exp(-z**2) * erfc(-1j * z)`."""
-    return in_double(_faddeeva, promote_dtypes(z, 1j, inexact=True)[:1])
+    return in_double(_wofz, promote_dtypes(z, 1j, inexact=True)[:1])
 
 
 def _narrow_owens_t(h: Array, a: Array) -> Array:

@@ -113,7 +113,7 @@ def _is_pole(x: Array) -> Array:
 def _reflected_beta(a: Array, b: Array) -> tuple[Array, Array, Array]:
     """The smaller and larger argument, and a sign. A pole that cancels is reflected away."""
     low, high = pnp.where(a < b, a, b), pnp.where(a < b, b, a)
-    cancels = _is_pole(low) & _is_pole(low + high) & (high > 0)
+    cancels = _is_pole(low) & _is_pole(low + high) & (high > 0) & is_whole(high)
     sign = pnp.where(cancels, minus_one_to(high), 1)
     return pnp.where(cancels, 1 - low - high, low), high, sign
 
@@ -166,6 +166,7 @@ def _poch(z: Array, m: Array) -> Array:
     across = gamma(right) * gamma(1 - left) * sin_pi(left) / math.pi
     across = pnp.where(start_left, across, 1 / pnp.where(start_left, 1, across))
     result = pnp.where(mixed, across, ratio * turned)
+    result = pnp.where(mixed & _is_pole(z) & (end - z > 170), 0, result)  # Not 0 * inf.
     return pnp.where(_is_pole(end) & ~_is_pole(z), math.inf, result)
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
+from plait.kernel.maths.gamma_functions import EULER_MACLAURIN
 from plait.scipy.special._building import (
     continued_fraction,
     first_case,
@@ -32,6 +33,7 @@ from plait.scipy.special._gamma import (
 )
 
 Tail = tuple[Any, Any]
+_DIGAMMA_SERIES = [c * math.factorial(2 * k + 1) for k, c in enumerate(EULER_MACLAURIN)]
 # The Taylor series of the first three terms of Temme's (1979) expansion for large shapes.
 _TEMME = (
     (-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835, -139 / 777600, 1 / 25515, -571 / 261273600,
@@ -60,17 +62,22 @@ def _curvature(d: Array) -> Array:
     return inverse * (1 - 2 * inverse * s * horner(s * s, [1 / k for k in range(3, 37, 2)]))
 
 
-def log_gamma_front(a: Array, x: Array) -> Array:
-    """`log(x**a * exp(-x) / gamma(a))`, whose terms would cancel for large `a`."""
-    large = a >= LARGE
-    shape = pnp.where(large, a, LARGE)
-    d = (x - shape) / shape
+def log_poisson_of_many(count: Array, mean: Array) -> Array:
+    """`log(mean**count * exp(-mean) / count!)` for a `LARGE` count, without cancellation."""
+    d = (mean - count) / count
     near = abs(d) < 0.5
     small_d = pnp.where(near, d, 0)
-    logarithm = pnp.log(x / pnp.where(large, a, 1))
-    drop = pnp.where(near, small_d * small_d * _curvature(small_d), d - logarithm)
-    for_large = 0.5 * pnp.log(shape) - HALF_LOG_TWO_PI - stirling_rest(shape) - shape * drop
-    return pnp.where(large, for_large, a * logarithm - x - gammaln(a))
+    far = d - pnp.log(pnp.where(near, 1, mean / count))
+    deviance = count * pnp.where(near, small_d * small_d * _curvature(small_d), far)
+    return -deviance - (0.5 * pnp.log(count) + HALF_LOG_TWO_PI + stirling_rest(count))
+
+
+def log_gamma_front(a: Array, x: Array) -> Array:
+    """`log(x**a * exp(-x) / gamma(a))`."""
+    large = a >= LARGE
+    shape = pnp.where(large, a, LARGE)
+    for_large = log_poisson_of_many(shape, pnp.where(large, x, 1)) + pnp.log(shape)
+    return pnp.where(large, for_large, a * pnp.log(x) - x - gammaln(a))
 
 
 def legendre_fraction(a: Any, x: Array) -> Array:
@@ -115,16 +122,23 @@ def gamma_tail(a: Array, x: Array) -> Tail:
 
 def log_beta_front(a: Array, b: Array, x: Array, y: Array) -> Array:
     """`log(x**a * y**b / beta(a, b))`, where `y = 1 - x`."""
+    n = a + b
+    return log_gamma_front(a, n * x) + log_gamma_front(b, n * y) - log_gamma_front(n, n)
 
-    def for_large() -> Array:
-        n = a + b
-        whole = 0.5 * pnp.log(n) - HALF_LOG_TWO_PI - stirling_rest(n)
-        return log_gamma_front(a, n * x) + log_gamma_front(b, n * y) - whole
 
-    def for_small() -> Array:
-        return a * pnp.log(x) + b * pnp.log(y) - betaln(a, b)
-
-    return lax.cond(a + b > LARGE, for_large, for_small)
+def _log_rising_slightly(x: Array, step: Array) -> Array:
+    """`gammaln(x + step) - gammaln(x)`, with full relative precision for a step up to 0.01."""
+    # Ten steps further on, it is an asymptotic series in the midpoint.
+    middle = x + LARGE + step / 2
+    inverse = 1 / middle
+    square = inverse * inverse
+    slope = pnp.log(middle) - inverse / 2 - square * horner(square, _DIGAMMA_SERIES)
+    bend = -square * (inverse + horner(square, [1, 1 / 2, -1 / 6, 1 / 6]))
+    far = step * (slope + step**2 * bend / 24 - (step * inverse) ** 4 / 320 * (1 + 2 * inverse))
+    growth = pnp.zeros_like(x)
+    for k in range(LARGE):
+        growth = growth + step / (x + k) * (1 + growth)
+    return far - pnp.log1p(growth)
 
 
 def beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
@@ -135,9 +149,29 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
         valid = (a >= 0) & (b >= 0) & (x >= 0) & (y >= 0) & ~(at_zero & at_one)
         return pnp.where(valid, -math.inf, math.nan), (y == 0) | (at_zero & (x > 0))
 
+    upper = x * (b + 1) > y * (a + 1)
+    p, q, u, v = (pnp.where(upper, *pair) for pair in ((b, a), (a, b), (y, x), (x, y)))
+
+    def small() -> Tail:
+        # Every term is of the order of p, so that the other tail is accurate for tiny shapes.
+        total = series(
+            (1 - q) * u, lambda k: (k + 1 - q) * u / (k + 1), lambda k: 1 / (p + (k + 1)), 60
+        )
+        log_scale = _log_rising_slightly(q, p) - _log_rising_slightly(pnp.ones_like(p), p)
+        return pnp.minimum(p * pnp.log(u) + log_scale + pnp.log1p(p * total), 0), upper
+
+    excess, least = x * b - y * a, pnp.minimum(a, b)
+
+    def nearly_normal() -> Tail:
+        """Lugannani and Rice's (1980) formula, whose error falls as `least**-1.5`."""
+        z = excess * pnp.sqrt(2 * (_curvature(excess / a) / a + _curvature(-excess / b) / b))
+        spread, sign, is_central = pnp.sqrt(1 / a + 1 / b), pnp.where(z > 0, 1, -1), abs(z) < 1e-3
+        outer = 1 / pnp.where(is_central, 1, z) - 1 / pnp.where(is_central, 1, excess * spread)
+        skew = pnp.where(is_central, (b - a) / (a + b) * spread / 3, outer)
+        rest = 0.5 * erfcx(sign * z / math.sqrt(2)) - sign * skew / math.sqrt(2 * math.pi)
+        return pnp.log(rest) - z * z / 2, z > 0
+
     def inside() -> Tail:
-        upper = x * (b + 1) > y * (a + 1)
-        p, q, u, v = (pnp.where(upper, *pair) for pair in ((b, a), (a, b), (y, x), (x, y)))
         lead = p * v - q * u + 1
 
         def terms(k: Array) -> tuple[Array, Array, Array]:
@@ -150,7 +184,11 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array) -> Tail:
         fraction = continued_fraction(p / (p + 1) * lead, terms)
         return pnp.minimum(log_beta_front(a, b, x, y) - pnp.log(fraction), 0), upper
 
-    return lax.cond((a > 0) & (b > 0) & (a + b < math.inf) & (x > 0) & (y > 0), inside, edge)
+    is_inside = (a > 0) & (b > 0) & (a + b < math.inf) & (x > 0) & (y > 0)
+    is_normal = (least > 1e10) & (abs(excess) < 0.1 * least)
+    return first_case(
+        (~is_inside, edge), (p < 0.01, small), (is_normal, nearly_normal), otherwise=inside
+    )
 
 
 class Tails(NamedTuple):
@@ -192,7 +230,7 @@ def _gamma_density(a: Array, x: Array) -> Array:
 def _beta_density(a: Array, b: Array, x: Array) -> Array:
     end = (x == 0) | (x == 1)
     inner, outer = pnp.where(end, 0.5, x), pnp.where(end, x, 0.5)
-    inside = pnp.exp((a - 1) * pnp.log(inner) + (b - 1) * pnp.log1p(-inner) - betaln(a, b))
+    inside = pnp.exp(log_beta_front(a, b, inner, 1 - inner) - pnp.log(inner) - pnp.log1p(-inner))
     factor = pnp.exp(-pnp.where(end & (pnp.where(x == 0, a, b) < 30), betaln(a, b), 0))
     return pnp.where(end, outer ** (a - 1) * (1 - outer) ** (b - 1) * factor, inside)
 
@@ -216,11 +254,27 @@ def student_tail(df: Array, t: Array) -> Tail:
         )
         return log_of_side(found, ~is_upper) - math.log(2), t > 0
 
-    return lax.cond((abs(t) < 0.25) & (t * t < df / 4), central, outer)
+    def far() -> Tail:
+        return -df / 2 * _log1p_odds(df, t) - pnp.log(df) - betaln(df / 2, 0.5), t > 0
+
+    is_central = (abs(t) < 0.25) & (t * t < df / 4)
+    return first_case((is_central, central), (_has_vast_odds(df, t), far), otherwise=outer)
+
+
+def _has_vast_odds(df: Array, t: Array) -> Array:
+    return abs(t) > 1e15 * pnp.sqrt(df)
+
+
+def _log1p_odds(df: Array, t: Array) -> Array:
+    """`log1p(t**2 / df)`, also where the square overflows."""
+    is_vast = _has_vast_odds(df, t)
+    near, far = pnp.where(is_vast, 0, t), pnp.where(is_vast, abs(t), 1)
+    logarithm = pnp.log1p(near * near / df)
+    return pnp.where(is_vast, 2 * pnp.log(far) - pnp.log(df), logarithm)
 
 
 def student_log_density(df: Array, t: Array) -> Array:
-    return -(df + 1) / 2 * pnp.log1p(t * t / df) - 0.5 * pnp.log(df) - betaln(df / 2, 0.5)
+    return -(df + 1) / 2 * _log1p_odds(df, t) - 0.5 * pnp.log(df) - betaln(df / 2, 0.5)
 
 
 student_tails = _tails(student_tail, 1, lambda df, t: pnp.exp(student_log_density(df, t)))
@@ -239,3 +293,8 @@ def gammaincc(a: Any, x: Any) -> Array:
 def betainc(a: Any, b: Any, x: Any) -> Array:
     """The regularised incomplete beta function, differentiable in `a` and `b` too."""
     return beta_tails.lower(*real_operands("betainc", a, b, x))
+
+
+def betaincc(a: Any, b: Any, x: Any) -> Array:
+    """`1 - betainc(a, b, x)`, accurate in the right tail."""
+    return beta_tails.upper(*real_operands("betaincc", a, b, x))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -100,23 +101,34 @@ def _is_singular(y: Array, pole: int) -> Array:
     return pnp.isinf(y) | (y == pole if y.dtype.kind == "c" else y <= pole)
 
 
+def _times_logarithm(x: Array, logarithm: Callable[[Array], Array], y: Array, pole: int) -> Array:
+    """The product, which is 0 where `x` is, although its slope in `x` may be infinite there."""
+    is_edge, root = (x == 0) & _is_singular(y, pole), pole + 1
+    steepness = logarithm(pnp.where(is_edge, y, root))
+    return x * logarithm(pnp.where(is_edge, root, y)) - _zero_with_slope(x, -steepness)
+
+
+def _zero_with_slope(x: Array, slope: Array) -> Array:
+    return special.zero_with_slope(*elementwise_operands(x, slope))
+
+
 def xlogy(x: Any, y: Any) -> Array:
     """`x * log(y)`, and 0 where `x` is 0."""
     x, y = elementwise_operands(x, y, inexact=True)
-    return x * pnp.log(pnp.where((x == 0) & _is_singular(y, 0), 1, y))
+    return _times_logarithm(x, pnp.log, y, 0)
 
 
 def xlog1py(x: Any, y: Any) -> Array:
     """`x * log1p(y)`, and 0 where `x` is 0."""
     x, y = elementwise_operands(x, y, inexact=True)
-    return x * pnp.log1p(pnp.where((x == 0) & _is_singular(y, -1), 0, y))
+    return _times_logarithm(x, pnp.log1p, y, -1)
 
 
 def entr(x: Any) -> Array:
     """`-x * log(x)`; 0 at 0, and `-inf` below."""
     (x,) = real_operands("entr", x)
-    inside = pnp.where(x < 0, 0, x)
-    return pnp.where(x < 0, -math.inf, -xlogy(inside, inside))
+    inside = pnp.where(x < 0, 1, x)
+    return pnp.where(x < 0, -math.inf, 0 - xlogy(inside, inside))
 
 
 def rel_entr(p: Any, q: Any) -> Array:
@@ -130,7 +142,8 @@ def rel_entr(p: Any, q: Any) -> Array:
     ratio, limit = lax.stop_gradient(a / b), math.sqrt(np.finfo(a.dtype).max)
     modest = (ratio < limit) & (ratio > 1 / limit)
     far = pnp.log(a / pnp.where(modest, b, 1)) - pnp.log(pnp.where(modest, 1, b))
-    at_edge = pnp.where((p == 0) & (q >= 0), 0, math.inf)
+    steepness = pnp.log(pnp.where((p == 0) & (q > 0), p, 1))
+    at_edge = pnp.where((p == 0) & (q >= 0), _zero_with_slope(p, steepness), math.inf)
     return pnp.where(edge, at_edge, a * pnp.where(near, close, far))
 
 

@@ -13,7 +13,7 @@ from plait.core.array import Array
 from plait.core.errors import DTypeError
 from plait.kernel.maths.gamma_functions import EULER_MACLAURIN, SUMMED_TERMS
 from plait.numpy._promotion import to_array
-from plait.primitives.special import Polygamma
+from plait.primitives.special import Polygamma, zero_with_slope
 from plait.scipy.special._building import (
     horner,
     in_double,
@@ -63,7 +63,8 @@ def _riemann(s: Array) -> Array:
     left = s < -0.01
     mirrored = pnp.where(left, 1 - s, 2)
     size = pnp.exp(gammaln(mirrored) - mirrored * math.log(2 * math.pi))
-    factor = pnp.where(left, 2 * sin_pi(pnp.where(left, s, 0) / 2) * size, 1)
+    sine = sin_pi(pnp.where(left, s, 0) / 2)
+    factor = pnp.where(left, 2 * sine * pnp.where((sine == 0) & (s < -258), 1e308, size), 1)
     return factor * _zeta_sum(pnp.where(left, mirrored, s), pnp.ones_like(s))
 
 
@@ -98,7 +99,8 @@ def _spence(x: Array) -> Array:
     coefficients = [c / (2 * k + 3) for k, c in enumerate(EULER_MACLAURIN)]
     central = u * (1 + u * (u * horner(u * u, coefficients) - 0.25))
     logarithm = pnp.log(pnp.where(x == 0, 1, x))
-    for_low = math.pi**2 / 6 + logarithm * u - central
+    steepness = zero_with_slope(x, pnp.log(pnp.where(x == 0, x, 1)))
+    for_low = math.pi**2 / 6 + logarithm * u - central + steepness
     for_high = central - math.pi**2 / 6 - logarithm * (0.5 * logarithm - u)
     return pnp.where(low, for_low, pnp.where(high, for_high, central))
 

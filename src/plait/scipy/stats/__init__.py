@@ -11,7 +11,7 @@ import sys
 import types
 
 from plait.core.namespaces import lazy_attributes
-from plait.scipy.stats import _continuous, _discrete, _multivariate
+from plait.scipy.stats import _continuous, _discrete, _multivariate, _truncated
 from plait.scipy.stats._kde import gaussian_kde
 from plait.scipy.stats._summaries import mode, rankdata, sem
 
@@ -28,7 +28,7 @@ logistic = _continuous.Logistic("logistic")
 norm = _continuous.Normal("norm")
 pareto = _continuous.Pareto("pareto")
 t = _continuous.Student("t")
-truncnorm = _continuous.TruncatedNormal("truncnorm")
+truncnorm = _truncated.TruncatedNormal("truncnorm")
 uniform = _continuous.Uniform("uniform")
 vonmises = _continuous.VonMises("vonmises")
 wrapcauchy = _continuous.WrappedCauchy("wrapcauchy")

@@ -26,13 +26,14 @@ from plait.scipy.special._incomplete import (
     student_log_density,
     student_tails,
 )
-from plait.scipy.stats._families import INF, Continuous, Density
-from plait.scipy.stats._powers import Power
-from plait.scipy.stats._quantiles import (
+from plait.scipy.special._quantiles import (
     arcsinh_student_quantile,
     log_gamma_quantile,
     logit_beta_quantile,
 )
+from plait.scipy.stats._families import INF, Continuous, Density
+from plait.scipy.stats._large_counts import MANY, both_many, log_binomial, log_poisson
+from plait.scipy.stats._powers import Power
 
 
 class Normal(Continuous):
@@ -215,6 +216,7 @@ class _Incomplete(Continuous):
     """A distribution whose `tails` are an incomplete gamma or beta function."""
 
     tails: Tails
+    cancels = True
 
     def _arguments(self, z: Array, *shapes: Any) -> tuple[Array, ...]:
         return *shapes, z
@@ -250,6 +252,12 @@ class Gamma(_Incomplete):
     def _powers(self, z: Array, a: Array) -> list[Power]:
         return [Power(z, a - 1)]
 
+    def _has_large_counts(self, z: Array, a: Array) -> Array:
+        return a > MANY + 1
+
+    def _log_for_large_counts(self, z: Array, a: Array) -> Array:
+        return log_poisson(a - 1, z)
+
     def _point_for(self, q: Array, side: float, a: Array) -> Array:
         return pnp.exp(log_gamma_quantile(q, side, a))
 
@@ -262,6 +270,12 @@ class ChiSquared(Gamma):
 
     def _powers(self, z: Array, df: Array) -> list[Power]:
         return [Power(z / 2, df / 2 - 1)]
+
+    def _has_large_counts(self, z: Array, df: Array) -> Array:
+        return super()._has_large_counts(z, df / 2)
+
+    def _log_for_large_counts(self, z: Array, df: Array) -> Array:
+        return super()._log_for_large_counts(z / 2, df / 2) - math.log(2)
 
     def _arguments(self, z: Array, df: Array) -> tuple[Array, ...]:
         return df / 2, z / 2
@@ -278,6 +292,12 @@ class Beta(_Incomplete):
 
     def _powers(self, z: Array, a: Array, b: Array) -> list[Power]:
         return [Power(z, a - 1), Power(z, b - 1, of_complement=True)]
+
+    def _has_large_counts(self, z: Array, a: Array, b: Array) -> Array:
+        return both_many(a - 1, b - 1)
+
+    def _log_for_large_counts(self, z: Array, a: Array, b: Array) -> Array:
+        return log_binomial(a - 1, b - 1, z) + pnp.log(pnp.maximum(a + b - 1, 1))
 
     def _point_for(self, q: Array, side: float, a: Array, b: Array) -> Array:
         return expit(logit_beta_quantile(q, side, a, b))
@@ -300,63 +320,6 @@ class Student(_Incomplete):
     def _point_for(self, q: Array, side: float, df: Array) -> Array:
         df = self._finite(df)
         return pnp.sqrt(df) * pnp.sinh(arcsinh_student_quantile(q, side, df))
-
-
-def _bounded(z: Array) -> Array:
-    """An infinite bound as a finite one that is as good, and that has finite slopes."""
-    return pnp.clip(z, -1e9, 1e9)
-
-
-def _log_normal_mass(low: Array, high: Array) -> Array:
-    mirror = low + high > 0
-    low, high = _bounded(pnp.where(mirror, -high, low)), _bounded(pnp.where(mirror, -low, high))
-    return log_ndtr(high) + log_complement(log_ndtr(low) - log_ndtr(high))
-
-
-def _normal_point_at(logcdf: Array) -> Array:
-    """The inverse of `log_ndtr` up to the median, also where `ndtr` underflows."""
-    far = logcdf < -80
-    depth = pnp.where(far, -2 * logcdf, 160)
-    z = -pnp.sqrt(depth - pnp.log(2 * math.pi * depth))
-    for _ in range(3):  # Newton's method, with the asymptotic series of the slope.
-        z = z + (log_ndtr(z) + depth / 2) / (z + 1 / (z + 2 / z))
-    return pnp.where(far, z, ndtri(pnp.exp(pnp.where(far, -1, logcdf))))
-
-
-class TruncatedNormal(Continuous):
-    shapes = ("a", "b")
-
-    def _support(self, a: Array, b: Array) -> tuple[Any, Any]:
-        return a, b
-
-    def _inner_point(self, a: Array, b: Array) -> Array:
-        return (pnp.maximum(a, pnp.minimum(b, 0) - 1) + pnp.minimum(b, pnp.maximum(a, 0) + 1)) / 2
-
-    def _is_valid(self, a: Array, b: Array) -> Array:
-        return a < b
-
-    def _logpdf(self, z: Array, a: Array, b: Array) -> Array:
-        return -0.5 * z * z - HALF_LOG_TWO_PI - _log_normal_mass(a, b)
-
-    def _logcdf(self, z: Array, a: Array, b: Array) -> Array:
-        below, above = _log_normal_mass(a, z), _log_normal_mass(z, b)
-        return -pnp.logaddexp(0, above - below)
-
-    def _logsf(self, z: Array, a: Array, b: Array) -> Array:
-        return self._logcdf(-z, -b, -a)
-
-    def _sf(self, z: Array, a: Array, b: Array) -> Array:
-        return self._cdf(-z, -b, -a)
-
-    def _ppf(self, q: Array, a: Array, b: Array) -> Array:
-        mass = _log_normal_mass(a, b)
-        left = pnp.logaddexp(log_ndtr(_bounded(a)), pnp.log(q) + mass)
-        right = pnp.logaddexp(log_ndtr(_bounded(-b)), pnp.log1p(-q) + mass)
-        z = _normal_point_at(pnp.where(left < right, left, right))
-        return pnp.where(left < right, z, -z)
-
-    def _isf(self, q: Array, a: Array, b: Array) -> Array:
-        return -self._ppf(q, -b, -a)
 
 
 class VonMises(Density):

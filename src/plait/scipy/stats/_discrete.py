@@ -11,8 +11,9 @@ from plait.core.array import Array
 from plait.scipy.special import betainc, betaln, gammainc, gammaincc, gammaln, xlogy
 from plait.scipy.special._building import horner, per_element, real_operands, series
 from plait.scipy.special._gamma import log_rising
-from plait.scipy.special._incomplete import beta_tails
+from plait.scipy.special._incomplete import beta_tails, log_beta_front
 from plait.scipy.stats._families import INF, NAN, Discrete, Mass, is_count, is_probability
+from plait.scipy.stats._large_counts import MANY, both_many, log_binomial, log_poisson
 from plait.scipy.stats._powers import Factored, Power
 
 
@@ -46,7 +47,7 @@ class Bernoulli(Discrete):
 
 
 class Binomial(Discrete):
-    shapes = ("n", "p")
+    shapes, cancels = ("n", "p"), True
 
     def _support(self, n: Array, p: Array) -> tuple[Any, Any]:
         return 0, n
@@ -60,6 +61,12 @@ class Binomial(Discrete):
     def _powers(self, k: Array, n: Array, p: Array) -> list[Power]:
         return [Power(p, k), Power(p, n - k, of_complement=True)]
 
+    def _has_large_counts(self, k: Array, n: Array, p: Array) -> Array:
+        return both_many(n, pnp.minimum(k, n - k))
+
+    def _log_for_large_counts(self, k: Array, n: Array, p: Array) -> Array:
+        return log_binomial(k, n - k, p)
+
     def _cdf(self, k: Array, n: Array, p: Array) -> Array:
         return beta_tails.upper(k + 1, n - k, p)
 
@@ -68,7 +75,7 @@ class Binomial(Discrete):
 
 
 class BetaBinomial(Mass):
-    shapes = ("n", "a", "b")
+    shapes, cancels = ("n", "a", "b"), True
 
     def _support(self, n: Array, a: Array, b: Array) -> tuple[Any, Any]:
         return 0, n
@@ -79,9 +86,18 @@ class BetaBinomial(Mass):
     def _logpmf(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         return _log_ways(n, k) + log_rising(a, k) + log_rising(b, n - k) - log_rising(a + b, n)
 
+    def _has_large_counts(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        return n > MANY
+
+    def _log_for_large_counts(self, k: Array, n: Array, a: Array, b: Array) -> Array:
+        """Likelihood times prior over posterior, at the posterior's mean; any point would do."""
+        x, y = lax.stop_gradient(((a + k) / (a + b + n), (b + (n - k)) / (a + b + n)))
+        likelihood = log_beta_front(k + 1, n - k + 1, x, y) - pnp.log(x * y * (n + 1))
+        return likelihood + log_beta_front(a, b, x, y) - log_beta_front(a + k, b + (n - k), x, y)
+
 
 class NegativeBinomial(Discrete):
-    shapes = ("n", "p")
+    shapes, cancels = ("n", "p"), True
 
     def _is_valid(self, n: Array, p: Array) -> Array:
         return (n > 0) & (p > 0) & (p <= 1)
@@ -91,6 +107,12 @@ class NegativeBinomial(Discrete):
 
     def _powers(self, k: Array, n: Array, p: Array) -> list[Power]:
         return [Power(p, k, of_complement=True)]
+
+    def _has_large_counts(self, k: Array, n: Array, p: Array) -> Array:
+        return both_many(n, k)
+
+    def _log_for_large_counts(self, k: Array, n: Array, p: Array) -> Array:
+        return log_binomial(n, k, p) - pnp.log1p(k / n)
 
     def _cdf(self, k: Array, n: Array, p: Array) -> Array:
         return betainc(n, k + 1, p)
@@ -132,7 +154,7 @@ def _poisson_entropy(mu: Array) -> Array:
 
 
 class Poisson(Discrete):
-    shapes = ("mu",)
+    shapes, cancels = ("mu",), True
 
     def _is_valid(self, mu: Array) -> Array:
         return mu >= 0
@@ -142,6 +164,11 @@ class Poisson(Discrete):
 
     def _powers(self, k: Array, mu: Array) -> list[Power]:
         return [Power(mu, k)]
+
+    def _has_large_counts(self, k: Array, mu: Array) -> Array:
+        return k > MANY
+
+    _log_for_large_counts: Any = staticmethod(log_poisson)
 
     def _cdf(self, k: Array, mu: Array) -> Array:
         return gammaincc(k + 1, mu)

@@ -10,15 +10,17 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, ClassVar
 
+from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ArgumentError
 from plait.ir.caching import cached_property
 from plait.primitives.conversions import stop_gradient
 from plait.scipy.special._building import is_whole, real_operands
+from plait.scipy.stats._large_counts import in_double_keeping_integers, may_hold
 from plait.scipy.stats._powers import Factored, Power
 
 INF, NAN = math.inf, math.nan
@@ -30,6 +32,7 @@ class Family:
     shapes: ClassVar[tuple[str, ...]] = ()
     placement: ClassVar[dict[str, int]] = {"loc": 0, "scale": 1}
     support: ClassVar[tuple[float, float]] = (-INF, INF)
+    cancels: ClassVar[bool] = False  # Its formulas need double precision, whatever the arguments'.
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -44,7 +47,10 @@ class Family:
         placement = [inspect.Parameter(k, kind, default=v) for k, v in self.placement.items()]
         return inspect.Signature(shapes + placement)
 
-    def _operands(self, point: Any, args: Any, kwargs: Any) -> list[Array]:
+    def _evaluate(
+        self, function: Callable[..., Array], point: Any, args: Any, kwargs: Any
+    ) -> Array:
+        """`function(dtype, point, *shapes, *placement)`, where `dtype` is that of the result."""
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -53,7 +59,11 @@ class Family:
                 f"After the point, its parameters are {self._signature}.",
             ) from None
         bound.apply_defaults()
-        return real_operands(self.name, point, *bound.args)
+        operands = real_operands(self.name, point, *bound.args)
+        function = partial(function, operands[0].dtype)
+        if self.cancels:
+            return in_double_keeping_integers(function, [point, *bound.args], operands)
+        return function(*operands)
 
     def _support(self, *shapes: Array) -> tuple[Any, Any]:
         return self.support
@@ -68,8 +78,28 @@ class Family:
     def _powers(self, point: Array, *shapes: Any) -> list[Power]:
         return []
 
+    def _has_large_counts(self, point: Array, *shapes: Any) -> Array | None:
+        """Where `_log_for_large_counts` replaces the formula and the powers."""
+        return None
+
+    def _log_for_large_counts(self, point: Array, *shapes: Any) -> Array:
+        raise NotImplementedError
+
     def _factored(self, formula: Any, point: Array, shapes: list[Array]) -> Factored:
-        return Factored(formula(point, *shapes), self._powers(point, *shapes))
+        factors = Factored(formula(point, *shapes), self._powers(point, *shapes))
+        is_large = self._has_large_counts(point, *shapes)
+        if is_large is None or not may_hold(is_large):
+            return factors
+        # A branch spares ordinary counts the cost of a second formula.
+        shape = pnp.broadcast_shapes(point.shape, *(x.shape for x in shapes))
+        for_large = lax.cond(
+            pnp.any(is_large),
+            lambda: pnp.broadcast_to(self._log_for_large_counts(point, *shapes), shape),
+            lambda: pnp.zeros(shape, point.dtype),
+        )
+        for power in factors.powers:
+            is_large = is_large & (power.base > 0) & (power.base < INF)
+        return factors.where(~is_large, for_large)
 
     def _checked_factors(self, factors: Factored, shapes: list[Array]) -> Factored:
         return factors.where(self._is_valid(*shapes), NAN) if shapes else factors
@@ -84,10 +114,14 @@ class Density(Family):
         low, high = self.support
         return 0 if low == -INF else low + min(1, (high - low) / 2)
 
-    def _density(self, *arguments: Any) -> Factored:
-        x, *shapes, loc, scale = self._operands(*arguments)
-        z = (x - loc) / scale
-        low, high = self._support(*shapes)
+    def _density(self, dtype: Any, x: Array, *parameters: Array) -> Factored:
+        *shapes, loc, scale = parameters
+        z, (low, high) = (x - loc) / scale, self._support(*shapes)
+        if (
+            dtype != z.dtype
+        ):  # A point that is an end of the support in its own precision stays one.
+            coarse = ((x.astype(dtype) - loc.astype(dtype)) / scale.astype(dtype)).astype(z.dtype)
+            z = pnp.where((coarse == low) | (coarse == high), coarse, z)
         if isinstance(low, float) and low == -INF:
             density = self._factored(self._logpdf, z, shapes)
         else:
@@ -99,11 +133,11 @@ class Density(Family):
 
     def logpdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The logarithm of the density."""
-        return self._density(x, args, kwargs).log()
+        return self._evaluate(lambda *xs: self._density(*xs).log(), x, args, kwargs)
 
     def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The density."""
-        return self._density(x, args, kwargs).value()
+        return self._evaluate(lambda *xs: self._density(*xs).value(), x, args, kwargs)
 
 
 class Continuous(Density):
@@ -124,9 +158,9 @@ class Continuous(Density):
     def _isf(self, q: Array, *shapes: Any) -> Array:
         return -self._ppf(q, *shapes)
 
-    def _tail(self, formula: Any, left: float, right: float, *arguments: Any) -> Array:
+    def _tail(self, formula: Any, left: float, right: float, _: Any, *operands: Array) -> Array:
         """`formula` inside the support, and `left` and `right` beside it."""
-        x, *shapes, loc, scale = self._operands(*arguments)
+        x, *shapes, loc, scale = operands
         z = (pnp.where(pnp.isinf(x), 0, x) - loc) / scale
         low, high = self._support(*shapes)
         above = (x == INF) | (z == INF) | ((z > high) & (x > -INF))
@@ -137,22 +171,22 @@ class Continuous(Density):
 
     def cdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of a value up to `x`."""
-        return self._tail(self._cdf, 0, 1, x, args, kwargs)
+        return self._evaluate(partial(self._tail, self._cdf, 0, 1), x, args, kwargs)
 
     def sf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of a value above `x`."""
-        return self._tail(self._sf, 1, 0, x, args, kwargs)
+        return self._evaluate(partial(self._tail, self._sf, 1, 0), x, args, kwargs)
 
     def logcdf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The logarithm of `cdf`, which stays finite where that underflows."""
-        return self._tail(self._logcdf, -INF, 0, x, args, kwargs)
+        return self._evaluate(partial(self._tail, self._logcdf, -INF, 0), x, args, kwargs)
 
     def logsf(self, x: Any, *args: Any, **kwargs: Any) -> Array:
         """The logarithm of `sf`, which stays finite where that underflows."""
-        return self._tail(self._logsf, 0, -INF, x, args, kwargs)
+        return self._evaluate(partial(self._tail, self._logsf, 0, -INF), x, args, kwargs)
 
-    def _quantile(self, formula: Any, direction: int, *arguments: Any) -> Array:
-        q, *shapes, loc, scale = self._operands(*arguments)
+    def _quantile(self, formula: Any, direction: int, _: Any, *operands: Array) -> Array:
+        q, *shapes, loc, scale = operands
         first, last = self._support(*shapes)[::direction]
         inside = (q > 0) & (q < 1)
         z = formula(pnp.where(inside, q, 0.5), *shapes)
@@ -161,11 +195,11 @@ class Continuous(Density):
 
     def ppf(self, q: Any, *args: Any, **kwargs: Any) -> Array:
         """The inverse of `cdf`."""
-        return self._quantile(self._ppf, 1, q, args, kwargs)
+        return self._evaluate(partial(self._quantile, self._ppf, 1), q, args, kwargs)
 
     def isf(self, q: Any, *args: Any, **kwargs: Any) -> Array:
         """The inverse of `sf`."""
-        return self._quantile(self._isf, -1, q, args, kwargs)
+        return self._evaluate(partial(self._quantile, self._isf, -1), q, args, kwargs)
 
 
 class Mass(Family):
@@ -175,8 +209,8 @@ class Mass(Family):
     support = (0, INF)
     _logpmf: Callable[..., Array]
 
-    def _mass(self, *arguments: Any) -> Factored:
-        k, *shapes, loc = self._operands(*arguments)
+    def _mass(self, _: Any, *operands: Array) -> Factored:
+        k, *shapes, loc = operands
         k, (low, high) = k - loc, self._support(*shapes)
         outside = (k < low) | (k > high) | (pnp.floor(k) < k) | (k == INF)
         inside = self._factored(self._logpmf, pnp.where(outside, low, k), shapes)
@@ -184,11 +218,11 @@ class Mass(Family):
 
     def logpmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
         """The logarithm of the probability of `k`."""
-        return self._mass(k, args, kwargs).log()
+        return self._evaluate(lambda *xs: self._mass(*xs).log(), k, args, kwargs)
 
     def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of `k`."""
-        return self._mass(k, args, kwargs).value()
+        return self._evaluate(lambda *xs: self._mass(*xs).value(), k, args, kwargs)
 
 
 class Discrete(Mass):
@@ -197,8 +231,8 @@ class Discrete(Mass):
     _cdf: Callable[..., Array]
     _sf: Callable[..., Array]
 
-    def _tail(self, formula: Any, left: float, *arguments: Any) -> Array:
-        k, *shapes, loc = self._operands(*arguments)
+    def _tail(self, formula: Any, left: float, _: Any, *operands: Array) -> Array:
+        k, *shapes, loc = operands
         k, (low, high) = pnp.floor(k - loc), self._support(*shapes)
         valid = self._is_valid(*shapes)
         guarded = [pnp.where(valid, shape, stop_gradient(shape)) for shape in shapes]
@@ -209,11 +243,11 @@ class Discrete(Mass):
 
     def cdf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of a value up to `k`."""
-        return self._tail(self._cdf, 0, k, args, kwargs)
+        return self._evaluate(partial(self._tail, self._cdf, 0), k, args, kwargs)
 
     def sf(self, k: Any, *args: Any, **kwargs: Any) -> Array:
         """The probability of a value above `k`."""
-        return self._tail(self._sf, 1, k, args, kwargs)
+        return self._evaluate(partial(self._tail, self._sf, 1), k, args, kwargs)
 
 
 def is_probability(p: Array) -> Array:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from plait import lax
 from plait import numpy as pnp
 from plait.core.array import Array
 from plait.core.errors import ShapeError, UnsupportedError
@@ -15,8 +17,9 @@ from plait.numpy._promotion import promote_dtypes
 from plait.scipy.linalg import solve_triangular
 from plait.scipy.special import gammaln
 from plait.scipy.special._building import real_operands
-from plait.scipy.special._gamma import HALF_LOG_TWO_PI
+from plait.scipy.special._gamma import HALF_LOG_TWO_PI, log_rising
 from plait.scipy.stats._families import INF, NAN, is_count, is_probability
+from plait.scipy.stats._large_counts import MANY, in_double_keeping_integers, log_poisson, may_hold
 from plait.scipy.stats._powers import Factored, Power
 
 
@@ -25,8 +28,28 @@ def _reals(name: str, *values: Any) -> list[Array]:
     return [real_operands(name, x)[0] for x in promote_dtypes(*values, inexact=True)]
 
 
-def _sums_to_one(x: Array, axis: int) -> Array:
-    return ~(abs(pnp.sum(x, axis) - 1) > max(1e-6, 100 * np.finfo(x.dtype).eps))
+def _evaluate(name: str, factors: Any, finish: Callable[[Factored], Array], *given: Any) -> Array:
+    """`finish(factors(epsilon, *given))` as doubles, where `epsilon` is that of the arguments."""
+    operands = _reals(name, *given)
+    epsilon = float(np.finfo(operands[0].dtype).eps)
+    return in_double_keeping_integers(lambda *xs: finish(factors(epsilon, *xs)), given, operands)
+
+
+def _multinomial_factors(counts: Array, n: Array, p: Array, epsilon: float) -> Factored:
+    """`n! * prod(p**counts / counts!)` along the last axis, where `counts` sum to `n`."""
+    log_factorials = gammaln(counts + 1)
+    plain = gammaln(n + 1) - pnp.sum(log_factorials, -1)
+    if not may_hold(n > MANY):
+        return Factored(plain, [Power(p, counts)], are_vectors=True)
+    total = pnp.where(n > MANY, n, MANY)[..., None]
+    is_large, means = (counts > MANY) & (p > 0) & (total > MANY), total * p
+    for_few = counts * pnp.log(total) - means - log_factorials
+    poisson = pnp.sum(pnp.where(is_large, log_poisson(counts, means), for_few), -1)
+    # The shares' rounding errors would count `n` times, so shares that sum to 1 do so exactly.
+    excess = pnp.sum(p, -1) - 1
+    excess = excess - lax.stop_gradient(pnp.where(abs(excess) < 100 * epsilon, excess, 0))
+    rest = pnp.where(n > MANY, poisson - log_poisson(n, n) + n * excess, plain)
+    return Factored(rest, [Power(p, pnp.where(is_large, 0, counts))], are_vectors=True)
 
 
 class MultivariateNormal:
@@ -68,45 +91,47 @@ class MultivariateNormal:
 class Dirichlet:
     """Vectors lie along the first axis, as in SciPy, and may leave out their last share."""
 
-    def _density(self, x: Any, alpha: Any) -> Factored:
-        x, alpha = _reals("dirichlet", x, alpha)
+    def _density(self, epsilon: float, x: Array, alpha: Array) -> Factored:
         if alpha.ndim == 1 and x.ndim and x.type.shape[0] + 1 == alpha.type.shape[0]:
-            x = pnp.concatenate([x, 1 - pnp.sum(x, 0, keepdims=True)])
+            last = 1 - pnp.sum(x, 0, keepdims=True)
+            x = pnp.concatenate([x, pnp.where((last < 0) & (last > -epsilon), 0, last)])
         if alpha.ndim != 1 or not may_agree(x.type.shape[:1], alpha.type.shape):
             raise ShapeError(
                 f"dirichlet cannot take the points {x.type} with the concentrations {alpha.type}.",
                 "alpha must be a vector, and the first axis of x as long, or one shorter.",
             )
         x = pnp.moveaxis(x, 0, -1)
-        outside = pnp.any(x < 0, -1) | ~_sums_to_one(x, -1)
+        outside = pnp.any(x < 0, -1) | (abs(pnp.sum(x, -1) - 1) > max(1e-6, 100 * epsilon))
         log_norm = gammaln(pnp.sum(alpha)) - pnp.sum(gammaln(alpha))
-        density = Factored(log_norm, [Power(x, alpha - 1)], are_vectors=True)
+        density, n = Factored(log_norm, [Power(x, alpha - 1)], are_vectors=True), pnp.sum(alpha - 1)
+        if may_hold(n > MANY):
+            large = _multinomial_factors(alpha - 1, n, x, epsilon)
+            rest = large.log_rest + log_rising(pnp.maximum(n, MANY) + 1, alpha.size - 1 + 0 * n)
+            density = large._replace(log_rest=pnp.where(n > MANY, rest, log_norm))
         return density.where(~outside, -INF).where(pnp.all(alpha > 0), NAN)
 
     def logpdf(self, x: Any, alpha: Any) -> Array:
         """The logarithm of the density, which is `-inf` off the simplex."""
-        return self._density(x, alpha).log()
+        return _evaluate("dirichlet", self._density, Factored.log, x, alpha)
 
     def pdf(self, x: Any, alpha: Any) -> Array:
         """The density."""
-        return self._density(x, alpha).value()
+        return _evaluate("dirichlet", self._density, Factored.value, x, alpha)
 
 
 class Multinomial:
     """Vectors of counts lie along the last axis."""
 
-    def _mass(self, x: Any, n: Any, p: Any) -> Factored:
-        x, n, p = _reals("multinomial", x, n, p)
+    def _mass(self, epsilon: float, x: Array, n: Array, p: Array) -> Factored:
         possible = pnp.all(is_count(x), -1) & (pnp.sum(x, -1) == n)
         x = pnp.where(possible[..., None], x, 0)
-        log_ways = gammaln(n + 1) - pnp.sum(gammaln(x + 1), -1)
-        mass = Factored(log_ways, [Power(p, x)], are_vectors=True)
+        mass = _multinomial_factors(x, n, p, epsilon)
         return mass.where(possible, -INF).where(is_count(n) & pnp.all(is_probability(p), -1), NAN)
 
     def logpmf(self, x: Any, n: Any, p: Any) -> Array:
         """The logarithm of the probability of the counts `x` in `n` draws."""
-        return self._mass(x, n, p).log()
+        return _evaluate("multinomial", self._mass, Factored.log, x, n, p)
 
     def pmf(self, x: Any, n: Any, p: Any) -> Array:
         """The probability of the counts `x` in `n` draws."""
-        return self._mass(x, n, p).value()
+        return _evaluate("multinomial", self._mass, Factored.value, x, n, p)

@@ -48,7 +48,7 @@ class Factored(NamedTuple):
     def log(self) -> Array:
         return sum(self._over_vectors(pnp.sum, (p.log() for p in self.powers)), self.log_rest)
 
-    def where(self, keep: Any, log_otherwise: float) -> Factored:
+    def where(self, keep: Any, log_otherwise: Any) -> Factored:
         """Itself where `keep`, and elsewhere `exp(log_otherwise)`."""
         each = pnp.expand_dims(keep, -1) if self.are_vectors else keep
         powers = [
