@@ -159,6 +159,68 @@ def test_a_tie_that_is_used_gives_nan_and_no_wrong_number(wrap):
         assert np.isnan(wrap(derivative)(np.eye(2))).any()
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rounding_errors_that_stand_for_a_null_space_are_a_tie(dtype):
+    factor, weights = sample(1, 6, 2), sample(9, 6, 6)
+
+    def projected(b):
+        return np.sum(weights * (np.eye(6) - b @ np.linalg.pinv(b)))
+
+    def score(basis):
+        return pnp.sum(weights * (basis @ basis.T))
+
+    @plait.jit
+    def gradients(b):
+        bases = [
+            lambda b: linalg.eigh(b @ b.T)[1][:, :4],
+            lambda b: linalg.svd(b @ b.T)[0][:, 2:],
+            lambda b: linalg.svd(b @ sample(2, 2, 4).astype(dtype))[0][:, 2:],
+        ]
+        spaces = [plait.grad(lambda b, f=f: score(f(b)))(b) for f in bases]
+        return spaces, plait.grad(lambda b: bases[0](b)[0, 0])(b)
+
+    spaces, of_one_vector = gradients(factor.astype(dtype))
+    for found in spaces:
+        assert_allclose(
+            found, differences(projected, factor), atol=max(1e-7, 500 * np.finfo(dtype).eps)
+        )
+    assert np.isnan(of_one_vector).all()
+
+
+def test_the_null_vector_of_a_tall_matrix_has_a_derivative():
+    def null_square(xp, m):
+        return xp.linalg.svd(m, full_matrices=False)[2][-1] ** 2
+
+    a = with_values([3.0, 2.0, 0.0], seed=1, rows=5)
+    expected = differences(partial(null_square, np), a)
+    assert_allclose(plait.jacfwd(partial(null_square, pnp))(a), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("inner", [plait.jacfwd, plait.grad])
+@pytest.mark.parametrize("outer", [plait.jacfwd, plait.grad])
+def test_a_second_derivative_at_a_tie_is_not_zero_where_the_first_is(outer, inner):
+    for values in (linalg.eigvalsh, linalg.svdvals, lambda m: linalg.eigvals(m).real):
+        energy = lambda t, f=values: pnp.sum((f(np.eye(2) + t * (1 - np.eye(2))) - 1) ** 2)  # noqa: E731
+        assert np.isnan(outer(inner(energy))(0.0))
+
+
+@MODES
+def test_a_function_that_vanishes_at_a_tie_gives_nan_too(wrap):
+    def logarithm(m):
+        w, v = linalg.eigh(m)
+        return v * pnp.log(w) @ v.T
+
+    assert np.isnan(wrap(plait.grad(lambda m: logarithm(m)[0, 1]))(np.eye(2))).all()
+
+
+def test_no_derivative_at_a_defective_eigenvalue_or_of_a_singular_polar_factor():
+    assert np.isnan(
+        plait.grad(lambda m: linalg.eigvals(m).real[0])(np.eye(2, k=1) + np.eye(2))
+    ).any()
+    polar = plait.scipy.linalg.polar
+    assert np.isnan(plait.jacfwd(lambda m: polar(m)[0])(np.ones((3, 2)))).all()
+
+
 @pytest.mark.parametrize(
     ("function", "reference"),
     [

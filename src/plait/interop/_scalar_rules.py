@@ -16,14 +16,13 @@ from plait.ir import INDEX
 from plait.primitives import arithmetic, conversions, special
 from plait.primitives.bessel import BesselI
 from plait.primitives.checks import Require
-from plait.primitives.elementary import SechSquared
+from plait.primitives.elementary import Expm1, Log1p, SechSquared
 from plait.primitives.elementwise import Elementwise
 from plait.primitives.indexing import CheckIndex
 from plait.primitives.kinks import PoleProduct
 from plait.primitives.logic import Where
 from plait.primitives.sinc import Sinc
 from plait.primitives.threefry import Threefry
-from plait.primitives.undefined import SpoiledTangent
 
 TRANSLATIONS |= {
     Cast: Cast.evaluate,
@@ -54,7 +53,7 @@ def _size(primitive: Any) -> Any:
     return np.array(primitive.size, INDEX) if isinstance(primitive.size, int) else primitive.size
 
 
-@translates(Elementwise)
+@translates(Elementwise, Expm1, Log1p)
 def _ufunc(primitive: Any, *operands: Any) -> Any:
     ufunc = getattr(type(primitive), "ufunc", None)
     if not (isinstance(ufunc, np.ufunc) and hasattr(jnp, ufunc.__name__)):
@@ -95,17 +94,12 @@ def _convert(primitive: Any, x: Any) -> Any:
     return lax.convert_element_type(x if primitive.dtype.kind == "c" else x.real, primitive.dtype)
 
 
-@translates(SpoiledTangent)
-def _spoiled_tangent(primitive: Any, mask: Any, x: Any) -> Any:
-    return jnp.where(mask & (x != 0) if primitive.is_cotangent else mask, x * jnp.nan, x)
-
-
 @translates(SechSquared)
 def _sech_squared(_: Any, x: Any) -> Any:
     return jnp.where(jnp.isinf(x), 0, jnp.square(1 / jnp.cosh(x)))
 
 
-@translates(special.SpecialFunction)
+@translates(special.SpecialFunction, special.Lgamma)
 def _special(primitive: Any, x: Any) -> Any:
     name = {"psi": "digamma"}.get(primitive.ufunc, primitive.ufunc)
     function = getattr(jax.scipy.special, name, None)

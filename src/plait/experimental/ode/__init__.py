@@ -28,7 +28,7 @@ from plait.experimental.ode._switches import Reading, Switches
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
 from plait.primitives.shapes import or_zeros
-from plait.primitives.undefined import SpoiledTangent, without_slope
+from plait.primitives.undefined import undefined_where, without_slope
 from plait.transforms import forward
 from plait.transforms.closures import Closure
 from plait.transforms.custom import call_with_rule
@@ -110,7 +110,7 @@ class _Solver:
         # What is unknown may depend on any argument, also on one that no step has yet used.
         anything = sum(t.sum().astype(ys.dtype) for t in compact(tangents))
         slopes = pnp.where(is_unknown, anything, or_zeros(slopes, ys.type))
-        return [without_slope(is_unknown, ys)], [SpoiledTangent()(is_unknown, slopes)]
+        return [without_slope(is_unknown, ys)], [undefined_where(is_unknown, slopes)]
 
 
 def _with_probe(general: Any, parameters: Sequence[Array], active: Sequence[bool]) -> Field:

@@ -100,6 +100,14 @@ def subset(indices: Any, count: Any) -> slice:
     return slice(start, stop)
 
 
+def harmless_zeros(a: Array) -> tuple[int, int]:
+    """How many singular values of zero still have a definite left, and right, vector."""
+    rows, columns = a.type.shape[-2:]
+    if isinstance(rows, int) and isinstance(columns, int) and rows != columns:
+        return int(rows < columns), int(columns < rows)
+    return (1, 1) if rows == columns and a.dtype.kind == "f" else (0, 0)
+
+
 def svd(
     a: Any,
     full_matrices: bool = True,
@@ -110,10 +118,9 @@ def svd(
     """`U`, the descending singular values `S`, and `Vh`; only `S` without `compute_uv`."""
     a = hermitian_part(square_matrices("svd", a)) if hermitian else matrices("svd", a)
     s, *sides = spectral.svd(a, bool(compute_uv), full_matrices and subset_by_index is None)
-    count, (rows, columns) = s.type.shape[-1], a.type.shape[-2:]
+    count = s.type.shape[-1]
     leading = [first_columns(x, count) for x in sides]
-    real_square = rows == columns and a.dtype.kind == "f"
-    s, *leading = guard_ties(s, *leading, harmless_zeros=int(real_square))
+    s, *leading = guard_ties(s, *leading, harmless_zeros=harmless_zeros(a))
     sides = list(map(overlaid, sides, leading))
     if subset_by_index is not None:
         s, *sides = (x[..., subset(subset_by_index, count)] for x in (s, *sides))

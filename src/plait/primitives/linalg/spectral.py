@@ -24,15 +24,17 @@ from plait.primitives.linalg.matrices import (
     first_columns,
     hermitian_from_lower,
     per_column,
+    per_row,
     smaller,
     well_conditioned,
 )
 from plait.primitives.linalg.qr import complement_tangent
-from plait.primitives.linalg.ties import over_gaps, over_values
+from plait.primitives.linalg.ties import are_defective, are_null, over_gaps, over_values, ties
 from plait.primitives.logic import equal, where
 from plait.primitives.products import matmul
 from plait.primitives.reductions import reduce_sum, reduce_with
 from plait.primitives.shapes import iota
+from plait.primitives.undefined import undefined_where
 
 
 class NeedsFinite(OnMatrices):
@@ -107,7 +109,7 @@ class Eigh(NeedsFinite):
         if not self.vectors:
             return [w], [dw]
         blocks = matmul(adjoint(v), matmul(hermitian_from_lower(a), v))
-        turn = over_gaps(w, w, blocks, blocks, matmul(adjoint(v), moved))
+        turn = over_gaps(w, w, blocks, blocks, matmul(adjoint(v), moved), ties(w))
         return [w, v], [dw, matmul(v, turn)]
 
     def lower_one(self, a: View, w: View, *vectors: View) -> None:
@@ -175,8 +177,9 @@ class Svd(NeedsFinite):
         if not self.vectors:
             return [s], [ds]
         blocks, inner = matmul(adjoint(u), matmul(a, v)), matmul(adjoint(u), moved)
-        alike = over_gaps(s, s, blocks, blocks, (inner + adjoint(inner)) * 0.5)
-        opposed = over_gaps(-s, s, -blocks, blocks, (inner - adjoint(inner)) * 0.5)
+        alike = over_gaps(s, s, blocks, blocks, (inner + adjoint(inner)) * 0.5, ties(s))
+        both_null = minimum(per_row(are_null(s), k), per_column(are_null(s), k))
+        opposed = over_gaps(-s, s, -blocks, blocks, (inner - adjoint(inner)) * 0.5, both_null)
 
         def tangent_of(side: Array, turn: Array, image: Array, along: Array) -> Array:
             inside = matmul(side, turn)
@@ -263,14 +266,15 @@ class Eig(NeedsFinite):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         w, v = Eig(True)(*primals)
         blocks, inner = (solve(v, matmul(converted(x, v.dtype), v)) for x in (*primals, *tangents))
+        dw = undefined_where(are_defective(w, v), diagonal(inner))
         if not self.vectors:
-            return [w], [diagonal(inner)]
-        dv = matmul(v, over_gaps(w, w, blocks, blocks, inner))
+            return [w], [dw]
+        dv = matmul(v, over_gaps(w, w, blocks, blocks, inner, ties(w)))
         stretch = converted(real_part(_column_sums(conjugate(v) * dv)), v.dtype)
         chosen = _anchors(v)
         ratio = _column_sums(where(chosen, dv, 0)) / _column_sums(where(chosen, v, 0))
         drift = stretch + (ratio - conjugate(ratio)) * 0.5
-        return [w, v], [diagonal(inner), dv - v * per_column(drift, v.type.shape[-2])]
+        return [w, v], [dw, dv - v * per_column(drift, v.type.shape[-2])]
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

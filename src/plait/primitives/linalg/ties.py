@@ -8,17 +8,20 @@ the choice of basis then gets its true derivatives, of every order. `GuardTies` 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plait.core.array import Array
 from plait.core.primitive import Linear, Sample, not_linear
+from plait.core.sizes import size_array
 from plait.ir import INDEX, ArrayType
-from plait.primitives.arithmetic import absolute, add_cotangents, maximum, minimum
+from plait.primitives.arithmetic import absolute, add, add_cotangents, maximum, minimum
 from plait.primitives.conversions import converted, stop_gradient
 from plait.primitives.linalg.base import Composite
 from plait.primitives.linalg.matrices import (
+    adjoint,
     diagonal,
     identity,
     on_diagonal,
@@ -27,21 +30,51 @@ from plait.primitives.linalg.matrices import (
     transposed,
 )
 from plait.primitives.linalg.triangular import minus_product
-from plait.primitives.logic import equal, less, less_equal, where
+from plait.primitives.logic import equal, invert, less, less_equal, where
 from plait.primitives.products import matmul
-from plait.primitives.reductions import reduce_sum, reduce_with
-from plait.primitives.shapes import broadcast, or_zeros, zeros
+from plait.primitives.reductions import Cumulative, reduce_sum, reduce_with
+from plait.primitives.shapes import broadcast, iota, or_zeros, zeros
+from plait.primitives.undefined import undefined_where, without_slope
 
-# Values within this many roundings of each other are tied, by the bytes of their precision.
-_TIE_WIDTH = {4: 4, 8: 32}
+# Values are tied within this many roundings of the largest, by the bytes of their precision.
+_TIE_WIDTH = {4: 12, 8: 1024}
 
 
-def _gaps(left: Array, right: Array) -> tuple[Array, Array]:
-    """`right[j] - left[i]`, and whether that is a tie."""
-    rows, columns = per_row(left, right.type.shape[-1]), per_column(right, left.type.shape[-1])
-    gaps, sizes = columns - rows, absolute(columns)
+def _resolution(values: Array) -> Array:
+    """For each value, the error that it shares with the largest."""
+    sizes, last = absolute(stop_gradient(values)), values.ndim - 1
     width = _TIE_WIDTH[sizes.dtype.itemsize] * float(np.finfo(sizes.dtype).eps)
-    return gaps, less_equal(absolute(gaps), maximum(absolute(rows), sizes) * width)
+    return broadcast(reduce_with(maximum, sizes, [last]) * width, sizes.type.shape, range(last))
+
+
+def _gaps(left: Array, right: Array) -> Array:
+    """`right[j] - left[i]`."""
+    return per_column(right, left.type.shape[-1]) - per_row(left, right.type.shape[-1])
+
+
+def ties(values: Array) -> Array:
+    """Which pairs of values are tied. Real ones are sorted, and a chain of their ties is one."""
+    values, count, last = stop_gradient(values), values.type.shape[-1], values.ndim
+    close = less_equal(absolute(_gaps(values, values)), per_row(_resolution(values), count))
+    if values.dtype.kind == "c":
+        return close
+    earlier = less(iota(close.type.shape, last), iota(close.type.shape, last - 1))
+    follows = reduce_with(maximum, minimum(close, earlier), [last])
+    groups = Cumulative(add)(converted(invert(follows), INDEX))
+    return equal(_gaps(groups, groups), 0)
+
+
+def are_null(singular_values: Array) -> Array:
+    """Which are zero, or tied with one that is."""
+    values = stop_gradient(singular_values)
+    is_small = per_column(less_equal(values, _resolution(values)), values.type.shape[-1])
+    return reduce_with(maximum, minimum(ties(values), is_small), [values.ndim])
+
+
+def lacks_rank(singular_values: Array, harmless_zeros: int) -> Array:
+    """Whether a matrix has more than so many singular values of zero."""
+    last = singular_values.ndim - 1
+    return less(harmless_zeros, reduce_sum(converted(are_null(singular_values), INDEX), [last]))
 
 
 class OverGaps(Composite):
@@ -77,89 +110,163 @@ class OverGaps(Composite):
         def function(a: Array, m: Array) -> Array:
             right = where(on_diagonal(a.type), a, 0)
             values = diagonal(right)
-            return over_gaps(-values, values, -right, right, m)
+            return over_gaps(-values, values, -right, right, m, less(m, 0))
 
         return [Sample(function, "f64[n,n] f64[n,n]", 1.0, 2.0)]
 
 
 def over_gaps(
-    left_values: Array, right_values: Array, left: Array, right: Array, m: Array
+    left_values: Array, right_values: Array, left: Array, right: Array, m: Array, tied: Array
 ) -> Array:
     """`OverGaps`, where the values are the diagonals of `left` and `right`."""
-    gaps, tied = _gaps(stop_gradient(left_values), stop_gradient(right_values))
+    gaps = _gaps(stop_gradient(left_values), stop_gradient(right_values))
     return OverGaps()(converted(where(tied, 0, 1 / gaps), m.dtype), left, right, m)
 
 
 def over_values(values: Array, right: Array, m: Array) -> Array:
     """`m @ inv(right)`, where `values` is the diagonal of `right`; zero for a value of zero."""
     values, nothing = stop_gradient(values), zeros(right.type)
-    reciprocals = per_column(where(equal(values, 0), 0, 1 / values), values.type.shape[-1])
+    reciprocals = per_column(where(are_null(values), 0, 1 / values), values.type.shape[-1])
     scales = OverGaps()(converted(reciprocals, m.dtype), nothing, right, identity(right.type))
     return matmul(m, scales)
 
 
-class GuardTies(Composite):
-    """The identity on values and their vectors, with NaN in the derivatives that a tie lacks.
+def _has_partner(pairs: Array) -> Array:
+    return reduce_with(maximum, where(on_diagonal(pairs.type), False, pairs), [pairs.ndim - 1])
 
-    Those are the first derivatives of its vectors, and the second of its values. The operands are
-    the values themselves, and then the derivatives of the given `order` of values and vectors.
-    Once `transposed`, a zero stays zero, because it says that the entry is unused.
 
-    More than `harmless_zeros` singular values of zero leave their left and right vectors unpaired.
-    That counts as a tie, and the rules then hold to the first order only, for all the vectors.
+def are_defective(values: Array, vectors: Array) -> Array:
+    """Which eigenvalues are tied with one that has the same unit vector."""
+    overlaps = absolute(stop_gradient(matmul(adjoint(vectors), vectors)))
+    return _has_partner(
+        minimum(ties(values), less(1 - 16 * np.finfo(overlaps.dtype).eps, overlaps))
+    )
+
+
+def _halves(operands: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+    return operands[: len(operands) // 2], operands[len(operands) // 2 :]
+
+
+class OfSpacesOnly(Composite):
+    """The cotangents of vectors, with NaN where they depend on the choice of basis within a tie.
+
+    The operands are the values, the matrices of vectors, and a cotangent for each matrix.
     """
 
-    harmless_zeros: int | None = None
-    order: int = 0
-    transposed: bool = False
     multiple_results: ClassVar[bool] = True
     core_rank: ClassVar[int] = 1
 
-    def result_type(self, values: ArrayType, *guarded: ArrayType) -> Sequence[ArrayType]:
-        return guarded
+    def result_type(self, values: ArrayType, *matrices: ArrayType) -> Sequence[ArrayType]:
+        return _halves(matrices)[1]
 
-    def _spoiled(self, values: Array, x: Array, order: int) -> Array:
-        """`x`, a derivative that takes the `order`-th of the vectors, with NaN where that fails."""
-        close, last = _gaps(values, values)[1], values.ndim - 1
-        tied = reduce_with(maximum, where(on_diagonal(close.type), False, close), [last + 1])
-        if self.harmless_zeros is not None:
-            zero = equal(values, 0)
-            null = less(self.harmless_zeros, reduce_sum(converted(zero, INDEX), [last]))
-            null = broadcast(null, values.type.shape, range(last))
-            tied = maximum(tied, null if order > 1 else minimum(null, zero))
-        tied = tied if x.ndim == tied.ndim else per_column(tied, x.type.shape[-2])
-        spoiled = where(tied, np.nan, x)
-        return where(equal(x, 0), x, spoiled) if self.transposed else spoiled
-
-    def expand(self, values: Array, *guarded: Array) -> Any:
-        orders = [self.order - 1, *[self.order] * (len(guarded) - 1)]
-        pairs = zip(guarded, orders, strict=True)
-        return [self._spoiled(values, x, order) if order > 0 else x for x, order in pairs]
-
-    def _on_present(self, values: Array, parts: Sequence[Any], like: Sequence[Any]) -> list[Any]:
-        pairs = zip(parts, like, strict=True)
-        results = self(values, *[or_zeros(part, x.type) for part, x in pairs])
-        return [None if part is None else x for part, x in zip(parts, results, strict=True)]
+    def expand(self, values: Array, *matrices: Array) -> Any:
+        bases, cotangents = _halves(matrices)
+        products = [matmul(transposed(c), v) for v, c in zip(bases, cotangents, strict=True)]
+        torque = reduce(add, products)
+        sizes = reduce(add, (reduce_sum(absolute(c), [c.ndim - 2]) for c in cotangents))
+        # The terms of a sum can be far larger than it, so half of the digits are put down to noise.
+        noise = _gaps(-sizes, sizes) * float(np.finfo(sizes.dtype).eps ** 0.5)
+        lengths = maximum(converted(size_array(bases[0].type.shape[-2]), sizes.dtype), 1)
+        turns = less(noise / lengths**0.5, absolute(torque - adjoint(torque)))
+        is_lost = _has_partner(minimum(ties(values), turns))
+        return [undefined_where(per_column(is_lost, c.type.shape[-2]), c) for c in cotangents]
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        return self.replace(order=self.order + 1)._on_present(primals[0], tangents[1:], results)
+        return _halves(tangents[1:])[1]
 
-    def transpose(self, cotangents: Sequence[Any], values: Array, *guarded: Any) -> Any:
-        # With the values unused, a function that has a derivative depends on the spaces alone.
-        if cotangents[0] is None:
-            return None, *cotangents
-        return None, *self.replace(transposed=True)._on_present(values, cotangents, guarded)
+    def transpose(self, cotangents: Sequence[Any], values: Array, *matrices: Any) -> Any:
+        pairs = zip(cotangents, _halves(matrices)[1], strict=True)
+        return *[None] * (1 + len(cotangents)), *(
+            c if isinstance(x, Linear) else None for c, x in pairs
+        )
 
     def is_costly(self, *operands: ArrayType) -> bool:
         return False
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
-        return [Sample(guard_ties, "f64[n] c128[2,n]")]
+        return [Sample(lambda w, v: cls()(_spread_out(w), v, v * v), "f64[n] f64[3,n]")]
+
+
+def _spread_out(x: Array) -> Array:
+    """For samples: ascending values without ties."""
+    return x / 5 + converted(iota(x.type.shape, 0), x.dtype)
+
+
+class GuardTies(Composite):
+    """The identity on values and their vectors, with NaN in the derivatives that a tie lacks.
+
+    Those are the first derivatives of its vectors, and the second of its values. The operands are
+    the values and the matrices of vectors themselves, and then their derivatives of this `order`.
+
+    Singular values of zero leave their vectors unpaired. More of them than a side's
+    `harmless_zeros` count as a tie. The rules then hold to the first order only, for all vectors.
+    """
+
+    harmless_zeros: tuple[int, int] | None = None
+    order: int = 0
+    is_innermost: bool = True  # No derivative has been taken of it yet.
+    multiple_results: ClassVar[bool] = True
+    core_rank: ClassVar[int] = 1
+
+    def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
+        return _halves(operands)[1]
+
+    def _lacking(self, values: Array, k: int, x: ArrayType, order: int) -> Array | None:
+        """Where result `k`, of type `x`, has no derivative of this `order`."""
+        order -= k == 0  # A derivative of the values needs one order less of the vectors.
+        if order < 1:
+            return None
+        mask = _has_partner(ties(values))
+        if self.harmless_zeros is not None:
+            harmless = self.harmless_zeros[k - 1] if k and order == 1 else min(self.harmless_zeros)
+            null = broadcast(lacks_rank(values, harmless), mask.type.shape, range(mask.ndim - 1))
+            mask = maximum(mask, null if order > 1 else minimum(null, are_null(values)))
+        return per_column(mask, x.shape[-2]) if k else mask
+
+    def _spoiled(self, values: Array, k: int, x: Array) -> Array:
+        mask = self._lacking(values, k, x.type, self.order)
+        return x if mask is None else undefined_where(mask, x)
+
+    def expand(self, *operands: Array) -> Any:
+        return [self._spoiled(operands[0], k, x) for k, x in enumerate(_halves(operands)[1])]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        results, changes = self.replace(is_innermost=False)(*primals), _halves(tangents)[1]
+        written_out = [or_zeros(t, x.type) for t, x in zip(changes, results, strict=True)]
+        slopes = self.replace(order=self.order + 1)(*_halves(primals)[0], *written_out)
+        return results, [None if t is None else x for t, x in zip(changes, slopes, strict=True)]
+
+    def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Any:
+        (values, *bases), changes = _halves(operands)
+        outgoing = list(cotangents)
+        if cotangents[0] is not None:
+            for k, x in enumerate(cotangents):
+                if x is not None:
+                    mask, x = (
+                        self._lacking(values, k, x.type, self.order + 1),
+                        self._spoiled(values, k, x),
+                    )
+                    outgoing[k] = x if mask is None else without_slope(mask, x)
+        # With the values unused, a function that has a derivative depends on the spaces alone.
+        elif self.order == 1 and self.is_innermost:
+            given = [k for k, x in enumerate(cotangents) if x is not None]
+            matrices = [bases[k - 1] for k in given] + [cotangents[k] for k in given]
+            for k, x in zip(given, OfSpacesOnly()(values, *matrices), strict=True):
+                outgoing[k] = x
+        pairs = zip(outgoing, changes, strict=True)
+        return *[None] * len(changes), *(c if isinstance(x, Linear) else None for c, x in pairs)
+
+    def is_costly(self, *operands: ArrayType) -> bool:
+        return False
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(lambda w, v: guard_ties(_spread_out(w), v), "f64[n] c128[2,n]")]
 
 
 def guard_ties(
-    values: Array, *vectors: Array, harmless_zeros: int | None = None
+    values: Array, *vectors: Array, harmless_zeros: tuple[int, int] | None = None
 ) -> tuple[Array, ...]:
     """Values and matrices with a column for each, on their way to the user."""
-    return GuardTies(harmless_zeros)(stop_gradient(values), values, *vectors)
+    return GuardTies(harmless_zeros)(*map(stop_gradient, (values, *vectors)), values, *vectors)

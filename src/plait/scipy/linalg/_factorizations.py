@@ -19,10 +19,12 @@ from plait.numpy.linalg._arguments import (
     square_matrices,
     with_extent,
 )
-from plait.numpy.linalg._factorizations import subset
+from plait.numpy.linalg._factorizations import harmless_zeros, subset
 from plait.primitives.checks import at_least_zero
 from plait.primitives.linalg import rare, spectral
 from plait.primitives.linalg.matrices import adjoint, hermitian_from_lower, hermitian_part
+from plait.primitives.linalg.ties import lacks_rank
+from plait.primitives.undefined import without_slope
 from plait.scipy.linalg._solving import cholesky, solve_triangular
 
 
@@ -151,12 +153,13 @@ def polar(
     """A unitary `u` and a positive semidefinite `p`, with `u @ p == a`, or `p @ u` on the "left".
 
     Either `method` takes them from an SVD, to full precision. Tied singular values do not harm
-    the derivatives.
+    the derivatives, but a lack of rank does.
     """
     check_choice("method", method, ("svd", "qdwh"))
     a = matrices("polar", a)
-    _, u, v = spectral.svd(a)
-    unitary = u @ adjoint(v)
+    s, u, v = spectral.svd(a)
+    is_singular = lacks_rank(s, min(harmless_zeros(a)))[..., None, None]
+    unitary = without_slope(pnp.broadcast_to(is_singular, a.shape), u @ adjoint(v))
     on_right = check_choice("side", side, ("right", "left")) == "right"
     return unitary, hermitian_part(adjoint(unitary) @ a if on_right else a @ adjoint(unitary))
 
