@@ -1,4 +1,4 @@
-"""Derive the polynomials of `plait.kernel.maths`, and write its `coefficients.py`.
+"""Derive the polynomials of `plait.engine.kernel.maths`, and write its `coefficients.py`.
 
 Each is the shortest polynomial whose weighted error, before rounding, is a small fraction of a
 unit in the last place. The minimax fit is Lawson's iteration on a grid of Chebyshev points.
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import mpmath as mp
 import numpy as np
 
-OUTPUT = Path(__file__).parents[1] / "src/plait/kernel/maths/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "src/plait/engine/kernel/maths/coefficients.py"
 DOUBLE, SINGLE = 2.0**-55, 2.0**-26
 POINTS, MOST_TERMS, FRACTION_BITS = 160, 40, 224
 mp.mp.dps = 70
@@ -256,7 +256,7 @@ def main() -> None:
     tasks = [*elementary_tasks(), *error_function_tasks(), *gamma_tasks()]
     parts = [
         '"""Constants and polynomials. Written by scripts/fit_coefficients.py: change that."""',
-        "from plait.kernel.maths.floats import LongConstant, Polynomial",
+        "from plait.engine.kernel.maths.floats import LongConstant, Polynomial",
         "\n".join(
             f"{name} = LongConstant({int(mp.ldexp(value, FRACTION_BITS)):#x}, {FRACTION_BITS})"
             for name, value in constants.items()

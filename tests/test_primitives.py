@@ -10,15 +10,15 @@ from numpy.testing import assert_allclose
 
 import plait
 from plait import lax
-from plait.core.primitive import Primitive, Sample
-from plait.ir.types import SHORT_NAMES
-from plait.primitives.reductions import Reduce
+from plait.engine.core.primitive import Primitive, Sample
+from plait.engine.ir.types import SHORT_NAMES
+from plait.engine.primitives.reductions import Reduce
 
 DTYPES = {name: dtype for dtype, name in SHORT_NAMES.items()}
 # `n`, and whether it is a run-time size. 3 fits in registers; 70 needs loops and a partial vector.
 SIZES = [(3, False), (70, False), (0, False), (19, True), (0, True)]
 LANES = 3
-PACKAGES = ("plait.primitives", "plait.transforms", "plait.numpy")
+PACKAGES = ("plait.engine.primitives", "plait.engine.control", "plait.numpy")
 
 
 def is_concrete(kind):
@@ -38,7 +38,7 @@ def concrete_primitives():
         children = pending.pop().__subclasses__()
         pending += children
         found += filter(is_concrete, children)
-    homes = ("plait.core", *PACKAGES)
+    homes = ("plait.engine.core", *PACKAGES)
     return sorted({kind for kind in found if kind.__module__.startswith(homes)}, key=str)
 
 

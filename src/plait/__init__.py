@@ -1,6 +1,6 @@
 """plait compiles NumPy-style code to native code, and differentiates and vectorises it."""
 
-from plait import lax, numpy
+from plait import core, lax, numpy
 from plait.api.callbacks import io_callback, pure_callback
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
@@ -18,7 +18,6 @@ from plait.api.devices import (
     local_devices,
     process_index,
 )
-from plait.api.explain import explain
 from plait.api.hints import (
     checkpoint_policies,
     default_matmul_precision,
@@ -27,16 +26,16 @@ from plait.api.hints import (
     named_scope,
 )
 from plait.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from plait.api.jit import jit
+from plait.api.jitting.jit import jit
 from plait.api.modes import debug_nans, disable_jit, ensure_compile_time_eval, log_compiles
-from plait.api.profile import profile
+from plait.api.reports.explain import explain
+from plait.api.reports.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
 from plait.api.staging import checkpoint, eval_shape, make_program, typeof
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.caches import clear_caches
-from plait.core.config import config
-from plait.core.errors import (
+from plait.engine.base.caches import clear_caches
+from plait.engine.base.config import config
+from plait.engine.base.errors import (
     ArgumentError,
     AxisError,
     CheckError,
@@ -53,9 +52,10 @@ from plait.core.errors import (
     TooLargeError,
     UnsupportedError,
 )
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
-from plait.core.state import hooks as _hooks
-from plait.runtime.executable import run_natively as _run_natively
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.state import hooks as _hooks
+from plait.engine.core.array import Array
+from plait.engine.runtime.executable import run_natively as _run_natively
 
 __version__ = "0.1.0"
 remat, make_jaxpr = checkpoint, make_program
@@ -87,6 +87,7 @@ __all__ = [
     "clear_caches",
     "closure_convert",
     "config",
+    "core",
     "custom_gradient",
     "custom_jvp",
     "custom_vjp",

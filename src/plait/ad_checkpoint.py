@@ -6,7 +6,7 @@ from typing import Any
 
 from plait.api.hints import checkpoint_policies
 from plait.api.staging import checkpoint
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 
 __all__ = ["checkpoint", "checkpoint_name", "checkpoint_policies", "remat"]
 __getattr__ = lazy_attributes(__name__)

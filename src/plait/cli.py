@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import plait
-from plait.core.errors import format_source
-from plait.runtime import disk_cache, llvm, support
+from plait.engine.base.errors import format_source
+from plait.engine.cpu import llvm
+from plait.engine.runtime import disk_cache, support
 
 _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
 _NO_CACHE = "There is no cache without a home folder. Set PLAIT_CACHE_DIR to have one."

@@ -6,8 +6,8 @@ from typing import Any
 
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import CustomVJPPrimal, custom_jvp, custom_vjp
-from plait.core import pytrees
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core import pytrees
 
 __all__ = [
     "CustomVJPPrimal",

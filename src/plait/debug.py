@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 
 from plait.api.callbacks import call_back
-from plait.core import pytrees
-from plait.core.array import Array, as_array, is_array_like
-from plait.core.errors import ArgumentError, CheckError, DTypeError, UnsupportedError
-from plait.core.namespaces import lazy_attributes
-from plait.core.state import blaming, current_source
-from plait.ir import BOOL, INDEX
-from plait.kernel.control import FAILURE_VALUES
+from plait.engine.base.errors import ArgumentError, CheckError, DTypeError, UnsupportedError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.base.state import blaming, current_source
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, is_array_like
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.kernel.control import FAILURE_VALUES
+from plait.engine.primitives.arithmetic import minimum
+from plait.engine.primitives.checks import Require
+from plait.engine.primitives.conversions import Bitcast, converted
+from plait.engine.primitives.reductions import reduce_with
 from plait.lax import cond
 from plait.numpy._promotion import to_array
-from plait.primitives.arithmetic import minimum
-from plait.primitives.checks import Require
-from plait.primitives.conversions import Bitcast, converted
-from plait.primitives.reductions import reduce_with
 
 __all__ = ["ProgressBar", "callback", "check", "print"]
 __getattr__ = lazy_attributes(__name__)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.dtypes import canonical_dtype
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.namespaces import lazy_attributes
 from plait.numpy import finfo, iinfo, issubdtype, result_type
 
 __all__ = ["canonicalize_dtype", "finfo", "float0", "iinfo", "issubdtype", "result_type"]

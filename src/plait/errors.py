@@ -1,7 +1,12 @@
 """JAX's names for errors, each standing for the one that plait raises in its place."""
 
-from plait.core.errors import ConcretizationError, EscapedTracerError, IndexingError, PlaitError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import (
+    ConcretizationError,
+    EscapedTracerError,
+    IndexingError,
+    PlaitError,
+)
+from plait.engine.base.namespaces import lazy_attributes
 
 __all__ = [
     "ConcretizationTypeError",

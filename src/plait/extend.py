@@ -5,12 +5,12 @@ Each further rule adds a derivative or speed. `Elementwise` is the short way for
 scalars, whose `emit` rule makes native code from `select`, `convert`, `maths` and operators.
 """
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
-from plait.core.primitive import Linear, Primitive
-from plait.ir import ArrayType, Program
-from plait.kernel import maths
-from plait.kernel.scalars import convert, select
-from plait.primitives.elementwise import Elementwise
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.core.primitive import Linear, Primitive
+from plait.engine.ir import ArrayType, Program
+from plait.engine.kernel import maths
+from plait.engine.kernel.scalars import convert, select
+from plait.engine.primitives.elementwise import Elementwise
 
 __all__ = [
     "ArrayType",

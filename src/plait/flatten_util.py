@@ -8,15 +8,15 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait.api.signatures import arrays_of
-from plait.core.array import Array
-from plait.core.errors import DTypeError, ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.core.sizes import conform, may_agree
-from plait.ir import Dim
+from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import Dim
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import reshape
+from plait.engine.primitives.slices import slice_axis
 from plait.numpy._promotion import to_array
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import reshape
-from plait.primitives.slices import slice_axis
 
 __all__ = ["ravel_pytree"]
 __getattr__ = lazy_attributes(__name__)

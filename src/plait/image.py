@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
-from plait.primitives.checks import as_size
 
 __all__ = ["resize"]
 __getattr__ = lazy_attributes(__name__)

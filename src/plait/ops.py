@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import DTypeError, ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.core.sizes import conform, may_agree, size_array
-from plait.ir import INDEX
+from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import INDEX
+from plait.engine.primitives import arithmetic
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import full
 from plait.lax._gather import mode_name
 from plait.numpy._promotion import to_array
-from plait.primitives import arithmetic
-from plait.primitives.checks import as_size
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import full
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 __getattr__ = lazy_attributes(__name__)

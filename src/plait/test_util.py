@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from plait.api.derivatives import jvp, vjp
-from plait.core import pytrees
-from plait.core.errors import ArgumentError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core import pytrees
 
 __all__ = ["check_grads", "check_jvp", "check_vjp"]
 __getattr__ = lazy_attributes(__name__)

@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from plait import tree_util
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 
 __all__ = [
     "all",

@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 
 import optree
 
-from plait.core import pytrees
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.core.pytrees import Partial
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core import pytrees
+from plait.engine.core.pytrees import Partial
 
 __all__ = [
     "DictKey",

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from plait.core.array import Array
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
 
 __all__ = ["ArrayLike", "DTypeLike"]
 __getattr__ = lazy_attributes(__name__)

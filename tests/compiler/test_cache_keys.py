@@ -12,7 +12,7 @@ import pytest
 import plait
 import plait.numpy as pnp
 from plait import extend, lax
-from plait.core.overrides import ignoring_warnings
+from plait.engine.base.overrides import ignoring_warnings
 
 
 @plait.tree_util.register_dataclass

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plait
-from plait.api.jit import Jitted
+from plait.api.jitting.jit import Jitted
 
 Point = collections.namedtuple("Point", "x y")
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 import plait
 import plait.numpy as pnp
 from plait import grad, jit, lax
-from plait.primitives.indexing import Scatter
-from plait.primitives.slices import UpdateSlice
+from plait.engine.primitives.indexing import Scatter
+from plait.engine.primitives.slices import UpdateSlice
 
 rng = np.random.default_rng(0)
 
@@ -169,7 +169,7 @@ def test_long_sums_in_single_precision(total, wrap):
     "write",
     [
         lambda x, i: Scatter()(x, x[0], i),
-        lambda x, i: UpdateSlice((plait.core.traces.dim_of(i),), (20,), (1,))(x, x[:20]),
+        lambda x, i: UpdateSlice((plait.engine.core.traces.dim_of(i),), (20,), (1,))(x, x[:20]),
     ],
 )
 def test_a_store_never_trusts_its_index(write):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import lax
-from plait.compiler import tiling
+from plait.engine.compiler.passes import tiling
 
 rng = np.random.default_rng(0)
 GRID, SPEEDS = rng.normal(size=(1501, 7)), rng.uniform(0.1, 0.3, (1501, 7))

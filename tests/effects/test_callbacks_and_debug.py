@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import plait
 from plait import debug, lax
 from plait import numpy as pnp
-from plait.ir.fingerprint import fingerprint
+from plait.engine.ir.fingerprint import fingerprint
 
 SCALAR = plait.ShapeDtypeStruct((), float)
 both_ways = pytest.mark.parametrize("wrap", [lambda f: f, plait.jit], ids=["eager", "jit"])

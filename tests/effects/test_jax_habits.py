@@ -107,7 +107,7 @@ def test_compiling_ahead_of_the_first_call(monkeypatch):
     lowered = power.lower(3, {"base": plait.ShapeDtypeStruct((2,), "float32")}, 1.0, sign=-1)
     assert "f32[2]" in lowered.as_text()
     compiled = lowered.compile()
-    monkeypatch.setattr("plait.runtime.executable.Executable.__init__", None)
+    monkeypatch.setattr("plait.engine.runtime.executable.Executable.__init__", None)
     assert compiled({"base": np.float32([2, 3])}, 1.0).tolist() == [-7, -26]
 
 
@@ -121,7 +121,7 @@ def test_a_context_restores_its_option(option):
 
 def test_tracers_can_be_told_from_actual_arrays():
     def doubled_if_traced(x):
-        return 2 * x if isinstance(x, plait.core.Tracer) else x
+        return 2 * x if isinstance(x, plait.engine.core.Tracer) else x
 
     assert doubled_if_traced(pnp.ones(())) == doubled_if_traced(1.0) == 1
     assert plait.jit(doubled_if_traced)(1.0) == plait.grad(doubled_if_traced)(1.0) == 2

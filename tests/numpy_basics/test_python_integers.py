@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import plait
 import plait.numpy as pnp
 from plait import lax, random
-from plait.primitives.narrowing import bounds
+from plait.engine.primitives.narrowing import bounds
 
 IMAGE = pnp.uint8([200, 100, 44])
 MODES = {

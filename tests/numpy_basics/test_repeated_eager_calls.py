@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import plait
 import plait.numpy as pnp
-from plait.core.traces import Eager
+from plait.engine.core.traces import Eager
 
 REPEATS = 12
 GRID = np.array([[0.1, -2.0, 0.0], [np.nan, 100.0, 0.5]])

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from quantum.catalogue import GATES, OBSERVABLES
 
 import plait
-from plait.runtime import executable
+from plait.engine.runtime import executable
 
 qml = pytest.importorskip("pennylane")
 ANGLES = np.array([0.7, -1.9, 2.3])

@@ -21,8 +21,8 @@ from scipy import special
 
 import plait
 import plait.numpy as pnp
-from plait.api.explain import Explanation
-from plait.runtime import executable
+from plait.api.reports.explain import Explanation
+from plait.engine.runtime import executable
 
 Assert = pytest.importorskip("pytensor.raise_op").Assert
 CheckAndRaise = pytest.importorskip("pytensor.raise_op").CheckAndRaise

@@ -8,7 +8,7 @@ import plait
 import plait.numpy as pnp
 import plait.quantum as qml
 from plait import lax
-from plait.ir import Literal
+from plait.engine.ir import Literal
 
 KEY = plait.random.key(0)
 

@@ -7,7 +7,7 @@ from quantum.random_circuits import ANGLES, random_circuit
 
 import plait
 import plait.quantum as qml
-from plait.core.array import as_array
+from plait.engine.core.array import as_array
 from plait.quantum._execution import Execution
 from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep

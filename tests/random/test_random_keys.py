@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import plait
 from plait import random
-from plait.primitives.threefry import threefry
+from plait.engine.primitives.threefry import threefry
 
 
 def test_threefry_gives_the_known_answers_of_random123():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import plait
 from plait import numpy as pnp
-from plait.runtime import llvm
+from plait.engine.cpu import llvm
 
 UNARY = [
     "arccos",

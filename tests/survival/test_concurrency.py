@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import lax
-from plait.ir import Operation
+from plait.engine.ir import Operation
 
 X = np.linspace(0, 1, 300_000)
 
@@ -117,7 +117,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 def test_a_wrong_number_of_threads_is_named(monkeypatch, setting):
     monkeypatch.setenv("PLAIT_NUM_THREADS", setting)
     with pytest.raises(ValueError, match="PLAIT_NUM_THREADS"):
-        plait.runtime.support.thread_count()
+        plait.engine.runtime.support.thread_count()
 
 
 @in_child(PLAIT_NUM_THREADS="7")

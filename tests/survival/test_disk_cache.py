@@ -8,7 +8,8 @@ import pytest
 from child import in_child, run_python
 
 import plait
-from plait.runtime import disk_cache, llvm, support
+from plait.engine.cpu import llvm
+from plait.engine.runtime import disk_cache, support
 
 
 @pytest.fixture
@@ -95,7 +96,7 @@ def test_the_least_recently_used_entries_go_first(compilations):
 def test_another_process_finds_the_entries(tmp_path):
     code = """
 import sys, plait
-from plait.runtime import llvm
+from plait.engine.runtime import llvm
 if {warm}:
     llvm.machine_code = None
 print(plait.jit(plait.grad(lambda x: plait.lax.fori_loop(0, 9, lambda i, y: y * x, 1.0)))(2.0))

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import cli
-from plait.runtime import disk_cache, support, system
+from plait.engine.runtime import disk_cache, support, system
 
 
 @in_child(PLAIT_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")

@@ -11,9 +11,9 @@ import pytest
 import plait
 import plait.numpy as pnp
 from plait import lax
-from plait.compiler.generate import layout
-from plait.compiler.simplify import simplify
-from plait.runtime.executable import Executable
+from plait.engine.compiler.lowering.entry import layout
+from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.runtime.executable import Executable
 
 MATRIX = np.random.default_rng(0).normal(size=(40, 40))
 inner = plait.jit(lambda x: (2 * pnp.asarray(MATRIX)) @ x)

@@ -9,8 +9,9 @@ import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.cli import main
-from plait.compiler.generate import generate
-from plait.runtime import llvm, support
+from plait.engine.compiler.lowering.entry import generate
+from plait.engine.cpu import llvm
+from plait.engine.runtime import support
 
 ARGUMENTS = np.random.default_rng(0).normal(size=(37, 41)), np.arange(37) * 5 % 41
 

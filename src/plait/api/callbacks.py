@@ -8,11 +8,11 @@ from itertools import compress
 from typing import Any
 
 from plait.api.signatures import type_of
-from plait.core import pytrees
-from plait.core.array import as_array, is_array_like
-from plait.core.errors import ArgumentError, ShapeError
-from plait.transforms.callbacks import VMAP_METHODS, Callback
-from plait.transforms.lists import merge, separate
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.lists import merge, separate
+from plait.engine.control.callbacks import VMAP_METHODS, Callback
+from plait.engine.core import pytrees
+from plait.engine.core.array import as_array, is_array_like
 
 
 def _identity(value: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 
 from plait.api.custom_rules import custom_vjp
 from plait.api.signatures import Flattened, arrays_of, matching, require_structure, wraps
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError, DerivativeError
-from plait.core.interpreter import run
-from plait.core.traces import stage
+from plait.engine.base.errors import ArgumentError, DerivativeError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.interpreter import run
+from plait.engine.core.traces import stage
 
 
 def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Any, list[Array]]:

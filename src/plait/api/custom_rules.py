@@ -20,14 +20,14 @@ from plait.api.signatures import (
     with_arguments,
     wraps,
 )
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DerivativeError
-from plait.core.state import blaming
-from plait.primitives.shapes import or_zeros
-from plait.transforms.custom import call_with_rule
-from plait.transforms.lists import compact, merge, present, separate
-from plait.transforms.pullback import pullback
+from plait.engine.base.errors import ArgumentError, DerivativeError
+from plait.engine.base.lists import compact, merge, present, separate
+from plait.engine.base.state import blaming
+from plait.engine.control.custom import call_with_rule
+from plait.engine.control.pullback import pullback
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.primitives.shapes import or_zeros
 
 
 class _Call:

@@ -13,20 +13,20 @@ from plait.api.signatures import (
     with_arguments,
     wraps,
 )
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.derivatives import Undefined
-from plait.core.errors import ArgumentError, DerivativeError, ShapeError
-from plait.core.interpreter import Environment
-from plait.core.state import blaming, state
-from plait.core.tracebacks import boundary
-from plait.core.traces import Recorded
-from plait.ir import ArrayType, Program, size_variables
-from plait.primitives.shapes import full, or_zeros
-from plait.transforms import forward, selections
-from plait.transforms.forward import LinearMap
-from plait.transforms.lists import cut
-from plait.transforms.selections import pull_back, push_forward
+from plait.engine.base.errors import ArgumentError, DerivativeError, ShapeError
+from plait.engine.base.lists import cut
+from plait.engine.base.state import blaming, state
+from plait.engine.base.tracebacks import boundary
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.core.derivatives import Undefined
+from plait.engine.core.interpreter import Environment
+from plait.engine.core.traces import Recorded
+from plait.engine.ir import ArrayType, Program, size_variables
+from plait.engine.primitives.shapes import full, or_zeros
+from plait.engine.transforms import forward, selections
+from plait.engine.transforms.forward import LinearMap
+from plait.engine.transforms.selections import pull_back, push_forward
 
 
 class Differentiable:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.config import require_cpu
+from plait.engine.base.config import require_cpu
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
 
 
 class Device:

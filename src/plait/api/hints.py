@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-from plait.core.config import config
+from plait.engine.base.config import config
 
 # `checkpoint` takes these for its `policy`, which changes no result.
 checkpoint_policies = SimpleNamespace(

@@ -9,15 +9,15 @@ from typing import Any
 
 from plait.api.derivatives import Differentiable, check_inputs, check_outputs, chosen_arguments
 from plait.api.signatures import wraps
-from plait.core.array import Array
-from plait.core.sizes import size_array
-from plait.ir import ArrayType
-from plait.primitives.conversions import converted
-from plait.primitives.logic import equal
-from plait.primitives.shapes import all_mapped, iota, move_axis, or_zeros, reshape
-from plait.primitives.slices import slice_axis
-from plait.transforms.batching import batch
-from plait.transforms.selections import pull_back, push_forward
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import ArrayType
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.logic import equal
+from plait.engine.primitives.shapes import all_mapped, iota, move_axis, or_zeros, reshape
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.transforms.batching import batch
+from plait.engine.transforms.selections import pull_back, push_forward
 
 
 def _images(function: Any, sources: Sequence[ArrayType], targets: Sequence[ArrayType]) -> Any:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.overrides import overriding
-from plait.core.state import state, using
-from plait.core.traces import EAGER, Recording, Trace
+from plait.engine.base.overrides import overriding
+from plait.engine.base.state import state, using
+from plait.engine.core.array import Array
+from plait.engine.core.traces import EAGER, Recording, Trace
 
 
 def debug_nans(new_val: bool = True) -> AbstractContextManager[None]:

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.dtypes import canonical_dtype, promote
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.core.state import blaming
-from plait.core.tracebacks import boundary
-from plait.ir import ArrayType
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
+from plait.engine.base.dtypes import canonical_dtype, promote
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.state import blaming
+from plait.engine.base.tracebacks import boundary
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import ArrayType
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
 
 
 class ShapeDtypeStruct:

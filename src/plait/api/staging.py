@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from plait.api.signatures import Flattened, ShapeDtypeStruct, type_of, wraps
-from plait.core import pytrees
-from plait.core.array import Array, as_array, scalar, user_size
-from plait.core.state import state, using
-from plait.core.traces import Recording
-from plait.ir import INDEX, Program, size_variables
-from plait.transforms.cond import Branches
+from plait.engine.base.state import state, using
+from plait.engine.control.cond import Branches
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, scalar, user_size
+from plait.engine.core.traces import Recording
+from plait.engine.ir import INDEX, Program, size_variables
 
 
 def _record(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:

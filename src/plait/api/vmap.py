@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.api.signatures import Flattened, named_arrays, wraps
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, AxisError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.core.state import naming, state
-from plait.ir import Dim
-from plait.primitives.checks import as_size
-from plait.primitives.shapes import iota, move_axis, repeat_over
-from plait.transforms.batching import batch, varies_by_lane
-from plait.transforms.forward import Flat
-from plait.transforms.lists import present
+from plait.engine.base.errors import ArgumentError, AxisError, ShapeError
+from plait.engine.base.lists import present
+from plait.engine.base.state import naming, state
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import Dim
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.shapes import iota, move_axis, repeat_over
+from plait.engine.transforms.batching import batch, varies_by_lane
+from plait.engine.transforms.forward import Flat
 
 
 def named_lanes(axis_name: Any) -> tuple[Array, Dim]:

@@ -3,7 +3,7 @@
 from plait.catalyst._callbacks import accelerate, pure_callback
 from plait.catalyst._compiling import qjit, vmap
 from plait.catalyst._derivatives import grad, jacobian, jvp, value_and_grad, vjp
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum import adjoint, cond, ctrl, for_loop, measure, while_loop
 
 __all__ = [

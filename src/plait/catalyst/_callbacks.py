@@ -15,8 +15,8 @@ import numpy as np
 import plait
 from plait.api.signatures import wraps
 from plait.catalyst._compiling import is_traced_by_jax
-from plait.core import pytrees
-from plait.core.errors import ArgumentError, DerivativeError
+from plait.engine.base.errors import ArgumentError, DerivativeError
+from plait.engine.core import pytrees
 from plait.interop import as_jax, from_jax
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 import plait
 from plait.api.signatures import wraps
-from plait.core import pytrees
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core import pytrees
 from plait.interop import as_jax
 
 # These steer Catalyst's compiler, and change no result.

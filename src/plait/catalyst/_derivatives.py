@@ -11,12 +11,12 @@ import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.api.signatures import Flattened, arrays_of, positions, with_arguments, wraps
-from plait.core import pytrees
-from plait.core.array import Array, is_array_like
-from plait.core.errors import ArgumentError, DerivativeError, ShapeError
-from plait.primitives.arithmetic import add_cotangents
-from plait.transforms.custom import call_with_rule
-from plait.transforms.lists import merge, separate
+from plait.engine.base.errors import ArgumentError, DerivativeError, ShapeError
+from plait.engine.base.lists import merge, separate
+from plait.engine.control.custom import call_with_rule
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, is_array_like
+from plait.engine.primitives.arithmetic import add_cotangents
 
 _DEFAULT_STEP = 1e-7
 

@@ -1,5 +1,5 @@
-"""Arrays, primitives and the traces that give them meaning."""
+"""The one name of `jax.core` that its users look for."""
 
-from plait.core.array import Tracer
+from plait.engine.core.array import Tracer
 
-__all__ = ["Tracer"]  # The one name that JAX's users look for here.
+__all__ = ["Tracer"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
 from plait.distributed._spreading import spread as _spread
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 
 __all__ = ["map", "sum"]
 __getattr__ = _lazy_attributes(__name__)

@@ -13,10 +13,10 @@ from typing import Any
 import distributed
 import numpy as np
 
-from plait.core.errors import ArgumentError, UnsupportedError
-from plait.core.overrides import ignoring_warnings
 from plait.distributed._local import local_cluster
 from plait.distributed._shipping import Parcel, run_chunk
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.base.overrides import ignoring_warnings
 
 _TASKS_PER_THREAD = 4
 # Larger operands are tasks of their own, which stay on the workers for the next call.

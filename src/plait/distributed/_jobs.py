@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import plait
-from plait.compiler.simplify import simplify
-from plait.core.array import Array
 from plait.distributed._shipping import Parcel, pack
+from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.core.array import Array
+from plait.engine.ir import ArrayType, Program
 from plait.interop._derivable import Derivable, Flags
-from plait.ir import ArrayType, Program
 
 Axes = tuple[int | None, ...]
 

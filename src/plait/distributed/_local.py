@@ -15,7 +15,7 @@ import dask
 import distributed
 from dask.system import CPU_COUNT
 
-from plait.core.errors import PlaitError
+from plait.engine.base.errors import PlaitError
 
 _LOOPBACK = "127.0.0.1"
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 30.0

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import plait
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import UnsupportedError
-from plait.core.state import using
-from plait.core.traces import EAGER
-from plait.ir import INDEX, ArrayType, Dim, Equation, Literal, Operation, Program, Size, Var
-from plait.runtime.executable import Executable
-from plait.transforms.region import last
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.state import using
+from plait.engine.control.region import last
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import INDEX, ArrayType, Dim, Equation, Literal, Operation, Program, Size, Var
+from plait.engine.runtime.executable import Executable
 
 _compiling = threading.Lock()
 

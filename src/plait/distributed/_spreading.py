@@ -12,20 +12,20 @@ import plait
 import plait.numpy as pnp
 from plait.api.signatures import Flattened, wraps
 from plait.api.vmap import mapped_arguments
-from plait.core.array import Array, Constant, as_array
-from plait.core.derivatives import LinearRecording
-from plait.core.errors import ArgumentError, RaggedError
-from plait.core.extras import require_extra
-from plait.core.interpreter import run
-from plait.core.state import state, using
 from plait.distributed._jobs import Job
+from plait.engine.base.errors import ArgumentError, RaggedError
+from plait.engine.base.extras import require_extra
+from plait.engine.base.lists import compact, cut, expand, merge, present, separate
+from plait.engine.base.state import state, using
+from plait.engine.core.array import Array, Constant, as_array
+from plait.engine.core.derivatives import LinearRecording
+from plait.engine.core.interpreter import run
+from plait.engine.ir import Program
+from plait.engine.primitives.conversions import real_part
+from plait.engine.transforms.forward import Flat, replay
 from plait.interop._derivable import Derivable
 from plait.interop._effects import split_at_effects
 from plait.interop._foreign import Foreign
-from plait.ir import Program
-from plait.primitives.conversions import real_part
-from plait.transforms.forward import Flat, replay
-from plait.transforms.lists import compact, cut, expand, merge, present, separate
 
 
 class OnCluster(Foreign):

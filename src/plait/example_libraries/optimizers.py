@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from plait import optimizers
-from plait.core import pytrees
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core import pytrees
 from plait.optimizers import GradientTransformation
 
 __all__ = [

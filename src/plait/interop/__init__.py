@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.core.extras import require_extra as _require_extra
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.extras import require_extra as _require_extra
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 
 __all__ = ["as_jax", "from_jax", "to_jax"]
 __getattr__ = _lazy_attributes(__name__)

@@ -8,18 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
+from plait.engine.primitives.fourier import Fft, RealFft
+from plait.engine.primitives.indexing import Gather, Scatter
+from plait.engine.primitives.masked_products import MaskedDot
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.ranks import Neighbours, PartitionOrder, TopPositions, sides_of
+from plait.engine.primitives.reductions import Cumulative, Reduce
+from plait.engine.primitives.shapes import Broadcast, Iota, Reshape, Transpose
+from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice
+from plait.engine.primitives.sorting import SearchSorted, Sort
+from plait.engine.primitives.windows import Windows
 from plait.interop._rules import TRANSLATIONS, translates
-from plait.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.primitives.fourier import Fft, RealFft
-from plait.primitives.indexing import Gather, Scatter
-from plait.primitives.masked_products import MaskedDot
-from plait.primitives.products import Dot
-from plait.primitives.ranks import Neighbours, PartitionOrder, TopPositions, sides_of
-from plait.primitives.reductions import Cumulative, Reduce
-from plait.primitives.shapes import Broadcast, Iota, Reshape, Transpose
-from plait.primitives.slices import Concatenate, Slice, UpdateSlice
-from plait.primitives.sorting import SearchSorted, Sort
-from plait.transforms.windows import Windows
 
 _REDUCTIONS: Any = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}
 _RUNNING = {add: lax.cumsum, multiply: lax.cumprod, maximum: lax.cummax, minimum: lax.cummin}

@@ -13,8 +13,8 @@ from jax import lax
 from jax.experimental import io_callback
 
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 from plait.interop._rules import EXPANSIONS, Rule, translates
 from plait.quantum._devices import FreshKey
 from plait.quantum._simulator import stepwise

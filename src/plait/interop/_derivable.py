@@ -7,8 +7,8 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from plait.ir.caching import cached_property
-from plait.transforms.lists import cut, merge, separate
+from plait.engine.base.lists import cut, merge, separate
+from plait.engine.ir.caching import cached_property
 
 Flags = tuple[bool, ...]
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from itertools import compress
 from typing import Any
 
-from plait.core.state import using
-from plait.core.traces import EAGER, Recording
+from plait.engine.base.lists import expand
+from plait.engine.base.state import using
+from plait.engine.control.callbacks import PythonCall
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import Equation, Program
+from plait.engine.ir.prune import prune
+from plait.engine.transforms.forward import jvp_program, written_out
+from plait.engine.transforms.halves import Unzipped, save_nothing
 from plait.interop._derivable import Flags
-from plait.ir import Equation, Program
-from plait.ir.prune import prune
-from plait.transforms.callbacks import PythonCall
-from plait.transforms.forward import jvp_program, written_out
-from plait.transforms.halves import Unzipped, save_nothing
-from plait.transforms.lists import expand
 
 
 def _without_unused_effects(program: Program, effects: list[Any]) -> Program:

@@ -8,15 +8,15 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.state import blaming, using
-from plait.core.traces import EAGER
+from plait.engine.base.lists import compact, expand, present
+from plait.engine.base.state import blaming, using
+from plait.engine.control.callbacks import PythonCall
+from plait.engine.core.array import Array
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import Dim
+from plait.engine.primitives.shapes import zeros
+from plait.engine.transforms.reverse import is_linear
 from plait.interop._derivable import Flags
-from plait.ir import Dim
-from plait.primitives.shapes import zeros
-from plait.transforms.callbacks import PythonCall
-from plait.transforms.lists import compact, expand, present
-from plait.transforms.reverse import is_linear
 
 
 class Work(Protocol):

@@ -11,14 +11,14 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from plait.api.signatures import wraps
-from plait.core.array import Array, as_array
-from plait.core.caches import Cache, cache_of
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import DerivativeError, UnsupportedError
+from plait.engine.base.caches import Cache, cache_of
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import DerivativeError, UnsupportedError
+from plait.engine.core.array import Array, as_array
+from plait.engine.ir import ArrayType, Dim, Size
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._foreign import Foreign
 from plait.interop._trees import SIGNATURES_KEPT, JaxTree, Outline, arguments_only, take_apart
-from plait.ir import ArrayType, Dim, Size
 
 
 class _Jax:

@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax.lax import linalg
 
+from plait.engine.primitives.linalg.base import OnColumns
+from plait.engine.primitives.linalg.cholesky import Cholesky, CholeskyCotangent, CholeskyTangent
+from plait.engine.primitives.linalg.lu import Lu, SwapRows
+from plait.engine.primitives.linalg.qr import Householder, ReflectorProduct
+from plait.engine.primitives.linalg.spectral import Eig, Eigh, Svd
+from plait.engine.primitives.linalg.triangular import TriangularSolve
+from plait.engine.primitives.linalg.tridiagonal import TridiagonalSolve
 from plait.interop._rules import TRANSLATIONS, Rule
-from plait.primitives.linalg.base import OnColumns
-from plait.primitives.linalg.cholesky import Cholesky, CholeskyCotangent, CholeskyTangent
-from plait.primitives.linalg.lu import Lu, SwapRows
-from plait.primitives.linalg.qr import Householder, ReflectorProduct
-from plait.primitives.linalg.spectral import Eig, Eigh, Svd
-from plait.primitives.linalg.triangular import TriangularSolve
-from plait.primitives.linalg.tridiagonal import TridiagonalSolve
 
 _product = partial(jnp.matmul, precision="highest")
 

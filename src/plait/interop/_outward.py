@@ -19,30 +19,30 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 import plait
-from plait.api.jit import Jitted
+from plait.api.jitting.jit import Jitted
 from plait.api.signatures import type_of, wraps
-from plait.core.array import Array, as_array
-from plait.core.caches import cache_of
-from plait.core.errors import (
+from plait.engine.base.caches import cache_of
+from plait.engine.base.errors import (
     CheckError,
     DerivativeError,
     DTypeError,
     IntegerOverflowError,
     UnsupportedError,
 )
-from plait.core.state import using
-from plait.core.traces import EAGER
+from plait.engine.base.lists import compact, cut, expand, present
+from plait.engine.base.state import using
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import INDEX, ArrayType, Program
+from plait.engine.primitives.checks import Complaint
+from plait.engine.primitives.conversions import wrapped
+from plait.engine.primitives.narrowing import require_fit
+from plait.engine.transforms.forward import replay
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._effects import split_at_effects
 from plait.interop._floating_point import FloatingPointMode
 from plait.interop._translation import translation
 from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
-from plait.ir import INDEX, ArrayType, Program
-from plait.primitives.checks import Complaint
-from plait.primitives.conversions import wrapped
-from plait.primitives.narrowing import require_fit
-from plait.transforms.forward import replay
-from plait.transforms.lists import compact, cut, expand, present
 
 NATIVE, TRANSLATED = Primitive("plait_native"), Primitive("plait_translated")
 _TOO_WIDE = Complaint(

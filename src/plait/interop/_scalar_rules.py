@@ -9,20 +9,20 @@ import jax.scipy.special
 import numpy as np
 from jax import lax
 
-from plait.core.pins import Pinned
-from plait.core.sizes import Cast, SizeValue
+from plait.engine.core.pins import Pinned
+from plait.engine.core.sizes import Cast, SizeValue
+from plait.engine.ir import INDEX
+from plait.engine.primitives import arithmetic, conversions, special
+from plait.engine.primitives.bessel import BesselI
+from plait.engine.primitives.checks import Require
+from plait.engine.primitives.elementary import Expm1, Log1p, SechSquared
+from plait.engine.primitives.elementwise import Elementwise
+from plait.engine.primitives.indexing import CheckIndex
+from plait.engine.primitives.kinks import PoleProduct
+from plait.engine.primitives.logic import Where
+from plait.engine.primitives.sinc import Sinc
+from plait.engine.primitives.threefry import Threefry
 from plait.interop._rules import CHECKS, TRANSLATIONS, translates
-from plait.ir import INDEX
-from plait.primitives import arithmetic, conversions, special
-from plait.primitives.bessel import BesselI
-from plait.primitives.checks import Require
-from plait.primitives.elementary import Expm1, Log1p, SechSquared
-from plait.primitives.elementwise import Elementwise
-from plait.primitives.indexing import CheckIndex
-from plait.primitives.kinks import PoleProduct
-from plait.primitives.logic import Where
-from plait.primitives.sinc import Sinc
-from plait.primitives.threefry import Threefry
 
 TRANSLATIONS |= {
     Cast: Cast.evaluate,

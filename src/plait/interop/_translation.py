@@ -12,17 +12,17 @@ import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from plait.compiler.simplify import simplify
-from plait.core.array import Array
-from plait.core.errors import UnsupportedError
-from plait.core.state import blaming, using
-from plait.core.traces import EAGER, stage
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.state import blaming, using
+from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.control.cond import Cond
+from plait.engine.control.loop import Loop
+from plait.engine.core.array import Array
+from plait.engine.core.traces import EAGER, stage
+from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
+from plait.engine.ir.caching import cached_property
 from plait.interop import _array_rules, _matrix_rules, _scalar_rules  # noqa: F401
 from plait.interop._rules import CHECKS, EXPANSIONS, TRANSLATIONS, rule_for
-from plait.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
-from plait.ir.caching import cached_property
-from plait.transforms.cond import Cond
-from plait.transforms.loop import Loop
 
 _KEEP_IT_NATIVE = "as_jax runs any plait function, on the CPU."
 

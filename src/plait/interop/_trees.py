@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from plait.core import pytrees
-from plait.core.array import is_array_like
-from plait.core.errors import ConcretizationError, PlaitError
-from plait.ir.caching import exact_key, overlooked
+from plait.engine.base.errors import ConcretizationError, PlaitError
+from plait.engine.core import pytrees
+from plait.engine.core.array import is_array_like
+from plait.engine.ir.caching import exact_key, overlooked
 
 SIGNATURES_KEPT = 256
 _MIXED_ARRAYS = re.compile(

@@ -1,6 +1,6 @@
 """Control flow and low-level operations, as in `jax.lax`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.lax._branches import cond, switch
 from plait.lax._collectives import axis_index, axis_size, pmax, pmean, pmin, psum
 from plait.lax._convolution import (

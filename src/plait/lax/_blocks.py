@@ -9,19 +9,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.core.array import Array, as_array, scalar
-from plait.core.dtypes import FLOAT
-from plait.core.interpreter import run
-from plait.core.sizes import conform, size_array
-from plait.core.traces import dim_of, mark_nonnegative
-from plait.ir import INDEX
-from plait.primitives.arithmetic import minimum
-from plait.primitives.conversions import converted
-from plait.primitives.elementary import sqrt
-from plait.primitives.slices import reversed_along, slice_axis
-from plait.transforms.cond import Branches
-from plait.transforms.lists import cut
-from plait.transforms.loop_staging import Outcome, StagedLoop, loop
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.lists import cut
+from plait.engine.control.cond import Branches
+from plait.engine.control.loop_staging import Outcome, StagedLoop, loop
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.interpreter import run
+from plait.engine.core.sizes import conform, size_array
+from plait.engine.core.traces import dim_of, mark_nonnegative
+from plait.engine.ir import INDEX
+from plait.engine.primitives.arithmetic import minimum
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.elementary import sqrt
+from plait.engine.primitives.slices import reversed_along, slice_axis
 
 
 def _recomputed(block: Callable[[], Sequence[Array]]) -> list[Array]:

@@ -7,20 +7,20 @@ from functools import partial
 from typing import Any
 
 from plait.api.signatures import Flattened, require_structure
-from plait.core import pytrees
-from plait.core.array import Array, Constant, as_array, is_array_like
-from plait.core.dtypes import promote
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.core.sizes import may_agree
-from plait.core.tracebacks import boundary
-from plait.ir import BOOL, INDEX
+from plait.engine.base.dtypes import promote
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.lists import merge, separate
+from plait.engine.base.tracebacks import boundary
+from plait.engine.control.cond import Branches
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, Constant, as_array, is_array_like
+from plait.engine.core.sizes import may_agree
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.primitives.arithmetic import maximum, minimum
+from plait.engine.primitives.checks import as_index
+from plait.engine.primitives.conversions import converted
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise
-from plait.primitives.arithmetic import maximum, minimum
-from plait.primitives.checks import as_index
-from plait.primitives.conversions import converted
-from plait.transforms.cond import Branches
-from plait.transforms.lists import merge, separate
 
 _UNSET: Any = object()
 

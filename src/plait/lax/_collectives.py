@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from plait.api.vmap import named_lanes
-from plait.core import pytrees
-from plait.core.array import Array, as_array, user_size
-from plait.ir import BOOL, INDEX, Dim
-from plait.primitives.arithmetic import add, maximum, minimum
-from plait.primitives.collectives import AcrossLanes
-from plait.primitives.conversions import converted
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, user_size
+from plait.engine.ir import BOOL, INDEX, Dim
+from plait.engine.primitives.arithmetic import add, maximum, minimum
+from plait.engine.primitives.collectives import AcrossLanes
+from plait.engine.primitives.conversions import converted
 
 
 def _names(axis_name: Any) -> Sequence[Any]:

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import Dim
-from plait.ir.sizes import divide_exactly, product
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import divide_exactly, product
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.shapes import inverse_order, move_axis, permute, reshape
 from plait.lax._products import dot_general
 from plait.lax._windows import padded_windows, positive_steps
 from plait.numpy._promotion import promote_dtypes, to_array
-from plait.primitives.checks import as_shape
-from plait.primitives.shapes import inverse_order, move_axis, permute, reshape
 
 
 class ConvDimensionNumbers(NamedTuple):

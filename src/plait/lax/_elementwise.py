@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.primitives import arithmetic, logic
+from plait.engine.primitives.checks import as_index
+from plait.engine.primitives.conversions import Bitcast, converted, make_complex, wrapped
+from plait.engine.primitives.reductions import reduce_sum
+from plait.engine.primitives.shapes import iota, reshape
 from plait.numpy._promotion import elementwise_operands, promote_dtypes, to_array
-from plait.primitives import arithmetic, logic
-from plait.primitives.checks import as_index
-from plait.primitives.conversions import Bitcast, converted, make_complex, wrapped
-from plait.primitives.reductions import reduce_sum
-from plait.primitives.shapes import iota, reshape
 
 
 def _spelling(name: str, target: str = "", module: str = "plait.numpy") -> Callable[..., Array]:

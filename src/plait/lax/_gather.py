@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeError
-from plait.core.sizes import conform, may_agree, size_array
-from plait.ir import INDEX, Dim, Shape
+from plait.engine.base.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import INDEX, Dim, Shape
+from plait.engine.primitives.checks import as_shape, require
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import broadcast, iota, zeros
 from plait.lax._slices import require_ordered
 from plait.numpy._promotion import to_array
-from plait.primitives.checks import as_shape, require
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import broadcast, iota, zeros
 
 
 class GatherDimensionNumbers(NamedTuple):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.primitives import conversions
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.primitives import conversions
 
 
 def stop_gradient(x: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
 
 
 def optimization_barrier(operand: Any) -> Any:

@@ -6,24 +6,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.api.signatures import arrays_of, require_structure
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.dtypes import promote
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.core.sizes import conform, may_agree, size_array
-from plait.core.state import blaming, state
-from plait.core.tracebacks import boundary
-from plait.ir import BOOL, INDEX, Dim
+from plait.engine.base.dtypes import promote
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.state import blaming, state
+from plait.engine.base.tracebacks import boundary
+from plait.engine.control.loop_staging import StagedLoop, stage_loop
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import BOOL, INDEX, Dim
+from plait.engine.primitives import narrowing
+from plait.engine.primitives.checks import as_dim, as_size, at_least_zero, require_countable
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import move_axis, repeat_over, reshape, zeros
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise, stepwise_scan
 from plait.numpy._promotion import normalize_axis
-from plait.primitives import narrowing
-from plait.primitives.checks import as_dim, as_size, at_least_zero, require_countable
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import move_axis, repeat_over, reshape, zeros
-from plait.transforms.loop_staging import StagedLoop, stage_loop
 
 
 class _Promoted(Exception):

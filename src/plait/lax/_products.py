@@ -6,14 +6,14 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype, promote
-from plait.core.errors import ShapeError
-from plait.core.sizes import conform, may_agree
+from plait.engine.base.dtypes import canonical_dtype, promote
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.shapes import permute
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
-from plait.primitives.conversions import converted
-from plait.primitives.products import Dot
-from plait.primitives.shapes import permute
 
 
 class Precision(enum.Enum):

@@ -8,23 +8,23 @@ from typing import Any
 import plait.numpy as pnp
 from plait.api.signatures import arrays_of, matching, require_structure
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.core.traces import stage
-from plait.ir import BOOL, Program
-from plait.ir.sizes import product
+from plait.engine.base.errors import ShapeError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.core.traces import stage
+from plait.engine.ir import BOOL, Program
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.logic import bitwise_and, bitwise_or
+from plait.engine.primitives.reductions import Cumulative, reduce_with
+from plait.engine.primitives.shapes import broadcast, move_axis, permute, reshape
 from plait.lax._elementwise import convert_element_type
 from plait.lax._loops import associative_scan, scan
 from plait.lax._windows import padded_windows
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
-from plait.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
-from plait.primitives.logic import bitwise_and, bitwise_or
-from plait.primitives.reductions import Cumulative, reduce_with
-from plait.primitives.shapes import broadcast, move_axis, permute, reshape
 
 
 def _fold(combine: Any, x: Array, axes: Sequence[int]) -> Array:

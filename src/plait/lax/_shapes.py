@@ -8,18 +8,18 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.api.signatures import type_of
-from plait.core.array import Array, user_size
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import size_array
-from plait.ir import Dim
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array, user_size
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Dim
+from plait.engine.primitives import shapes
+from plait.engine.primitives.checks import as_dim, as_shape, as_size, at_least_zero, require
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.slices import Slice, UpdateSlice
 from plait.lax._slices import slice_in_dim
 from plait.numpy import _promotion
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
-from plait.primitives import shapes
-from plait.primitives.checks import as_dim, as_shape, as_size, at_least_zero, require
-from plait.primitives.conversions import converted
-from plait.primitives.slices import Slice, UpdateSlice
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:

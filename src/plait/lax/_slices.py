@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeError
-from plait.core.sizes import size_array
-from plait.core.traces import mark_nonnegative
-from plait.ir import Dim
-from plait.ir.sizes import is_nonnegative
+from plait.engine.base.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import mark_nonnegative
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import is_nonnegative
+from plait.engine.primitives.arithmetic import maximum, minimum
+from plait.engine.primitives.checks import as_dim, as_size, require
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.indexing import checked_index, gather
+from plait.engine.primitives.logic import where
+from plait.engine.primitives.shapes import move_axis, reshape
+from plait.engine.primitives.slices import Slice, UpdateSlice, slice_axis
 from plait.numpy._promotion import normalize_axis, to_array
-from plait.primitives.arithmetic import maximum, minimum
-from plait.primitives.checks import as_dim, as_size, require
-from plait.primitives.conversions import converted
-from plait.primitives.indexing import checked_index, gather
-from plait.primitives.logic import where
-from plait.primitives.shapes import move_axis, reshape
-from plait.primitives.slices import Slice, UpdateSlice, slice_axis
 
 
 def require_ordered(error: Any, *dims: Dim) -> None:

@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.api.signatures import arrays_of, matching, require_structure
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DerivativeError
-from plait.core.interpreter import run
-from plait.core.state import blaming
-from plait.primitives.shapes import or_zeros
-from plait.transforms import forward
-from plait.transforms.closures import Closure
-from plait.transforms.custom import call_with_rule
-from plait.transforms.forward import Flat
-from plait.transforms.linear_solve import linear_solve
-from plait.transforms.lists import cut, expand, present
-from plait.transforms.selections import pull_back
+from plait.engine.base.errors import ArgumentError, DerivativeError
+from plait.engine.base.lists import cut, expand, present
+from plait.engine.base.state import blaming
+from plait.engine.control.custom import call_with_rule
+from plait.engine.control.linear_solve import linear_solve
+from plait.engine.core.array import Array
+from plait.engine.core.interpreter import run
+from plait.engine.primitives.shapes import or_zeros
+from plait.engine.transforms import forward
+from plait.engine.transforms.closures import Closure
+from plait.engine.transforms.forward import Flat
+from plait.engine.transforms.selections import pull_back
 
 
 class _Space:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
 from plait.numpy._promotion import to_array
 
 

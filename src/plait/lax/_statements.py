@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from plait.core import pytrees
-from plait.core.state import state
+from plait.engine.base.state import state
+from plait.engine.core import pytrees
 
 
 class Statement:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from plait.core import pytrees
-from plait.core.array import as_array, scalar
-from plait.core.config import config
-from plait.core.state import state
-from plait.ir import INDEX
+from plait.engine.base.config import config
+from plait.engine.base.state import state
+from plait.engine.core import pytrees
+from plait.engine.core.array import as_array, scalar
+from plait.engine.ir import INDEX
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import repeat_over
+from plait.engine.primitives.slices import Concatenate
 from plait.numpy._promotion import promote_dtypes
-from plait.primitives.indexing import gather
-from plait.primitives.shapes import repeat_over
-from plait.primitives.slices import Concatenate
 
 
 def is_stepwise() -> bool:

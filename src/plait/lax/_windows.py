@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from plait.core.array import Array, user_size
-from plait.core.errors import ArgumentError, ShapeError
-from plait.ir import Dim
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array, user_size
+from plait.engine.ir import Dim
+from plait.engine.primitives.checks import as_dim, at_least_zero
+from plait.engine.primitives.shapes import permute, reshape
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.primitives.windows import Windows
 from plait.lax._shapes import dilated_size, pad
 from plait.lax._slices import divided_up
-from plait.primitives.checks import as_dim, at_least_zero
-from plait.primitives.shapes import permute, reshape
-from plait.primitives.slices import slice_axis
-from plait.transforms.windows import Windows
 
 
 def windows(

@@ -5,9 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.conversions import conjugate, converted, stop_gradient
+from plait.engine.primitives.linalg import lu as elimination
+from plait.engine.primitives.linalg import rare
+from plait.engine.primitives.linalg.base import PIVOT
+from plait.engine.primitives.linalg.matrices import adjoint, transposed
+from plait.engine.primitives.linalg.qr import ReflectorProduct
+from plait.engine.primitives.linalg.triangular import TriangularSolve
+from plait.engine.primitives.linalg.tridiagonal import TridiagonalSolve
+from plait.engine.primitives.shapes import iota
 from plait.numpy import linalg
 from plait.numpy.linalg._arguments import (
     check_rank,
@@ -21,16 +31,6 @@ from plait.numpy.linalg._arguments import (
     with_extent,
 )
 from plait.numpy.linalg._factorizations import subset
-from plait.primitives.checks import as_size, require
-from plait.primitives.conversions import conjugate, converted, stop_gradient
-from plait.primitives.linalg import lu as elimination
-from plait.primitives.linalg import rare
-from plait.primitives.linalg.base import PIVOT
-from plait.primitives.linalg.matrices import adjoint, transposed
-from plait.primitives.linalg.qr import ReflectorProduct
-from plait.primitives.linalg.triangular import TriangularSolve
-from plait.primitives.linalg.tridiagonal import TridiagonalSolve
-from plait.primitives.shapes import iota
 
 __all__ = [
     "cholesky",

@@ -1,6 +1,6 @@
 """The building blocks of neural networks, as in `jax.nn`."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.nn._activations import (
     celu,
     elu,

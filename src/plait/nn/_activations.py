@@ -7,8 +7,8 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
 from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
 from plait.scipy.special import expit, ndtr
 

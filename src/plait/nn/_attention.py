@@ -7,15 +7,15 @@ from functools import reduce
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import DTypeError, ShapeError, UnsupportedError
-from plait.core.sizes import may_agree, size_array
-from plait.ir import BOOL, Dim, Shape
+from plait.engine.base.errors import DTypeError, ShapeError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree, size_array
+from plait.engine.ir import BOOL, Dim, Shape
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.shapes import iota, reshape
 from plait.nn._normalization import softmax
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
-from plait.primitives.checks import require
-from plait.primitives.conversions import converted, stop_gradient
-from plait.primitives.shapes import iota, reshape
 from plait.scipy.special import logsumexp
 
 

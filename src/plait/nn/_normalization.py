@@ -9,16 +9,16 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError
-from plait.ir import INDEX
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.ir import INDEX
+from plait.engine.primitives.arithmetic import add, maximum
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.conversions import converted, real_part, stop_gradient
+from plait.engine.primitives.reductions import reduce_with
+from plait.engine.primitives.shapes import broadcast, iota
 from plait.numpy._promotion import as_inexact, normalize_axes, normalize_axis, to_array
-from plait.primitives.arithmetic import add, maximum
-from plait.primitives.checks import as_size
-from plait.primitives.conversions import converted, real_part, stop_gradient
-from plait.primitives.reductions import reduce_with
-from plait.primitives.shapes import broadcast, iota
 from plait.scipy.special import logsumexp
 
 _Axes = tuple[int, ...]

@@ -10,18 +10,18 @@ import numpy as np
 
 from plait import numpy as pnp
 from plait import random
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.core.sizes import size_array
-from plait.ir import Shape
-from plait.kernel.scalars import real_dtype
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Shape
+from plait.engine.kernel.scalars import real_dtype
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import reshape, without
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, normalize_axis
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import reshape, without
 
 __all__ = [
     "Initializer",

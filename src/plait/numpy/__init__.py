@@ -6,7 +6,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.numpy import (
     _arithmetic,
     _creation,

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.errors import DTypeError
-from plait.ir import Shape
-from plait.ir.sizes import is_nonnegative, product
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array
+from plait.engine.ir import Shape
+from plait.engine.ir.sizes import is_nonnegative, product
+from plait.engine.primitives.arithmetic import add, maximum
+from plait.engine.primitives.indexing import Scatter, gather
+from plait.engine.primitives.logic import where
+from plait.engine.primitives.reductions import reduce_with
+from plait.engine.primitives.shapes import Iota, broadcast, full, reshape, zeros
+from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice, slice_axis
 from plait.numpy._arguments import check_choice, is_computed
 from plait.numpy._creation import array
 from plait.numpy._promotion import broadcast_to, to_array, with_dtype
 from plait.numpy._selections import Selection, Span, entries_of, fitted_mask, is_mask
-from plait.primitives.arithmetic import add, maximum
-from plait.primitives.indexing import Scatter, gather
-from plait.primitives.logic import where
-from plait.primitives.reductions import reduce_with
-from plait.primitives.shapes import Iota, broadcast, full, reshape, zeros
-from plait.primitives.slices import Concatenate, Slice, UpdateSlice, slice_axis
 
 # A promise is checked too, since a broken one would read or write any memory.
 _MODES = {

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.dtypes import FLOAT, canonical_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import size_array
-from plait.core.state import state
-from plait.core.traces import EAGER, mark_nonnegative
-from plait.ir import Dim
-from plait.ir.sizes import is_nonnegative
+from plait.engine.base.dtypes import FLOAT, canonical_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.state import state
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import EAGER, mark_nonnegative
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import is_nonnegative
+from plait.engine.primitives.checks import Complaint, require
 from plait.numpy._promotion import to_array
-from plait.primitives.checks import Complaint, require
 
 
 def reject_out(out: Any) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError
-from plait.ir import BOOL
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core.array import Array
+from plait.engine.ir import BOOL
+from plait.engine.primitives import arithmetic, conversions, elementary, logic
+from plait.engine.primitives.narrowing import clamped
 from plait.numpy._arguments import reject_out
 from plait.numpy._creation import array, zeros_like
 from plait.numpy._indexing import where
@@ -17,8 +19,6 @@ from plait.numpy._logic import isfinite, isinf, isnan
 from plait.numpy._promotion import as_inexact, broadcast_together, promote_dtypes, to_array
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, named, operand_pair, ufunc
-from plait.primitives import arithmetic, conversions, elementary, logic
-from plait.primitives.narrowing import clamped
 
 __all__ = [
     "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide",

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.core.array import Array
+from plait.engine.core.array import Array
+from plait.engine.primitives import arithmetic, logic
 from plait.numpy import _arithmetic
 from plait.numpy._access import as_update, read, write
 from plait.numpy._promotion import to_array, with_dtype
-from plait.primitives import arithmetic, logic
 
 _FOR_TRUTH_VALUES = {"add": "maximum", "multiply": "minimum"}
 

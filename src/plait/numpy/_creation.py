@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
-from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.ir import Size
+from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
+from plait.engine.ir import Size
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._arguments import check_choice, dtype_or
 from plait.numpy._joining import stack
 from plait.numpy._promotion import broadcast_to, to_array
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import reshape
 
 __all__ = [
     "array", "asarray", "copy", "empty", "empty_like", "from_dlpack", "full", "full_like", "ones",

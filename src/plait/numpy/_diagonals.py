@@ -5,18 +5,18 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.ir import Dim, Shape
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.ir import Dim, Shape
+from plait.engine.primitives.checks import as_shape, at_least_zero
+from plait.engine.primitives.indexing import Scatter, gather
+from plait.engine.primitives.shapes import iota, move_axis
 from plait.numpy._arguments import dtype_or, with_rank
 from plait.numpy._creation import zeros, zeros_like
 from plait.numpy._indexing import where
 from plait.numpy._promotion import to_array
 from plait.numpy._selections import Span, span_of
 from plait.numpy._shapes import moveaxis, ravel
-from plait.primitives.checks import as_shape, at_least_zero
-from plait.primitives.indexing import Scatter, gather
-from plait.primitives.shapes import iota, move_axis
 
 __all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "trace", "tri", "tril", "triu"]
 

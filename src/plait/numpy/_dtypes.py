@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.dtypes import PYTHON_DTYPES, canonical_dtype, promote
-from plait.core.errors import ArgumentError
+from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype, promote
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.primitives.conversions import wrapped
 from plait.numpy._promotion import to_array
-from plait.primitives.conversions import wrapped
 
 __all__ = [
     "ComplexWarning", "astype", "bool", "bool_", "can_cast", "cdouble", "character", "complex64",

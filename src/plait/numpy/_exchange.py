@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from plait.api.devices import Device
-from plait.core.array import Array
-from plait.core.dtypes import COMPLEX, FLOAT, canonical_dtype
-from plait.core.errors import ArgumentError
-from plait.ir import INDEX
-from plait.ir.types import SHORT_NAMES
+from plait.engine.base.dtypes import COMPLEX, FLOAT, canonical_dtype
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.ir import INDEX
+from plait.engine.ir.types import SHORT_NAMES
+from plait.engine.primitives.conversions import Bitcast, make_complex
 from plait.numpy._arguments import check_choice, with_rank
 from plait.numpy._dtypes import isdtype
 from plait.numpy._joining import stack
-from plait.primitives.conversions import Bitcast, make_complex
 
 API_VERSION = "2024.12"
 _DEVICE = Device()

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.ir import BOOL, INDEX
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.primitives import logic
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.reductions import reduce_sum
+from plait.engine.primitives.shapes import Iota, reshape
 from plait.numpy._access import read, write
 from plait.numpy._arguments import refuse_in_place, reject_out, with_rank
 from plait.numpy._joining import stack
@@ -14,11 +19,6 @@ from plait.numpy._promotion import broadcast_together, normalize_axis, promote_d
 from plait.numpy._replay import replayed
 from plait.numpy._selections import integer_index, true_positions, unravelled
 from plait.numpy._shapes import atleast_1d, ravel
-from plait.primitives import logic
-from plait.primitives.checks import as_size
-from plait.primitives.conversions import converted
-from plait.primitives.reductions import reduce_sum
-from plait.primitives.shapes import Iota, reshape
 
 __all__ = [
     "argwhere", "flatnonzero", "nonzero", "put_along_axis", "select", "take", "take_along_axis",

@@ -8,12 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree, size_array
-from plait.ir import Dim, Shape
-from plait.ir.sizes import divide_exactly
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import Dim, Shape
+from plait.engine.ir.sizes import divide_exactly
+from plait.engine.primitives.arithmetic import minimum
+from plait.engine.primitives.checks import Complaint
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import move_axis, reshape, without
+from plait.engine.primitives.slices import Concatenate, slice_axis
 from plait.numpy._arguments import (
     counted,
     quotient,
@@ -24,11 +29,6 @@ from plait.numpy._arguments import (
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 from plait.numpy._selections import span_of
 from plait.numpy._shapes import atleast_1d, atleast_2d, atleast_3d, moveaxis, ravel
-from plait.primitives.arithmetic import minimum
-from plait.primitives.checks import Complaint
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import move_axis, reshape, without
-from plait.primitives.slices import Concatenate, slice_axis
 
 __all__ = [
     "array_split", "column_stack", "concat", "concatenate", "dsplit", "dstack", "hsplit", "hstack",

@@ -6,17 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, scalar
-from plait.core.errors import DTypeError
-from plait.ir import BOOL, INDEX
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array, scalar
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.primitives import arithmetic, logic
+from plait.engine.primitives.conversions import (
+    Bitcast,
+    converted,
+    imaginary_part,
+    real_part,
+    would_narrow,
+)
+from plait.engine.primitives.narrowing import clamped, provably_fits
 from plait.numpy._creation import array, full_like
 from plait.numpy._dtypes import result_type
 from plait.numpy._promotion import as_inexact, broadcast_together, elementwise_operands, to_array
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair
-from plait.primitives import arithmetic, logic
-from plait.primitives.conversions import Bitcast, converted, imaginary_part, real_part, would_narrow
-from plait.primitives.narrowing import clamped, provably_fits
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",

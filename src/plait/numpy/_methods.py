@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, stands_for_array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, DTypeError
-from plait.ir import Size
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core.array import Array, stands_for_array
+from plait.engine.ir import Size
+from plait.engine.primitives.conversions import wrapped
 from plait.numpy import _arithmetic, _exchange, _logic, _products, _shapes
 from plait.numpy._access import getitem
 from plait.numpy._at import Indexer
 from plait.numpy._ufuncs import ufunc
-from plait.primitives.conversions import wrapped
 
 _OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, range, Size)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.primitive import Sample
-from plait.ir.sizes import product
-from plait.primitives.arithmetic import multiply
-from plait.primitives.reductions import Cumulative, Reduce, reduce_sum
-from plait.primitives.shapes import full, move_axis, permute, reshape, zeros
-from plait.primitives.slices import Concatenate, slice_axis
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Sample
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.arithmetic import multiply
+from plait.engine.primitives.reductions import Cumulative, Reduce, reduce_sum
+from plait.engine.primitives.shapes import full, move_axis, permute, reshape, zeros
+from plait.engine.primitives.slices import Concatenate, slice_axis
 
 
 def _others(x: Array, reverse: bool) -> Array:

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype, promote
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import BOOL, INDEX
+from plait.engine.base.dtypes import canonical_dtype, promote
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.primitives.conversions import conjugate, converted
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.shapes import permute, reshape
 from plait.numpy._arguments import reject_out, with_rank
 from plait.numpy._promotion import (
     broadcast_shapes,
@@ -21,9 +24,6 @@ from plait.numpy._promotion import (
 )
 from plait.numpy._replay import replayed
 from plait.numpy._shapes import moveaxis, ravel
-from plait.primitives.conversions import conjugate, converted
-from plait.primitives.products import Dot
-from plait.primitives.shapes import permute, reshape
 
 __all__ = ["dot", "inner", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array, scalar
-from plait.core.dtypes import FLOAT, inexact_dtype, promote
-from plait.core.errors import AxisError, DTypeError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import INDEX, Dim, Shape, Size
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import broadcast, reshape
+from plait.engine.base.dtypes import FLOAT, inexact_dtype, promote
+from plait.engine.base.errors import AxisError, DTypeError, ShapeError
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import INDEX, Dim, Shape, Size
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import broadcast, reshape
 
 _WEAK = {int: (INDEX, True), float: (FLOAT, True)}
 

@@ -7,10 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.core.sizes import size_array
-from plait.ir import INDEX, Dim, Size
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import INDEX, Dim, Size
+from plait.engine.primitives.checks import (
+    as_dim,
+    as_shape,
+    as_size,
+    at_least_zero,
+    require,
+    require_countable,
+)
+from plait.engine.primitives.shapes import Iota, reshape
 from plait.numpy._arguments import check_choice, counted, dtype_or, quotient_rounded_up
 from plait.numpy._arithmetic import ceil, floor, maximum, power, sign
 from plait.numpy._creation import array, zeros
@@ -20,15 +29,6 @@ from plait.numpy._logic import isfinite
 from plait.numpy._promotion import broadcast_together, promote_dtypes, to_array
 from plait.numpy._shapes import moveaxis
 from plait.numpy._transcendental import log10
-from plait.primitives.checks import (
-    as_dim,
-    as_shape,
-    as_size,
-    at_least_zero,
-    require,
-    require_countable,
-)
-from plait.primitives.shapes import Iota, reshape
 
 __all__ = ["arange", "geomspace", "indices", "linspace", "logspace", "meshgrid", "mgrid", "ogrid"]
 

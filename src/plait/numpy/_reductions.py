@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, user_size
-from plait.core.dtypes import inexact_dtype
-from plait.core.errors import ArgumentError, DTypeError
-from plait.ir import BOOL, INDEX
-from plait.ir.sizes import product
+from plait.engine.base.dtypes import inexact_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core.array import Array, user_size
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.sizes import product
+from plait.engine.primitives import logic
+from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
+from plait.engine.primitives.conversions import converted, make_complex, stop_gradient
+from plait.engine.primitives.elementary import root_of_squares
+from plait.engine.primitives.kinks import squared_size
+from plait.engine.primitives.reductions import Cumulative, reduce_with
+from plait.engine.primitives.shapes import iota, move_axis, reshape
+from plait.engine.primitives.slices import Concatenate
 from plait.numpy import _arithmetic
 from plait.numpy._arguments import dtype_or, is_computed, reject_out, require_elements, with_rank
 from plait.numpy._creation import array, full
@@ -25,14 +33,6 @@ from plait.numpy._promotion import (
 )
 from plait.numpy._replay import replayed
 from plait.numpy._shapes import ravel
-from plait.primitives import logic
-from plait.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.primitives.conversions import converted, make_complex, stop_gradient
-from plait.primitives.elementary import root_of_squares
-from plait.primitives.kinks import squared_size
-from plait.primitives.reductions import Cumulative, reduce_with
-from plait.primitives.shapes import iota, move_axis, reshape
-from plait.primitives.slices import Concatenate
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",

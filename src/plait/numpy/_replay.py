@@ -12,15 +12,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from plait.core.array import Array, Constant, as_array
-from plait.core.config import config
-from plait.core.dtypes import PYTHON_DTYPES
-from plait.core.errors import PlaitError
-from plait.core.state import state, using
-from plait.core.traces import EAGER, Recording
-from plait.ir import Atom, Equation, Literal, Program
-from plait.ir.types import SHORT_NAMES
-from plait.transforms.lists import cut
+from plait.engine.base.config import config
+from plait.engine.base.dtypes import PYTHON_DTYPES
+from plait.engine.base.errors import PlaitError
+from plait.engine.base.lists import cut
+from plait.engine.base.state import state, using
+from plait.engine.core.array import Array, Constant, as_array
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import Atom, Equation, Literal, Program
+from plait.engine.ir.types import SHORT_NAMES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Replay = Callable[[list[np.ndarray]], Array]

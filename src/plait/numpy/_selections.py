@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.core.array import Array, scalar
-from plait.core.errors import ArgumentError, DTypeError, IndexingError, ShapeError
-from plait.core.sizes import conform, may_agree, size_array
-from plait.ir import INDEX, ArrayType, Dim, Shape, Size
-from plait.ir.sizes import is_nonnegative
+from plait.engine.base.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.engine.core.array import Array, scalar
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import INDEX, ArrayType, Dim, Shape, Size
+from plait.engine.ir.sizes import is_nonnegative
+from plait.engine.primitives.arithmetic import add, maximum, minimum
+from plait.engine.primitives.checks import as_dim, as_index, at_least_zero, require
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.indexing import OutOfRange, Scatter, checked_index
+from plait.engine.primitives.logic import where
+from plait.engine.primitives.reductions import Cumulative, reduce_sum, reduce_with
+from plait.engine.primitives.shapes import Iota, broadcast, reshape, zeros
+from plait.engine.primitives.slices import slice_axis
 from plait.numpy._arguments import counted, is_computed, quotient_rounded_up
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
-from plait.primitives.arithmetic import add, maximum, minimum
-from plait.primitives.checks import as_dim, as_index, at_least_zero, require
-from plait.primitives.conversions import converted
-from plait.primitives.indexing import OutOfRange, Scatter, checked_index
-from plait.primitives.logic import where
-from plait.primitives.reductions import Cumulative, reduce_sum, reduce_with
-from plait.primitives.shapes import Iota, broadcast, reshape, zeros
-from plait.primitives.slices import slice_axis
 
 
 class Span(NamedTuple):

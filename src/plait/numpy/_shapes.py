@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, user_size
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, size_array
-from plait.ir import Dim, Shape
-from plait.ir.sizes import divide_exactly, product
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array, user_size
+from plait.engine.core.sizes import conform, size_array
+from plait.engine.ir import Dim, Shape
+from plait.engine.ir.sizes import divide_exactly, product
+from plait.engine.primitives import shapes
+from plait.engine.primitives.checks import Complaint, as_dim, as_shape, as_size, require_countable
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.slices import Concatenate, reversed_along, slice_axis
 from plait.numpy import _promotion
 from plait.numpy._arguments import check_choice, quotient, require_equal, with_rank
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
-from plait.primitives import shapes
-from plait.primitives.checks import Complaint, as_dim, as_shape, as_size, require_countable
-from plait.primitives.indexing import gather
-from plait.primitives.slices import Concatenate, reversed_along, slice_axis
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",

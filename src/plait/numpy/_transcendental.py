@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.errors import DTypeError
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array
+from plait.engine.primitives import arithmetic, elementary
+from plait.engine.primitives.conversions import Bitcast, make_complex, stop_gradient
+from plait.engine.primitives.sinc import Sinc
 from plait.numpy._arithmetic import clip
 from plait.numpy._indexing import where
 from plait.numpy._logic import isfinite, isinf
 from plait.numpy._promotion import as_inexact, to_array
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair, smooth_unary
-from plait.primitives import arithmetic, elementary
-from plait.primitives.conversions import Bitcast, make_complex, stop_gradient
-from plait.primitives.sinc import Sinc
 
 __all__ = [
     "acos", "acosh", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any
 
-from plait.core.array import Array, scalar
-from plait.core.errors import ArgumentError
-from plait.ir.sizes import product
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array, scalar
+from plait.engine.ir.sizes import product
+from plait.engine.primitives import logic
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._access import write
 from plait.numpy._arguments import refuse_in_place, reject_out, require_elements, with_rank
 from plait.numpy._creation import array, full
@@ -22,9 +25,6 @@ from plait.numpy._promotion import (
 )
 from plait.numpy._replay import replayed
 from plait.numpy._shapes import expand_dims, moveaxis
-from plait.primitives import logic
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import reshape
 
 # The kinds of array whose dtype a Python number adopts.
 _ADOPTS = {float: "fc", int: "iufc", complex: "c"}

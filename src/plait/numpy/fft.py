@@ -13,20 +13,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array, user_size
-from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.ir import Dim
-from plait.ir.sizes import product
+from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array, user_size
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.checks import as_dim, as_size
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.fourier import Fft, RealFft
+from plait.engine.primitives.shapes import inverse_order, iota, permute
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._promotion import as_inexact, normalize_axes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank
 from plait.numpy._routines.padding import with_lengths
-from plait.primitives.checks import as_dim, as_size
-from plait.primitives.conversions import converted
-from plait.primitives.fourier import Fft, RealFft
-from plait.primitives.shapes import inverse_order, iota, permute
 
 __all__ = [
     "fft",

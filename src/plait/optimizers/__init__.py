@@ -1,6 +1,6 @@
 """Gradient descent and its kin, with the names and the `init`/`update` form of Optax."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.optimizers._losses import (
     huber_loss,
     l2_loss,

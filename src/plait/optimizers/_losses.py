@@ -6,9 +6,9 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import nn
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import may_agree
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree
 from plait.numpy._promotion import to_array
 
 

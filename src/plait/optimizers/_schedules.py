@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
 
 Schedule = Callable[[Any], Any]
 

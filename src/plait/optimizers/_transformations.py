@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from plait import numpy as pnp
-from plait.core.array import Array, scalar
-from plait.core.errors import ArgumentError
-from plait.core.pytrees import flatten, map_leaves
-from plait.ir import INDEX
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array, scalar
+from plait.engine.core.pytrees import flatten, map_leaves
+from plait.engine.ir import INDEX
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import full
 from plait.numpy._promotion import to_array
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import full
 
 
 class GradientTransformation(NamedTuple):

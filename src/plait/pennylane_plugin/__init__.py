@@ -4,12 +4,12 @@
 device wraps it in a `PennyLaneDevice`.
 """
 
-from plait.core.extras import require_extra as _require_extra
+from plait.engine.base.extras import require_extra as _require_extra
 
 _require_extra("pennylane", "pennylane", "plait.pennylane_plugin")
 
 # ruff: noqa: E402
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.pennylane_plugin._backend import PennyLaneDevice
 from plait.pennylane_plugin._device import PlaitQubit
 

@@ -10,9 +10,9 @@ import pennylane
 
 import plait
 from plait import random
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.errors import UnsupportedError
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
 from plait.pennylane_plugin._readings import Reading, reading_of
 from plait.pennylane_plugin._translation import gates_of
 from plait.quantum._devices import Device, Experiment

@@ -9,9 +9,9 @@ from typing import Any
 
 from pennylane.queuing import AnnotatedQueue, QueuingManager
 
-from plait.core.errors import PlaitError, UnsupportedError
-from plait.core.state import blaming, current_source
-from plait.ir import Source
+from plait.engine.base.errors import PlaitError, UnsupportedError
+from plait.engine.base.state import blaming, current_source
+from plait.engine.ir import Source
 from plait.quantum._recording import is_recording
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pennylane
 
 from plait import quantum
-from plait.core.array import as_array
+from plait.engine.core.array import as_array
 from plait.pennylane_plugin._names import IN_PENNYLANE
 from plait.quantum._arithmetic import Composite
 from plait.quantum._hermitian import is_plainly_hermitian

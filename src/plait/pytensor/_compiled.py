@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.errors import ShapeError
-from plait.core.state import using
-from plait.core.traces import EAGER, Recording
-from plait.ir import INDEX, ArrayType, Program, Size, Var, substitute
-from plait.ir.caching import cached_property
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.state import using
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import INDEX, ArrayType, Program, Size, Var, substitute
+from plait.engine.ir.caching import cached_property
+from plait.engine.runtime.executable import Executable, executable_for
 from plait.pytensor import _ops  # noqa: F401  It fills the table of rules.
 from plait.pytensor._host import as_output
 from plait.pytensor._sizes import assuming, implied_sizes
 from plait.pytensor._translation import Translation
 from plait.pytensor._values import HANDLE, declared_shape, is_array, is_scalar
-from plait.runtime.executable import Executable, executable_for
 
 
 def _record(fgraph: Any, translation: Translation) -> Program:

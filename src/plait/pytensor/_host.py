@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, scalar
-from plait.core.errors import ShapeError
-from plait.core.traces import mark_nonnegative
-from plait.ir import INDEX, ArrayType
+from plait.engine.base.errors import ShapeError
+from plait.engine.control.callbacks import Callback
+from plait.engine.core.array import Array, scalar
+from plait.engine.core.traces import mark_nonnegative
+from plait.engine.ir import INDEX, ArrayType
 from plait.pytensor._values import HANDLE, KEY, declared_shape, is_array, is_scalar
-from plait.transforms.callbacks import Callback
 
 
 class Objects:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from pytensor.graph.op import Op
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
 from plait.pytensor._host import perform
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -6,11 +6,11 @@ operations check that they agree. Loops do not fuse across such a check.
 
 from __future__ import annotations
 
-from plait.core.interpreter import run
-from plait.core.sizes import Cast, size_array
-from plait.core.state import using
-from plait.core.traces import EAGER, Recording
-from plait.ir import Dim, Program, Size, Var, substitute
+from plait.engine.base.state import using
+from plait.engine.core.interpreter import run
+from plait.engine.core.sizes import Cast, size_array
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import Dim, Program, Size, Var, substitute
 
 
 def implied_sizes(program: Program) -> dict[Var, Dim]:

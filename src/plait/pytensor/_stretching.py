@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from functools import reduce
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import size_array
-from plait.ir import Shape, Size
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Shape, Size
+from plait.engine.primitives.checks import Complaint, require
 from plait.numpy._arguments import counted
 from plait.numpy._promotion import broadcast_shapes
-from plait.primitives.checks import Complaint, require
 from plait.pytensor._rules import Site
 
 _MISFIT = Complaint(ShapeError, "cannot broadcast an axis of size {} to the size {}.")

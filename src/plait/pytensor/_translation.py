@@ -14,16 +14,16 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
-from plait.core.array import Array, as_array
-from plait.core.errors import PlaitError, UnsupportedError
-from plait.core.sizes import conform
-from plait.core.state import blaming, state
-from plait.ir import BOOL, INDEX, Size, Source
-from plait.primitives.conversions import converted
+from plait.engine.base.errors import PlaitError, UnsupportedError
+from plait.engine.base.state import blaming, state
+from plait.engine.control.cond import Branches
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.sizes import conform
+from plait.engine.ir import BOOL, INDEX, Size, Source
+from plait.engine.primitives.conversions import converted
 from plait.pytensor._host import Objects, perform
 from plait.pytensor._rules import Site, host_name, rule_for
 from plait.pytensor._values import cast, constant, declared_shape, is_array, is_scalar
-from plait.transforms.cond import Branches
 
 Values = MutableMapping[Any, Any]
 

@@ -13,15 +13,15 @@ import numpy as np
 from pytensor.scalar.basic import ScalarType
 from pytensor.tensor.type import TensorType
 
-from plait.core.array import Array, as_array, scalar
-from plait.core.errors import ConcretizationError
-from plait.core.traces import definition
-from plait.ir import INDEX, ArrayType, Dim
-from plait.ir.types import SHORT_NAMES
-from plait.primitives.checks import as_dim
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import Broadcast, Reshape, broadcast
-from plait.primitives.slices import Concatenate
+from plait.engine.base.errors import ConcretizationError
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.traces import definition
+from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.types import SHORT_NAMES
+from plait.engine.primitives.checks import as_dim
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import Broadcast, Reshape, broadcast
+from plait.engine.primitives.slices import Concatenate
 
 HANDLE = ArrayType((), INDEX)
 KEY = ArrayType((), np.dtype(np.uint64))

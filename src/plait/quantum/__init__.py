@@ -1,7 +1,7 @@
 """Quantum circuits, under PennyLane's names, that compose with `jit`, `grad` and `vmap`."""
 
-from plait.api.jit import jit as qjit
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.api.jitting.jit import jit as qjit
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum import qaoa, qchem, templates
 from plait.quantum._arithmetic import (
     Hamiltonian,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, is_array_like
-from plait.core.errors import DTypeError, ShapeError
+from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.core.array import Array, is_array_like
 from plait.quantum import _dense
 from plait.quantum._checks import check
 from plait.quantum._gates import Identity

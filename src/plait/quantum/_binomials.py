@@ -10,9 +10,9 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax, random
-from plait.api.jit import jit
+from plait.api.jitting.jit import jit
 from plait.api.vmap import vmap
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 _NEGLIGIBLE, _TINY = 1e-17, 1e-290
 

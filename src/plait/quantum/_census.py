@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from plait.ir import Equation, Program
+from plait.engine.control.call import Call
+from plait.engine.control.cond import Cond
+from plait.engine.control.loop import Loop
+from plait.engine.ir import Equation, Program
 from plait.quantum._recording import Apply, outline_of
-from plait.transforms.call import Call
-from plait.transforms.cond import Cond
-from plait.transforms.loop import Loop
 
 
 def _most(equation: Equation, postselected: bool) -> float:

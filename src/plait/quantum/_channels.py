@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import Array
 from plait.quantum import _dense
 from plait.quantum._checks import check
 from plait.quantum._dense import PAULIS

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.primitives.checks import Complaint, require
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import Complaint, require
 from plait.quantum._nodes import constant_value
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ConcretizationError
+from plait.engine.base.errors import ConcretizationError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 
 _LARGEST_TRACED_LISTING = 64
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array
 from plait.quantum._simulator.sinusoids import Sinusoids
 from plait.quantum._wires import Register, WireError, Wires
 

@@ -12,13 +12,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from plait import random
-from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError, DTypeError
-from plait.core.primitive import Primitive
-from plait.core.sizes import size_array
-from plait.ir import ArrayType, Dim
-from plait.kernel import memory
-from plait.kernel.scalars import INT32, call
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.primitive import Primitive
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import ArrayType, Dim
+from plait.engine.kernel import memory
+from plait.engine.kernel.scalars import INT32, call
+from plait.engine.runtime.system import usable_memory
 from plait.quantum._nodes import Node
 from plait.quantum._sampling import Budget, Sampler
 from plait.quantum._states import Preparation, State
@@ -26,7 +27,6 @@ from plait.quantum._statistics import Moments, exact_moments, sampled_moments, s
 from plait.quantum._tape import Tape
 from plait.quantum._wires import Register, WireError, Wires
 from plait.random._keys import PACKED, one_key
-from plait.runtime.system import usable_memory
 
 
 class StateTooLargeError(ArgumentError, MemoryError):

@@ -10,11 +10,11 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError
-from plait.core.traces import Recorded
-from plait.primitives.checks import require
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.traces import Recorded
+from plait.engine.primitives.checks import require
 from plait.quantum._nodes import constant_value
 from plait.quantum._operator import Operation, Operator
 from plait.quantum._recording import is_recording, record, stop_recording

@@ -13,17 +13,17 @@ import numpy as np
 import plait.numpy as pnp
 from plait import random
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError, ConcretizationError, UnsupportedError
-from plait.core.interpreter import run
-from plait.core.primitive import Primitive
-from plait.core.sizes import size_array
-from plait.core.state import state, using
-from plait.core.traces import EAGER
-from plait.ir import ArrayType
-from plait.ir.prune import prune
-from plait.primitives.checks import Complaint, require
+from plait.engine.base.errors import ArgumentError, ConcretizationError, UnsupportedError
+from plait.engine.base.state import state, using
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.interpreter import run
+from plait.engine.core.primitive import Primitive
+from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import ArrayType
+from plait.engine.ir.prune import prune
+from plait.engine.primitives.checks import Complaint, require
 from plait.quantum._census import branches_on_outcomes, most_measurements, without_unread_outcomes
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.core.array import Array, as_array
+from plait.engine.core.array import Array, as_array
 from plait.quantum._dense import PAULIS, controlled, pauli_matrix, require_narrow
 from plait.quantum._operator import Operation
 

@@ -16,9 +16,9 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array, as_array, scalar
-from plait.core.primitive import Primitive
-from plait.ir import INDEX, ArrayType
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.primitive import Primitive
+from plait.engine.ir import INDEX, ArrayType
 from plait.quantum._kinds import Kind
 from plait.quantum._matrix_gates import FlipIf
 from plait.quantum._nodes import is_built_in

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._checks import check

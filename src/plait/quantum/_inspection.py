@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from plait.api.jit import Jitted
-from plait.core import pytrees
-from plait.core.errors import ArgumentError
+from plait.api.jitting.jit import Jitted
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core import pytrees
 from plait.quantum import _gates, _rotations
 from plait.quantum._listing import Conditional, Dependent, Script, recorded
 from plait.quantum._matrix_gates import BasisState

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.state import using
-from plait.core.traces import EAGER
-from plait.ir import ArrayType
+from plait.engine.base.state import using
+from plait.engine.core.array import Array
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import ArrayType
 from plait.quantum import _dense
 from plait.quantum._channels import Channel
 from plait.quantum._matrix_gates import DiagonalQubitUnitary, FlipIf, StatePrep

@@ -11,11 +11,14 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array, scalar
-from plait.core.errors import UnsupportedError
-from plait.core.primitive import apply
-from plait.ir import BOOL, INDEX, Equation, Program
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.control.cond import Cond
+from plait.engine.control.loop import Loop
+from plait.engine.control.loop_staging import Outcome
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, scalar
+from plait.engine.core.primitive import apply
+from plait.engine.ir import BOOL, INDEX, Equation, Program
 from plait.quantum import _dense
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._measurements import MeasurementProcess, is_measurement
@@ -32,9 +35,6 @@ from plait.quantum._recording import (
     with_traceable_arrays,
 )
 from plait.quantum._wires import Wires
-from plait.transforms.cond import Cond
-from plait.transforms.loop import Loop
-from plait.transforms.loop_staging import Outcome
 
 _MOST_LISTED_VALUES = 1 << 16
 

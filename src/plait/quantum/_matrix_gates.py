@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.primitives.checks import require
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import require
 from plait.quantum import _dense
 from plait.quantum._checks import check
 from plait.quantum._gates import PauliX

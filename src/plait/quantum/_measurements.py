@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from plait.core.array import Array, as_array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array, as_array
 from plait.quantum._nodes import Node
 from plait.quantum._operator import Operator
 from plait.quantum._recording import retract

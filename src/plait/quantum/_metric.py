@@ -12,8 +12,8 @@ import numpy as np
 import plait.numpy as pnp
 from plait.api.jacobians import jacfwd
 from plait.api.signatures import positions, wraps
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import Array
 from plait.quantum._devices import Experiment
 from plait.quantum._execution import Execution, without_dead_code
 from plait.quantum._qnode import QNode

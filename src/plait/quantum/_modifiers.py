@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, DTypeError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import require
 from plait.lax import fori_loop
-from plait.primitives.checks import require
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Prod, times
 from plait.quantum._gates import PauliX

@@ -9,11 +9,11 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array, as_array, is_array_like
-from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
-from plait.core.sizes import may_agree
-from plait.ir import Dim
+from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, is_array_like
+from plait.engine.core.sizes import may_agree
+from plait.engine.ir import Dim
 from plait.lax._statements import Statement
 from plait.quantum import _dense
 from plait.quantum._nodes import Node, constant_value

@@ -9,9 +9,9 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.api.derivatives import value_and_grad
-from plait.core import pytrees
-from plait.core.array import Array, as_array, is_array_like
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, is_array_like
 from plait.flatten_util import ravel_pytree
 from plait.quantum._inspection import unjitted
 from plait.quantum._metric import metric_tensor

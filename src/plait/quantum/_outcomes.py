@@ -14,17 +14,20 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax, random
-from plait.core.array import Array, as_array
-from plait.core.derivatives import NoDerivative
-from plait.core.errors import UnsupportedError
-from plait.core.interpreter import run
-from plait.core.sizes import conform
-from plait.core.state import state as tracing
-from plait.core.state import using
-from plait.ir import Program
-from plait.ir.prune import prune
-from plait.primitives.checks import Complaint, require
-from plait.primitives.shapes import zeros
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.lists import compact, cut
+from plait.engine.base.state import state as tracing
+from plait.engine.base.state import using
+from plait.engine.control.custom import call_with_rule
+from plait.engine.control.loop_staging import loop
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.derivatives import NoDerivative
+from plait.engine.core.interpreter import run
+from plait.engine.core.sizes import conform
+from plait.engine.ir import Program
+from plait.engine.ir.prune import prune
+from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.shapes import zeros
 from plait.quantum._binomials import binomials
 from plait.quantum._guides import DerivativeOrder
 from plait.quantum._paths import RAREST_PATH, ExactPath, SampledPath, Search, Tickets, Tree
@@ -38,9 +41,6 @@ from plait.quantum._statistics import (
     exact_moments,
     sampled_moments,
 )
-from plait.transforms.custom import call_with_rule
-from plait.transforms.lists import compact, cut
-from plait.transforms.loop_staging import loop
 
 # Logarithms of a path's weight, relative to that of all paths that survive postselection.
 _NEGLIGIBLE, _TOLERABLE = math.log(1e-16), math.log(1e-14)

@@ -11,13 +11,13 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax, random
-from plait.core.array import Array
+from plait.engine.base.lists import cut
+from plait.engine.core.array import Array
 from plait.quantum._binomials import binomials
 from plait.quantum._devices import Device
 from plait.quantum._guides import Guided
 from plait.quantum._states import Preparation, State
 from plait.quantum._tape import Tape
-from plait.transforms.lists import cut
 
 _MOST_ENUMERATED = 8  # Up to this many measurements, no possible path is left out.
 # Outcome 1 is the usual one above this share. It is not 1/2, where rounding would decide.

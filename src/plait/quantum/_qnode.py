@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait.api.signatures import wraps
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.quantum._devices import Device, Shots
 from plait.quantum._execution import Execution
 from plait.quantum._shifts import Rules, finite_differences, parameter_shift

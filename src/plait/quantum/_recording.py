@@ -12,15 +12,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.derivatives import LinearRecording
-from plait.core.errors import ArgumentError
-from plait.core.interpreter import Environment
-from plait.core.primitive import Primitive
-from plait.core.state import blaming, state, using
-from plait.core.traces import EAGER, Recording
-from plait.ir import BOOL, ArrayType, Equation, Program
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.state import blaming, state, using
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.derivatives import LinearRecording
+from plait.engine.core.interpreter import Environment
+from plait.engine.core.primitive import Primitive
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import BOOL, ArrayType, Equation, Program
 
 _IN_CIRCUIT = "circuit"
 _LARGEST_FOLDED = 256

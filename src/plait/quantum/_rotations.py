@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.quantum._arithmetic import Hermitian, prod
 from plait.quantum._dense import PAULIS, controlled, evolution, pauli_matrix, require_pauli_word
 from plait.quantum._gates import CNOT, PAULI_GATES, SX, Hadamard, Identity

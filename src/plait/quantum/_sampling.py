@@ -11,8 +11,9 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax, random
-from plait.core.array import Array
-from plait.core.traces import capture_key
+from plait.engine.base.lists import compact
+from plait.engine.core.array import Array
+from plait.engine.core.traces import capture_key
 from plait.quantum._arithmetic import Projector, times
 from plait.quantum._binomials import binomials, multinomial
 from plait.quantum._dense import PAULIS
@@ -25,7 +26,6 @@ from plait.quantum._paulis import factors_of
 from plait.quantum._states import State, is_odd
 from plait.quantum._tape import Gate, Tape
 from plait.quantum._wires import Register
-from plait.transforms.lists import compact
 
 # One count of a multinomial costs about as much as this many single shots.
 _SHOTS_IN_A_COUNT = 8

@@ -12,23 +12,23 @@ import numpy as np
 import plait.numpy as pnp
 from plait import lax, random
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array, as_array
-from plait.core.derivatives import NoDerivative
-from plait.core.sizes import conform
-from plait.core.traces import stage
-from plait.ir import ArrayType
-from plait.primitives.arithmetic import add_cotangents
-from plait.primitives.indexing import gather
+from plait.engine.base.lists import compact, cut
+from plait.engine.control.custom import Custom
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.derivatives import NoDerivative
+from plait.engine.core.sizes import conform
+from plait.engine.core.traces import stage
+from plait.engine.ir import ArrayType
+from plait.engine.primitives.arithmetic import add_cotangents
+from plait.engine.primitives.indexing import gather
+from plait.engine.transforms.forward import jvp
 from plait.quantum._arithmetic import Composite
 from plait.quantum._devices import Device, Experiment
 from plait.quantum._kinds import Kind
 from plait.quantum._recording import stop_recording
 from plait.quantum._statistics import LINEAR, Moments
 from plait.random._keys import PACKED
-from plait.transforms.custom import Custom
-from plait.transforms.forward import jvp
-from plait.transforms.lists import compact, cut
 
 # Above this many qubits, shifted circuits run one after another and not as one batch.
 _LARGEST_BATCHED_STATE = 10

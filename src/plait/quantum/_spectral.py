@@ -13,7 +13,7 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 Function = Callable[[Array], Array]
 

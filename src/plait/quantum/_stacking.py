@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, as_array
-from plait.core.traces import capture_key, definition
-from plait.primitives.conversions import converted
-from plait.primitives.elementwise import Elementwise
-from plait.primitives.indexing import gather
-from plait.primitives.shapes import Reshape, Transpose
-from plait.primitives.slices import Slice
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.traces import capture_key, definition
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.elementwise import Elementwise
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import Reshape, Transpose
+from plait.engine.primitives.slices import Slice
 
 _DEEPEST_EXPRESSION = 6
 

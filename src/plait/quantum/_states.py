@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, as_array
-from plait.primitives.indexing import gather
+from plait.engine.core.array import Array, as_array
+from plait.engine.primitives.indexing import gather
 from plait.quantum._simulator.evolve import Evolve
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
 from plait.quantum._simulator.stepwise import multiplied

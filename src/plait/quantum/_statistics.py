@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
 from plait.quantum import _dense
 from plait.quantum._arithmetic import Projector, times
 from plait.quantum._counts import Counts

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, as_array
-from plait.core.sizes import size_array
-from plait.ir import INDEX, ArrayType, Dim, Size
-from plait.primitives.indexing import gather
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import INDEX, ArrayType, Dim, Size
+from plait.engine.primitives.indexing import gather
 from plait.quantum._kinds import Kind
 from plait.quantum._simulator.rows import DIAGONAL, FLIPS, NOTHING, OFFSET, Layout
 from plait.quantum._stacking import stack

@@ -10,8 +10,8 @@ import numpy as np
 
 from plait.api import derivatives, jacobians
 from plait.api.signatures import wraps
-from plait.core import pytrees
-from plait.core.array import Array
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 
 
 class tensor(np.ndarray):

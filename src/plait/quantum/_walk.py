@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array, scalar
-from plait.core.derivatives import Dual
-from plait.core.errors import ArgumentError, UnsupportedError
-from plait.core.primitive import apply
-from plait.core.traces import Recorded, definition
-from plait.ir import BOOL, Equation, Program, Var
-from plait.primitives.checks import require
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.base.lists import cut
+from plait.engine.control.call import Call
+from plait.engine.control.cond import Branches, Cond
+from plait.engine.control.loop import Loop
+from plait.engine.control.loop_staging import Outcome, loop
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.derivatives import Dual
+from plait.engine.core.primitive import apply
+from plait.engine.core.traces import Recorded, definition
+from plait.engine.ir import BOOL, Equation, Program, Var
+from plait.engine.primitives.checks import require
 from plait.quantum._arithmetic import Composite, Hermitian, Projector
 from plait.quantum._census import branches_on_outcomes, postselects
 from plait.quantum._channels import Channel, PhaseFlip, ResetError
@@ -40,11 +45,6 @@ from plait.quantum._rotations import GlobalPhase
 from plait.quantum._states import Preparation
 from plait.quantum._tape import Gate, Tape, is_traced, kinds_of
 from plait.quantum._wires import Register, WireError
-from plait.transforms.call import Call
-from plait.transforms.cond import Branches, Cond
-from plait.transforms.lists import cut
-from plait.transforms.loop import Loop
-from plait.transforms.loop_staging import Outcome, loop
 
 _WIDEST_CHECKED_GATE = 10
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.ir import INDEX
-from plait.primitives.checks import require
-from plait.primitives.conversions import converted
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.ir import INDEX
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.conversions import converted
 
 
 class WireError(ArgumentError):

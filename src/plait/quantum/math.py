@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
 from plait.numpy._arguments import with_rank
 from plait.numpy._promotion import normalize_axes
 from plait.quantum import _spectral

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core import pytrees
-from plait.core.array import Tracer
+from plait.engine.core import pytrees
+from plait.engine.core.array import Tracer
 from plait.quantum._training import marks, tensor
 
 __all__ = ["tensor"]

@@ -1,6 +1,6 @@
 """The classes that new operators derive from, where PennyLane has them."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum._channels import Channel
 from plait.quantum._operator import Operation, Operator
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
-from plait.core.errors import ArgumentError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.namespaces import lazy_attributes
 from plait.quantum._arithmetic import Hamiltonian, Prod
 from plait.quantum._gates import PAULI_GATES
 from plait.quantum._operator import Operator

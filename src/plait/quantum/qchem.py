@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.errors import ArgumentError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.namespaces import lazy_attributes
 
 __all__ = ["excitations", "excitations_to_wires", "hf_state"]
 __getattr__ = lazy_attributes(__name__)

@@ -1,6 +1,6 @@
 """Wire labels, where PennyLane has them."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum._wires import WireError, Wires
 
 __all__ = ["WireError", "Wires"]

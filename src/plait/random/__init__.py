@@ -1,6 +1,6 @@
 """Random numbers from explicit keys, as in `jax.random`, and the same ones for the same key."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.random._choices import categorical, choice, permutation
 from plait.random._counts import (
     bernoulli,

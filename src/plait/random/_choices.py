@@ -9,16 +9,16 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import FLOAT
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree, size_array
-from plait.ir import INDEX, Dim, Shape
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.ir import INDEX, Dim, Shape
+from plait.engine.primitives.checks import Complaint, as_shape, as_size, require
+from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.shapes import Iota, move_axis, reshape
+from plait.engine.primitives.slices import slice_axis
 from plait.numpy._promotion import broadcast_to, normalize_axis, promote_dtypes, to_array
-from plait.primitives.checks import Complaint, as_shape, as_size, require
-from plait.primitives.conversions import converted, stop_gradient
-from plait.primitives.shapes import Iota, move_axis, reshape
-from plait.primitives.slices import slice_axis
 from plait.random._counts import randint
 from plait.random._keys import WORD, one_key, random_bits, subkeys
 from plait.random._transformed import fine_uniform, gumbel

@@ -11,16 +11,16 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.api.jit import jit
-from plait.core.array import Array, scalar
-from plait.core.dtypes import FLOAT
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.ir import INDEX, Shape
+from plait.api.jitting.jit import jit
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array, scalar
+from plait.engine.ir import INDEX, Shape
+from plait.engine.primitives.checks import Complaint, as_shape, require
+from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.special import lgamma
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
-from plait.primitives.checks import Complaint, as_shape, require
-from plait.primitives.conversions import converted, stop_gradient
-from plait.primitives.special import lgamma
 from plait.random._keys import hashed_positions, one_key, random_bits, sample_dtype, subkeys
 from plait.random._transformed import fine_uniform, random_signs, two_uniforms
 from plait.random._uniform import real_parameters, uniform_above, unit_uniform

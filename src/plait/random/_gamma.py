@@ -9,15 +9,15 @@ from plait import lax
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
 from plait.api.derivatives import jvp
-from plait.api.jit import jit
+from plait.api.jitting.jit import jit
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.dtypes import FLOAT
-from plait.core.errors import ShapeError
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_to, to_array
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
-from plait.primitives.shapes import reshape
 from plait.random._keys import hashed_positions, one_key, subkeys
 from plait.random._transformed import exponential, random_signs
 from plait.random._uniform import real_parameters, sample_shape, standard_normal, unit_uniform

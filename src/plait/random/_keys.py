@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, as_array, scalar
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from plait.core.sizes import size_array
-from plait.ir import Dim, Shape
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from plait.engine.core.array import Array, as_array, scalar
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Dim, Shape
+from plait.engine.primitives.arithmetic import add, multiply
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.logic import bitwise_or, bitwise_xor, shift_left, shift_right
+from plait.engine.primitives.shapes import Iota, broadcast, reshape
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.primitives.threefry import threefry
 from plait.numpy._promotion import to_array
-from plait.primitives.arithmetic import add, multiply
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import converted
-from plait.primitives.logic import bitwise_or, bitwise_xor, shift_left, shift_right
-from plait.primitives.shapes import Iota, broadcast, reshape
-from plait.primitives.slices import slice_axis
-from plait.primitives.threefry import threefry
 
 PACKED, WORD = np.dtype(np.uint64), np.dtype(np.uint32)
 _GENERATOR = "threefry2x32"

@@ -9,15 +9,15 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import FLOAT
-from plait.core.errors import ShapeError
-from plait.core.sizes import may_agree
-from plait.ir import Shape
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree
+from plait.engine.ir import Shape
+from plait.engine.primitives.checks import as_shape, as_size
+from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes
-from plait.primitives.checks import as_shape, as_size
-from plait.primitives.conversions import converted, stop_gradient
 from plait.random._keys import one_key, sample_dtype, subkeys
 from plait.random._uniform import (
     normal,

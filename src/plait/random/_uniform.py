@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array, scalar
-from plait.core.errors import DTypeError
-from plait.ir import Shape
-from plait.kernel.scalars import real_dtype
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array, scalar
+from plait.engine.ir import Shape
+from plait.engine.kernel.scalars import real_dtype
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.conversions import Bitcast, converted, make_complex
+from plait.engine.primitives.logic import bitwise_or, shift_right, where
+from plait.engine.primitives.special import erf_inv
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
-from plait.primitives.checks import as_shape
-from plait.primitives.conversions import Bitcast, converted, make_complex
-from plait.primitives.logic import bitwise_or, shift_right, where
-from plait.primitives.special import erf_inv
 from plait.random._keys import one_key, random_bits, sample_dtype, subkeys
 
 

@@ -1,6 +1,6 @@
 """SciPy's functions for plait's arrays, as in `jax.scipy`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 
 __all__: list[str] = []
 __getattr__ = lazy_attributes(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 # Along one axis: the indices of the grid points that count, each with its weight.
 Neighbours = Sequence[tuple[Array, Array]]

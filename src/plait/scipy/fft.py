@@ -10,15 +10,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy._routines.arguments import demand
 from plait.numpy._routines.padding import with_lengths
 from plait.numpy.fft import irfft, rfft
-from plait.primitives.checks import as_size
 
 __all__ = ["dct", "dctn", "idct", "idctn"]
 __getattr__ = lazy_attributes(__name__)

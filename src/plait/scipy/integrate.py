@@ -1,6 +1,6 @@
 """Integration, as in `jax.scipy.integrate`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.experimental.ode import odeint
 from plait.numpy import trapezoid
 

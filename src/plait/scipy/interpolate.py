@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.namespaces import lazy_attributes
-from plait.core.sizes import conform
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform
 from plait.numpy._arguments import check_choice, with_rank
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.numpy._routines.arguments import demand, of_rank

@@ -7,9 +7,9 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
-from plait.core.errors import ShapeError, UnsupportedError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.errors import ShapeError, UnsupportedError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core.array import Array
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.scipy._grids import Neighbours, blend

@@ -16,24 +16,24 @@ import plait.numpy as pnp
 from plait import lax
 from plait.api.signatures import arrays_of, matching
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.derivatives import NoDerivative
-from plait.core.dtypes import inexact_dtype
-from plait.core.errors import DTypeError, ShapeError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.dtypes import inexact_dtype
+from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.base.lists import compact, present
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.control.custom import call_with_rule
+from plait.engine.control.pullback import Pullback
+from plait.engine.core.array import Array
+from plait.engine.core.derivatives import NoDerivative
+from plait.engine.primitives.shapes import or_zeros
+from plait.engine.primitives.undefined import undefined_where, without_slope
+from plait.engine.transforms import forward
+from plait.engine.transforms.closures import Closure
 from plait.experimental.ode._adaptive import Crossing, Limits, Path, Watch, adapt
 from plait.experimental.ode._retrace import retrace
 from plait.experimental.ode._runge_kutta import Field, probe_like
 from plait.experimental.ode._switches import Reading, Switches
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
-from plait.primitives.shapes import or_zeros
-from plait.primitives.undefined import undefined_where, without_slope
-from plait.transforms import forward
-from plait.transforms.closures import Closure
-from plait.transforms.custom import call_with_rule
-from plait.transforms.lists import compact, present
-from plait.transforms.pullback import Pullback
 
 __all__ = ["odeint"]
 __getattr__ = lazy_attributes(__name__)

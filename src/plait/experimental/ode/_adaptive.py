@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core import pytrees
-from plait.core.array import Array
+from plait.engine.control.loop_staging import loop
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 from plait.experimental.ode._runge_kutta import (
     Field,
     Step,
@@ -20,7 +21,6 @@ from plait.experimental.ode._runge_kutta import (
 )
 from plait.experimental.ode._search import Locator, Outcome, Search
 from plait.experimental.ode._switches import Reading
-from plait.transforms.loop_staging import loop
 
 _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.9, 0.2, 10.0
 _LONGEST_HOP = 1e-13  # As a share of a step, unless the precision of the time is coarser.

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.ir import Equation, Literal, Program, Var
+from plait.engine.primitives.arithmetic import Add, Divide, Multiply, Subtract
+from plait.engine.primitives.conversions import Convert, StopGradient
+from plait.engine.primitives.elementwise import Elementwise, Piecewise, Predicate
+from plait.engine.primitives.logic import Equal, Where
+from plait.engine.primitives.shapes import Broadcast, Rearrangement
+from plait.engine.primitives.sorting import SearchSorted
 from plait.experimental.ode._switch_rules import ORDERINGS, can_switch, is_continuous, is_extremum
-from plait.ir import Equation, Literal, Program, Var
-from plait.primitives.arithmetic import Add, Divide, Multiply, Subtract
-from plait.primitives.conversions import Convert, StopGradient
-from plait.primitives.elementwise import Elementwise, Piecewise, Predicate
-from plait.primitives.logic import Equal, Where
-from plait.primitives.shapes import Broadcast, Rearrangement
-from plait.primitives.sorting import SearchSorted
 
 
 class Dataflow:

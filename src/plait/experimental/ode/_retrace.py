@@ -14,7 +14,7 @@ from typing import Any
 import plait.numpy as pnp
 from plait import lax
 from plait.api.derivatives import grad
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.experimental.ode._adaptive import Crossing, Path
 from plait.experimental.ode._runge_kutta import ORDER, Field, flow, take_step, time_at, unsolved
 from plait.experimental.ode._switches import Switches, offsets

@@ -9,7 +9,7 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 # From a state and a time to the slope, and a reading of the field's switches.
 Field = Callable[[Array, Array], tuple[Array, Any]]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.experimental.ode._runge_kutta import NODES
 from plait.experimental.ode._switches import Reading, offsets
 

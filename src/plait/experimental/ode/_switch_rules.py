@@ -12,8 +12,8 @@ from functools import singledispatch
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.primitives.arithmetic import (
+from plait.engine.core.array import Array
+from plait.engine.primitives.arithmetic import (
     Absolute,
     Ceil,
     CopySign,
@@ -28,12 +28,12 @@ from plait.primitives.arithmetic import (
     maximum,
     minimum,
 )
-from plait.primitives.conversions import Bitcast, Convert
-from plait.primitives.elementary import Arctan2
-from plait.primitives.logic import Less, LessEqual
-from plait.primitives.ranks import Neighbours, PartitionOrder, TopPositions
-from plait.primitives.reductions import Reduce
-from plait.primitives.sorting import SearchSorted, Sort
+from plait.engine.primitives.conversions import Bitcast, Convert
+from plait.engine.primitives.elementary import Arctan2
+from plait.engine.primitives.logic import Less, LessEqual
+from plait.engine.primitives.ranks import Neighbours, PartitionOrder, TopPositions
+from plait.engine.primitives.reductions import Reduce
+from plait.engine.primitives.sorting import SearchSorted, Sort
 
 ORDERINGS = (Sort, Neighbours, PartitionOrder, TopPositions)
 

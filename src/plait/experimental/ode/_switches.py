@@ -8,24 +8,24 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.interpreter import Environment
-from plait.core.sizes import size_array
-from plait.core.state import blaming
-from plait.core.traces import stage
+from plait.engine.base.lists import cut
+from plait.engine.base.state import blaming
+from plait.engine.control.call import Call
+from plait.engine.control.cond import Branches, Cond
+from plait.engine.control.loop import Loop
+from plait.engine.control.loop_staging import loop
+from plait.engine.core.array import Array
+from plait.engine.core.interpreter import Environment
+from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import stage
+from plait.engine.ir import ArrayType, Equation, Program
+from plait.engine.ir.sizes import product
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.shapes import full, reshape
+from plait.engine.primitives.undefined import without_slope
+from plait.engine.transforms.closures import Closure
 from plait.experimental.ode._dataflow import Dataflow
 from plait.experimental.ode._switch_rules import Switch, switch_of
-from plait.ir import ArrayType, Equation, Program
-from plait.ir.sizes import product
-from plait.ir.types import estimate
-from plait.primitives.shapes import full, reshape
-from plait.primitives.undefined import without_slope
-from plait.transforms.call import Call
-from plait.transforms.closures import Closure
-from plait.transforms.cond import Branches, Cond
-from plait.transforms.lists import cut
-from plait.transforms.loop import Loop
-from plait.transforms.loop_staging import loop
 
 # More kinks than this in one operation, as in a layer of a network, are too many to stop at.
 _FEW_KINKS = 16

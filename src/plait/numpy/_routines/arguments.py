@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import Shape
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.control.loop_staging import loop
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import Shape
+from plait.engine.primitives.checks import Complaint, as_index, require
+from plait.engine.primitives.conversions import stop_gradient
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import full, iota, move_axis, reshape
+from plait.engine.primitives.slices import Concatenate
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
-from plait.primitives.checks import Complaint, as_index, require
-from plait.primitives.conversions import stop_gradient
-from plait.primitives.indexing import gather
-from plait.primitives.shapes import full, iota, move_axis, reshape
-from plait.primitives.slices import Concatenate
-from plait.transforms.loop_staging import loop
 
 _LONGEST_UNROLLED = 32
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import DTypeError
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.shapes import move_axis, reshape
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._routines.arguments import along
 from plait.numpy._routines.padding import with_lengths
-from plait.primitives.checks import as_size
-from plait.primitives.shapes import move_axis, reshape
 
 
 def _bit_values(bitorder: str) -> np.ndarray:

@@ -6,9 +6,12 @@ import operator
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.ir import BOOL
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.ir import BOOL
+from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.shapes import move_axis
+from plait.engine.primitives.slices import slice_axis
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import (
     as_inexact,
@@ -19,9 +22,6 @@ from plait.numpy._promotion import (
     to_array,
 )
 from plait.numpy._routines.arguments import demand, flat, of_rank, with_shape
-from plait.primitives.checks import at_least_zero
-from plait.primitives.shapes import move_axis
-from plait.primitives.slices import slice_axis
 
 
 def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:

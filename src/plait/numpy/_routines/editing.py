@@ -8,11 +8,18 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, IndexingError, ShapeError, TooLargeError
-from plait.core.sizes import size_array
-from plait.ir import BOOL, Dim
-from plait.ir.sizes import product
+from plait.engine.base.errors import ArgumentError, IndexingError, ShapeError, TooLargeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import BOOL, Dim
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.arithmetic import add
+from plait.engine.primitives.checks import as_dim, as_shape, as_size, require_countable
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.indexing import Scatter, checked_index, gather
+from plait.engine.primitives.shapes import broadcast, iota, move_axis, reshape
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.primitives.sorting import sorting_order
 from plait.numpy._arguments import check_choice, refuse_in_place, reject_out, with_rank
 from plait.numpy._promotion import (
     broadcast_shapes,
@@ -34,13 +41,6 @@ from plait.numpy._routines.arguments import (
     with_shape,
 )
 from plait.numpy._routines.sets import selected_rows
-from plait.primitives.arithmetic import add
-from plait.primitives.checks import as_dim, as_shape, as_size, require_countable
-from plait.primitives.conversions import converted
-from plait.primitives.indexing import Scatter, checked_index, gather
-from plait.primitives.shapes import broadcast, iota, move_axis, reshape
-from plait.primitives.slices import slice_axis
-from plait.primitives.sorting import sorting_order
 
 
 def _repeat_evenly(x: Array, count: Dim, axis: int) -> Array:

@@ -8,19 +8,19 @@ from collections.abc import Collection, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from plait.core.array import Array
-from plait.core.dtypes import canonical_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import BOOL, Dim
-from plait.ir.types import estimate
+from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import BOOL, Dim
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.reductions import reduce_sum
+from plait.engine.primitives.shapes import iota, permute, reshape
 from plait.numpy._arguments import reject_out
 from plait.numpy._promotion import promote_dtypes, to_array
-from plait.primitives.conversions import converted
-from plait.primitives.indexing import gather
-from plait.primitives.products import Dot
-from plait.primitives.reductions import reduce_sum
-from plait.primitives.shapes import iota, permute, reshape
 
 Labels = tuple[Hashable, ...]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.numpy._promotion import to_array
 from plait.numpy._routines.arguments import comparable
 from plait.numpy._routines.assembly import with_leading_axes

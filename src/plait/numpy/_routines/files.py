@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.ir.types import SHORT_NAMES
+from plait.engine.core.array import Array
+from plait.engine.ir.types import SHORT_NAMES
 from plait.numpy._promotion import to_array
 
 get_printoptions, set_printoptions = np.get_printoptions, np.set_printoptions

@@ -9,14 +9,14 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.ir import Dim
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.ir import Dim
+from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.shapes import iota, move_axis, permute, reshape
 from plait.numpy._promotion import broadcast_shapes, normalize_axis, to_array
 from plait.numpy._routines.arguments import with_shape
-from plait.primitives.checks import as_shape
-from plait.primitives.shapes import iota, move_axis, permute, reshape
 
 _CORE = r"\((?:\w+(?:,\w+)*,?)?\)"
 _SIDE = rf"{_CORE}(?:,{_CORE})*"

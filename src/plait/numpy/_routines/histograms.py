@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError, UnsupportedError
-from plait.core.sizes import size_array
-from plait.ir import Dim
-from plait.ir.sizes import product
+from plait.engine.base.errors import ShapeError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.arithmetic import add
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.indexing import Scatter
+from plait.engine.primitives.shapes import reshape
+from plait.engine.primitives.slices import slice_axis
 from plait.numpy._promotion import as_inexact, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_indices, as_real, demand, flat, of_rank, with_shape
 from plait.numpy._routines.differences import diff
 from plait.numpy._routines.index_tools import ix_
 from plait.numpy._routines.sorting import searchsorted
-from plait.primitives.arithmetic import add
-from plait.primitives.checks import as_size
-from plait.primitives.indexing import Scatter
-from plait.primitives.shapes import reshape
-from plait.primitives.slices import slice_axis
 
 
 def _tally(bins: Array, kept: Array, weights: Array, length: Dim) -> Array:

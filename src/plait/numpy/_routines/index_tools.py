@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import size_array
-from plait.ir import BOOL
-from plait.ir.sizes import product
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import BOOL
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.checks import as_shape, as_size
+from plait.engine.primitives.indexing import checked_index
+from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_indices, of_rank, with_shape
 from plait.numpy._routines.assembly import with_leading_axes
 from plait.numpy._routines.editing import within_range
-from plait.primitives.checks import as_shape, as_size
-from plait.primitives.indexing import checked_index
-from plait.primitives.shapes import iota
 
 s_, index_exp = np.s_, np.index_exp
 

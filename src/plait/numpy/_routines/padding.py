@@ -6,20 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array, is_array_like
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import size_array
-from plait.ir import Dim
-from plait.ir.sizes import product
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array, is_array_like
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import Dim
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.checks import as_size, at_least_zero, require_countable
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import iota, move_axis
+from plait.engine.primitives.slices import UpdateSlice, reversed_along, slice_axis
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, normalize_axis, to_array
 from plait.numpy._routines.arguments import demand
 from plait.numpy._routines.functional import apply_along_axis
 from plait.numpy._routines.quantiles import median
-from plait.primitives.checks import as_size, at_least_zero, require_countable
-from plait.primitives.indexing import gather
-from plait.primitives.shapes import iota, move_axis
-from plait.primitives.slices import UpdateSlice, reversed_along, slice_axis
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": lambda x: pnp.max(x, 0),

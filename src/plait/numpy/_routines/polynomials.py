@@ -6,9 +6,11 @@ import operator
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError, ShapeError
+from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import (
     as_inexact,
@@ -22,8 +24,6 @@ from plait.numpy._routines.assembly import vander
 from plait.numpy._routines.editing import trim_zeros
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.signals import convolve
-from plait.primitives.checks import at_least_zero
-from plait.primitives.shapes import iota
 
 
 def _coefficients(p: Any) -> Array:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import FLOAT
-from plait.core.errors import ArgumentError
-from plait.ir import INDEX
-from plait.ir.sizes import product
+from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.ir import INDEX
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.ranks import Neighbours, is_worth_selecting
+from plait.engine.primitives.shapes import broadcast, iota, permute, reshape
+from plait.engine.primitives.sorting import sort_together
 from plait.numpy._arguments import check_choice, reject_out
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, never_empty
 from plait.numpy._routines.statistics import aligned_weights
 from plait.numpy._ufuncs import named
-from plait.primitives.conversions import converted
-from plait.primitives.indexing import gather
-from plait.primitives.ranks import Neighbours, is_worth_selecting
-from plait.primitives.shapes import broadcast, iota, permute, reshape
-from plait.primitives.sorting import sort_together
 
 _MOST_SELECTIONS = 4  # For more quantiles of a row, one sort takes less time.
 # Hyndman and Fan (1996): of n values, the k-th is the quantile (k - a) / (n + 1 - a - b).

@@ -9,17 +9,17 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.ir import Size
-from plait.ir.sizes import product
+from plait.engine.core.array import Array
+from plait.engine.ir import Size
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.indexing import Scatter, gather
+from plait.engine.primitives.shapes import broadcast, iota, move_axis, reshape
+from plait.engine.primitives.sorting import sort_together
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import to_array
 from plait.numpy._routines.arguments import along, comparable, flat, never_empty, positions
 from plait.numpy._routines.sorting import row_order, searchsorted, sort
-from plait.primitives.checks import as_size
-from plait.primitives.indexing import Scatter, gather
-from plait.primitives.shapes import broadcast, iota, move_axis, reshape
-from plait.primitives.sorting import sort_together
 
 _MOST_COMPARED_DIRECTLY = 16
 

@@ -7,22 +7,22 @@ from collections.abc import Callable
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import size_array
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.primitives.checks import as_dim, as_size, at_least_zero
+from plait.engine.primitives.correlation import Correlation
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.shapes import iota
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.primitives.sorting import sort_together
+from plait.engine.primitives.windows import Windows
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.sorting import searchsorted
-from plait.primitives.checks import as_dim, as_size, at_least_zero
-from plait.primitives.indexing import gather
-from plait.primitives.products import Dot
-from plait.primitives.shapes import iota
-from plait.primitives.slices import slice_axis
-from plait.primitives.sorting import sort_together
-from plait.transforms.correlation import Correlation
-from plait.transforms.windows import Windows
 
 
 def _slide(signal: Array, kernel: Array, before: Any, count: Any) -> Array:

@@ -7,9 +7,16 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, user_size
-from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError, IndexingError, ShapeError, UnsupportedError
+from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.errors import ArgumentError, IndexingError, ShapeError, UnsupportedError
+from plait.engine.core.array import Array, user_size
+from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.ranks import PartitionOrder, TopPositions, is_worth_selecting
+from plait.engine.primitives.shapes import broadcast, reshape
+from plait.engine.primitives.slices import slice_axis
+from plait.engine.primitives.sorting import SearchSorted, sort_together, sorting_order
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, to_array
 from plait.numpy._replay import replayed
@@ -25,13 +32,6 @@ from plait.numpy._routines.arguments import (
     positions,
     with_shape,
 )
-from plait.primitives.checks import as_size, require
-from plait.primitives.conversions import converted, stop_gradient
-from plait.primitives.indexing import gather
-from plait.primitives.ranks import PartitionOrder, TopPositions, is_worth_selecting
-from plait.primitives.shapes import broadcast, reshape
-from plait.primitives.slices import slice_axis
-from plait.primitives.sorting import SearchSorted, sort_together, sorting_order
 
 _MOST_KEYS_AT_ONCE = 6
 _LARGEST_SHARE_IN_A_HEAP = 1 / 16

@@ -6,13 +6,13 @@ import operator
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import may_agree
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree
+from plait.engine.primitives.conversions import converted, make_complex
+from plait.engine.primitives.shapes import broadcast, inverse_order, permute
 from plait.numpy._promotion import as_inexact, normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
-from plait.primitives.conversions import converted, make_complex
-from plait.primitives.shapes import broadcast, inverse_order, permute
 
 
 def aligned_weights(weights: Any, x: Array, axis: Any) -> Array:

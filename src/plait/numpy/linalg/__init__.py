@@ -1,6 +1,6 @@
 """Linear algebra on stacks of matrices, as in `jax.numpy.linalg` and the Array API."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.numpy.linalg._determinants import det, slogdet
 from plait.numpy.linalg._factorizations import (
     cholesky,

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import DTypeError, IndexingError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir import Dim
+from plait.engine.base.errors import DTypeError, IndexingError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir import Dim
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.linalg.base import PIVOT
+from plait.engine.primitives.shapes import iota, move_axis
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, promote_dtypes, to_array
-from plait.primitives.checks import require
-from plait.primitives.conversions import converted
-from plait.primitives.linalg.base import PIVOT
-from plait.primitives.shapes import iota, move_axis
 
 
 def inexact(*values: Any) -> list[Array]:

@@ -1,6 +1,6 @@
 """Determinants, with derivatives of every order at every rank.
 
-These primitives stand above `plait.primitives`, because their rules need a branch and `einsum`.
+These primitives stand above `plait.engine.primitives`, because their rules need a branch and `einsum`.
 """
 
 from __future__ import annotations
@@ -14,24 +14,24 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.primitive import Linear, Sample, not_linear
-from plait.ir import ArrayType, Dim
-from plait.numpy._arguments import check_choice
-from plait.numpy.linalg._arguments import square_matrices
-from plait.primitives.arithmetic import add_cotangents, multiply
-from plait.primitives.linalg.base import Composite
-from plait.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
-from plait.primitives.linalg.matrices import (
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Linear, Sample, not_linear
+from plait.engine.ir import ArrayType, Dim
+from plait.engine.primitives.arithmetic import add_cotangents, multiply
+from plait.engine.primitives.linalg.base import Composite
+from plait.engine.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
+from plait.engine.primitives.linalg.matrices import (
     adjoint,
     identity,
     on_diagonal,
     per_row,
     well_conditioned,
 )
-from plait.primitives.linalg.spectral import svd
-from plait.primitives.reductions import reduce_with
-from plait.primitives.shapes import broadcast, iota
+from plait.engine.primitives.linalg.spectral import svd
+from plait.engine.primitives.reductions import reduce_with
+from plait.engine.primitives.shapes import broadcast, iota
+from plait.numpy._arguments import check_choice
+from plait.numpy.linalg._arguments import square_matrices
 
 _LARGEST_WRITTEN_OUT = 3
 

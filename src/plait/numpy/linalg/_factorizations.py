@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.numpy._arguments import check_choice
-from plait.numpy.linalg._arguments import matrices, square_matrices
-from plait.primitives.linalg import qr as reflections
-from plait.primitives.linalg import spectral
-from plait.primitives.linalg.cholesky import Cholesky
-from plait.primitives.linalg.matrices import (
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.primitives.linalg import qr as reflections
+from plait.engine.primitives.linalg import spectral
+from plait.engine.primitives.linalg.cholesky import Cholesky
+from plait.engine.primitives.linalg.matrices import (
     adjoint,
     first_columns,
     hermitian_part,
     overlaid,
     transposed,
 )
-from plait.primitives.linalg.ties import guard_ties
+from plait.engine.primitives.linalg.ties import guard_ties
+from plait.numpy._arguments import check_choice
+from plait.numpy.linalg._arguments import matrices, square_matrices
 
 
 class QRResult(NamedTuple):

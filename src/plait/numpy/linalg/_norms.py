@@ -7,22 +7,22 @@ import numbers
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.derivatives import Dual
-from plait.core.errors import ArgumentError, AxisError, ShapeError
-from plait.core.state import state
+from plait.engine.base.errors import ArgumentError, AxisError, ShapeError
+from plait.engine.base.state import state
+from plait.engine.core.array import Array
+from plait.engine.core.derivatives import Dual
+from plait.engine.primitives.arithmetic import absolute
+from plait.engine.primitives.elementary import root_of_squares
+from plait.engine.primitives.kinks import nonzero, squared_size
+from plait.engine.primitives.logic import equal, where
+from plait.engine.primitives.reductions import reduce_sum
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy._replay import replayed
 from plait.numpy.linalg._arguments import matrices, square
 from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
-from plait.primitives.arithmetic import absolute
-from plait.primitives.elementary import root_of_squares
-from plait.primitives.kinks import nonzero, squared_size
-from plait.primitives.logic import equal, where
-from plait.primitives.reductions import reduce_sum
-from plait.primitives.shapes import reshape
 
 _MATRIX_ORDERS = (None, "fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 

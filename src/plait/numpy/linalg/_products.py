@@ -8,15 +8,15 @@ from typing import Any
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError, ShapeError
-from plait.ir.types import estimate
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.arithmetic import negative_power_error
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.linalg.matrices import identity
 from plait.numpy._promotion import normalize_axis, to_array
 from plait.numpy.linalg._arguments import check_rank, square, with_extent
 from plait.numpy.linalg._solving import inv
-from plait.primitives.arithmetic import negative_power_error
-from plait.primitives.checks import require
-from plait.primitives.linalg.matrices import identity
 
 
 def matmul(

@@ -9,10 +9,14 @@ import numpy as np
 
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, may_agree
-from plait.ir.sizes import product
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import conform, may_agree
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.conversions import stop_gradient
+from plait.engine.primitives.linalg.lu import Solve, factored
+from plait.engine.primitives.linalg.matrices import adjoint, hermitian_part, identity
+from plait.engine.primitives.shapes import permute, reshape
 from plait.numpy._promotion import normalize_axes, to_array
 from plait.numpy._replay import replayed
 from plait.numpy.linalg._arguments import (
@@ -25,10 +29,6 @@ from plait.numpy.linalg._arguments import (
     with_extent,
 )
 from plait.numpy.linalg._factorizations import svd
-from plait.primitives.conversions import stop_gradient
-from plait.primitives.linalg.lu import Solve, factored
-from plait.primitives.linalg.matrices import adjoint, hermitian_part, identity
-from plait.primitives.shapes import permute, reshape
 
 
 @replayed

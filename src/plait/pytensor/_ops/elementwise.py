@@ -12,12 +12,12 @@ import numpy as np
 import plait.numpy as pnp
 from plait import lax
 from plait.api.vmap import vmap
-from plait.core.array import Array, as_array
-from plait.core.traces import definition
-from plait.ir import BOOL
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.traces import definition
+from plait.engine.ir import BOOL
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.shapes import Broadcast, Reshape, reshape
 from plait.numpy._promotion import broadcast_shapes, broadcast_to
-from plait.primitives.checks import as_size
-from plait.primitives.shapes import Broadcast, Reshape, reshape
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._values import cast
 from plait.scipy import special, stats

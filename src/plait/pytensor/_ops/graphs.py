@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pytensor.tensor as pt
 
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.ir import BOOL
+from plait.engine.core.array import Array
+from plait.engine.ir import BOOL
+from plait.engine.primitives.checks import Require
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_shapes, broadcast_to
-from plait.primitives.checks import Require
-from plait.primitives.shapes import reshape
 from plait.pytensor._rules import Site, translates
 from plait.pytensor._values import cast
 

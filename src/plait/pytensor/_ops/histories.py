@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from pytensor.tensor.basic import AllocEmpty
 
-from plait.core.array import Array
-from plait.core.errors import ShapeError
-from plait.core.sizes import size_array
-from plait.core.state import state
-from plait.core.traces import definition, mark_nonnegative
-from plait.ir import INDEX, ArrayType, Dim
-from plait.ir.sizes import is_nonnegative
+from plait.engine.base.errors import ShapeError
+from plait.engine.base.state import state
+from plait.engine.control.loop_staging import outer_dim
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import definition, mark_nonnegative
+from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.sizes import is_nonnegative
+from plait.engine.primitives.checks import Require, at_least_zero
+from plait.engine.primitives.shapes import repeat_over, reshape, zeros
+from plait.engine.primitives.slices import Concatenate, UpdateSlice, slice_axis
 from plait.numpy._promotion import broadcast_to
 from plait.numpy._selections import at_most
-from plait.primitives.checks import Require, at_least_zero
-from plait.primitives.shapes import repeat_over, reshape, zeros
-from plait.primitives.slices import Concatenate, UpdateSlice, slice_axis
 from plait.pytensor._values import cast
-from plait.transforms.loop_staging import outer_dim
 
 # When only this many of the last rows are wanted, they are carries.
 _LONGEST_WINDOW = 16

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.core.sizes import size_array
-from plait.ir import BOOL, INDEX, Dim
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.lists import merge, separate
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import BOOL, INDEX, Dim
+from plait.engine.primitives.checks import require
 from plait.numpy._selections import Selection, entries_of
-from plait.primitives.checks import require
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._stretching import stretched, stretched_together
 from plait.pytensor._values import cast
-from plait.transforms.lists import merge, separate
 
 translate_plainly({"Nonzero": pnp.nonzero})
 

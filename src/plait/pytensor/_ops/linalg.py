@@ -6,8 +6,8 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
-from plait.core.errors import UnsupportedError
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.core.array import Array
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._values import cast
 from plait.scipy import linalg

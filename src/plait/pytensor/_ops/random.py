@@ -15,17 +15,17 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import random
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.ir import Shape
+from plait.engine.base.errors import ArgumentError
+from plait.engine.control.callbacks import Callback
+from plait.engine.core.array import Array
+from plait.engine.ir import Shape
+from plait.engine.primitives.checks import Require, as_shape
 from plait.numpy._promotion import broadcast_shapes, broadcast_to
-from plait.primitives.checks import Require, as_shape
 from plait.pytensor._host import Objects
 from plait.pytensor._rules import Site, host_name, translates
 from plait.pytensor._values import HANDLE, KEY, cast, elements
 from plait.random._keys import subkeys
 from plait.scipy import linalg
-from plait.transforms.callbacks import Callback
 
 
 def _draw_key(objects: Objects, handle: np.ndarray) -> list[Any]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import UnsupportedError
-from plait.ir.sizes import product
-from plait.primitives.shapes import permute, reshape
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.ir.sizes import product
+from plait.engine.primitives.shapes import permute, reshape
 from plait.pytensor._rules import Site, host_name, translates
 from plait.pytensor._values import cast
 from plait.scipy import special

@@ -8,16 +8,16 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.ir import INDEX
-from plait.primitives.checks import require
+from plait.engine.base.errors import ArgumentError
+from plait.engine.control.cond import Branches
+from plait.engine.core.array import Array
+from plait.engine.ir import INDEX
+from plait.engine.primitives.checks import require
 from plait.pytensor._ops.shapes import static_axis
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._stretching import stretched, stretched_together
 from plait.pytensor._values import cast, elements
 from plait.scipy import signal
-from plait.transforms.cond import Branches
 
 translate_plainly({"Bartlett": pnp.bartlett})
 

@@ -12,18 +12,18 @@ from typing import Any
 
 from pytensor.tensor.random.type import RandomType
 
-from plait.core.array import Array
-from plait.core.errors import UnsupportedError
-from plait.core.sizes import size_array
-from plait.ir import BOOL, Dim
-from plait.primitives.checks import as_size
-from plait.primitives.indexing import gather
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.lists import cut
+from plait.engine.control.loop_staging import stage_loop
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import size_array
+from plait.engine.ir import BOOL, Dim
+from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.indexing import gather
 from plait.pytensor._ops.histories import Gradient, Output, Part, Recurrence, first_rows
 from plait.pytensor._ops.random import traded_for_key
 from plait.pytensor._rules import Site, translates
 from plait.pytensor._values import cast, is_array
-from plait.transforms.lists import cut
-from plait.transforms.loop_staging import stage_loop
 
 
 class _Sequence(Part):

@@ -6,16 +6,16 @@ from itertools import accumulate
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array, as_array
-from plait.core.errors import ShapeError
-from plait.core.sizes import conform, size_array
-from plait.core.traces import mark_nonnegative
-from plait.ir import INDEX, ArrayType, Dim, Size
-from plait.ir.sizes import is_nonnegative, product
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.sizes import conform, size_array
+from plait.engine.core.traces import mark_nonnegative
+from plait.engine.ir import INDEX, ArrayType, Dim, Size
+from plait.engine.ir.sizes import is_nonnegative, product
+from plait.engine.primitives.checks import as_dim, as_shape, as_size, require
+from plait.engine.primitives.shapes import permute, reshape, zeros
+from plait.engine.primitives.slices import Concatenate, slice_axis
 from plait.numpy._promotion import broadcast_to, normalize_axis
-from plait.primitives.checks import as_dim, as_shape, as_size, require
-from plait.primitives.shapes import permute, reshape, zeros
-from plait.primitives.slices import Concatenate, slice_axis
 from plait.pytensor._rules import Site, translate_plainly, translates
 from plait.pytensor._values import cast, dims, elements, is_array
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from plait.core.errors import ArgumentError
-from plait.core.extras import require_extra
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.extras import require_extra
 from plait.quantum._drawing.layout import Diagram, Mark, wires_and_script
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import SWAP, Barrier, PauliX

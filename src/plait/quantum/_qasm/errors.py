@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.primitives.checks import Complaint, require
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import Complaint, require
 
 MOST_QUBITS = MOST_BITS = 10_000
 MOST_STEPS = 1_000_000

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.quantum._qasm.classical import (
     BOOL,
     FLOAT,

@@ -7,7 +7,7 @@ from typing import Any
 
 from openqasm3 import ast
 
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
 from plait.quantum._qasm.classical import Value, number
 from plait.quantum._qasm.errors import Listing
 from plait.quantum._qasm.interpreter import Interpreter, Labeller

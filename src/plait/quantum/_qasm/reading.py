@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from plait.core.errors import ArgumentError
-from plait.core.extras import require_extra
+from plait.engine.base.errors import ArgumentError
+from plait.engine.base.extras import require_extra
 from plait.quantum._qasm.errors import QasmError
 from plait.quantum._wires import WireError, Wires
 

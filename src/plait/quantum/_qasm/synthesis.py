@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.core.array import as_array
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import as_array
 from plait.quantum import _dense, _gates, _rotations
 from plait.quantum._channels import Channel
 from plait.quantum._inspection import Condition, peeled

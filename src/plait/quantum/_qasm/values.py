@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.quantum._qasm.classical import (
     ANGLE,
     BIT,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.quantum._dynamic import MidMeasure
 from plait.quantum._gates import Hadamard, Identity, S
 from plait.quantum._inspection import Condition, device_of, in_natural_order, peeled, script_of

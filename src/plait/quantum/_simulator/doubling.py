@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array, as_array
-from plait.core.traces import dim_of
-from plait.primitives.indexing import gather
-from plait.primitives.slices import slice_axis
+from plait.engine.core.array import Array, as_array
+from plait.engine.core.traces import dim_of
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.slices import slice_axis
 from plait.quantum._simulator.rows import DENSE, DIAGONAL, EXCHANGE, FLIPS, Layout
 
 

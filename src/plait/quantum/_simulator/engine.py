@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.ir import INDEX, ArrayType
-from plait.ir.types import estimate
-from plait.kernel import control
-from plait.kernel.code import FUEL
-from plait.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
-from plait.kernel.views import Buffer, View
+from plait.engine.cpu import llvm
+from plait.engine.ir import INDEX, ArrayType
+from plait.engine.ir.types import estimate
+from plait.engine.kernel import control
+from plait.engine.kernel.code import FUEL
+from plait.engine.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
+from plait.engine.kernel.views import Buffer, View
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import (
     MOST_TASKS,
@@ -31,7 +32,6 @@ from plait.quantum._simulator.planes import (
 )
 from plait.quantum._simulator.rows import FLIPS, Layout
 from plait.quantum._simulator.schedule import Fusion, Stages
-from plait.runtime import llvm
 
 _BLOCK_BYTES = 1 << 17
 _LARGEST_SMALL_STATE = 7  # In qubits. One more, if there is a batch to fill the lanes.

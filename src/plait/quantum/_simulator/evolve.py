@@ -7,25 +7,25 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.config import config
-from plait.core.primitive import Linear, Primitive, apply, not_linear
-from plait.core.state import using
-from plait.core.traces import EAGER
-from plait.ir import ArrayType, Dim
-from plait.kernel import memory
-from plait.kernel.code import current
-from plait.kernel.views import View
-from plait.primitives.arithmetic import add_cotangents
-from plait.primitives.shapes import all_mapped, or_zeros, reshape
+from plait.engine.base.config import config
+from plait.engine.base.lists import compact
+from plait.engine.base.state import using
+from plait.engine.control.call import call_of
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Linear, Primitive, apply, not_linear
+from plait.engine.core.traces import EAGER
+from plait.engine.ir import ArrayType, Dim
+from plait.engine.kernel import memory
+from plait.engine.kernel.code import current
+from plait.engine.kernel.views import View
+from plait.engine.primitives.arithmetic import add_cotangents
+from plait.engine.primitives.shapes import all_mapped, or_zeros, reshape
+from plait.engine.transforms.forward import jvp
 from plait.quantum._simulator import rows as reference
 from plait.quantum._simulator.doubling import Doubling
 from plait.quantum._simulator.engine import Engine, Settings, configure
 from plait.quantum._simulator.routines import Routine
 from plait.quantum._simulator.rows import Layout
-from plait.transforms.call import call_of
-from plait.transforms.forward import jvp
-from plait.transforms.lists import compact
 
 # In updates of an amplitude on NumPy: a call into it, and a compilation of a call to a routine.
 _OVERHEAD_OF_A_PASS, _WORTH_COMPILING = 1000, 1 << 22

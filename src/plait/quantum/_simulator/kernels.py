@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from plait.kernel import control
-from plait.kernel.code import current
-from plait.kernel.scalars import Complex, Scalar, constant, lift, select
-from plait.kernel.views import View
+from plait.engine.kernel import control
+from plait.engine.kernel.code import current
+from plait.engine.kernel.scalars import Complex, Scalar, constant, lift, select
+from plait.engine.kernel.views import View
 from plait.quantum._simulator.planes import (
     Planes,
     add_product,

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.array import Array
-from plait.core.primitive import Linear, not_linear
-from plait.ir import INDEX, ArrayType
-from plait.ir.types import estimate
-from plait.kernel import control, memory
-from plait.kernel.code import current
-from plait.kernel.scalars import (
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Linear, not_linear
+from plait.engine.ir import INDEX, ArrayType
+from plait.engine.ir.types import estimate
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.code import current
+from plait.engine.kernel.scalars import (
     Complex,
     Scalar,
     binary,
@@ -29,8 +29,8 @@ from plait.kernel.scalars import (
     select,
     shuffle,
 )
-from plait.kernel.views import View
-from plait.primitives.arithmetic import add_cotangents
+from plait.engine.kernel.views import View
+from plait.engine.primitives.arithmetic import add_cotangents
 from plait.quantum._simulator.evolve import OnStates
 from plait.quantum._simulator.planes import (
     MOST_TASKS,

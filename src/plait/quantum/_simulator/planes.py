@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.kernel import control, memory
-from plait.kernel.access import load, offset_pointer, store
-from plait.kernel.scalars import (
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.access import load, offset_pointer, store
+from plait.engine.kernel.scalars import (
     Complex,
     Scalar,
     constant,

@@ -10,13 +10,14 @@ import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from plait.ir import INDEX
-from plait.kernel import control, memory
-from plait.kernel.access import load, store
-from plait.kernel.code import building, current
-from plait.kernel.scalars import INT32, POINTER, address, argument, call, lift
-from plait.kernel.views import View
-from plait.runtime import llvm, support
+from plait.engine.cpu import llvm
+from plait.engine.ir import INDEX
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.access import load, store
+from plait.engine.kernel.code import building, current
+from plait.engine.kernel.scalars import INT32, POINTER, address, argument, call, lift
+from plait.engine.kernel.views import View
+from plait.engine.runtime import support
 
 _libraries: dict[str, llvm.Library] = {}
 

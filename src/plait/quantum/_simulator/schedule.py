@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from plait.ir import INDEX
-from plait.kernel import control, memory
-from plait.kernel.scalars import Complex, Scalar, constant, convert, greater, lesser, select
-from plait.kernel.views import View
+from plait.engine.ir import INDEX
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.scalars import Complex, Scalar, constant, convert, greater, lesser, select
+from plait.engine.kernel.views import View
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
 from plait.quantum._simulator.planes import Planes, count_bits, each_bit, lowest_bit
 from plait.quantum._simulator.rows import DENSE, DIAGONAL

@@ -11,16 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import COMPLEX, FLOAT
-from plait.core.primitive import Linear, Primitive, not_linear
-from plait.ir import ArrayType, Dim
-from plait.kernel import control, maths, memory
-from plait.kernel.access import load, store
-from plait.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient, select
-from plait.kernel.views import View
-from plait.primitives.arithmetic import add_cotangents
-from plait.primitives.shapes import all_mapped
+from plait.engine.base.dtypes import COMPLEX, FLOAT
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Linear, Primitive, not_linear
+from plait.engine.ir import ArrayType, Dim
+from plait.engine.kernel import control, maths, memory
+from plait.engine.kernel.access import load, store
+from plait.engine.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient, select
+from plait.engine.kernel.views import View
+from plait.engine.primitives.arithmetic import add_cotangents
+from plait.engine.primitives.shapes import all_mapped
 from plait.quantum._simulator.planes import Planes
 from plait.quantum._simulator.routines import Routine
 

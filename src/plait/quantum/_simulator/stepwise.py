@@ -9,8 +9,8 @@ from typing import Any
 import plait.numpy as pnp
 from plait import lax
 from plait.api.derivatives import jvp, vjp
-from plait.core.array import Array
-from plait.primitives.indexing import gather
+from plait.engine.core.array import Array
+from plait.engine.primitives.indexing import gather
 from plait.quantum._simulator.rows import (
     ARITY,
     DIAGONAL,

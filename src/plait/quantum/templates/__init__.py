@@ -1,6 +1,6 @@
 """Operators that stand for whole parts of a circuit. `plait.quantum` has the same names."""
 
-from plait.core.namespaces import lazy_attributes as _lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum.templates._chemistry import (
     UCCSD,
     AllSinglesDoubles,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
 from plait.quantum._gates import CZ
 from plait.quantum._matrix_gates import BasisState
 from plait.quantum._operator import apply, as_parameter

@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import combinations
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ShapeError
+from plait.engine.base.errors import ShapeError
+from plait.engine.core.array import Array
 from plait.quantum._gates import Hadamard
 from plait.quantum._matrix_gates import BasisState, StatePrep
 from plait.quantum._rotations import RX, RZ, MultiRZ

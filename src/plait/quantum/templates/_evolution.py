@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, DTypeError
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core.array import Array
 from plait.quantum._arithmetic import times
 from plait.quantum._checks import check
 from plait.quantum._dense import TOLERANCE

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
 from plait.quantum._gates import CNOT, CZ
 from plait.quantum._rotations import RX, RY, Rot
 from plait.quantum._wires import Wires

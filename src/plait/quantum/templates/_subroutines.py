@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.core.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError
 from plait.quantum._gates import SWAP, Hadamard, PauliX, PauliZ
 from plait.quantum._matrix_gates import BasisState, QubitUnitary
 from plait.quantum._modifiers import Adjoint, Controlled, Pow

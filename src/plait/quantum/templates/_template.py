@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.core.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.lax import fori_loop
 from plait.quantum._operator import Operation
 from plait.quantum._rotations import RX, RY, RZ

@@ -1,6 +1,6 @@
 """Linear algebra, as in `jax.scipy.linalg`, with SciPy's Lyapunov equations."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.linalg._exponential import expm, expm_frechet
 from plait.scipy.linalg._factorizations import (
     eigh,

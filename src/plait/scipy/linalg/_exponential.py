@@ -16,7 +16,8 @@ from plait import lax
 from plait import numpy as pnp
 from plait.api.derivatives import jvp
 from plait.api.vmap import vmap
-from plait.core.array import Array
+from plait.engine.core.array import Array
+from plait.engine.primitives.linalg.matrices import on_diagonal, triangle
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import (
@@ -26,7 +27,6 @@ from plait.numpy.linalg._arguments import (
     with_common_stack,
     with_extent,
 )
-from plait.primitives.linalg.matrices import on_diagonal, triangle
 
 # By bytes of precision: the series has so many blocks of so many powers.
 _BLOCKS = {4: (3, 4), 8: (4, 5)}

@@ -5,9 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import complex_dtype
-from plait.core.errors import ArgumentError
+from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.linalg import rare, spectral
+from plait.engine.primitives.linalg.matrices import adjoint, hermitian_from_lower, hermitian_part
+from plait.engine.primitives.linalg.ties import lacks_rank
+from plait.engine.primitives.undefined import without_slope
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
@@ -20,11 +25,6 @@ from plait.numpy.linalg._arguments import (
     with_extent,
 )
 from plait.numpy.linalg._factorizations import harmless_zeros, subset
-from plait.primitives.checks import at_least_zero
-from plait.primitives.linalg import rare, spectral
-from plait.primitives.linalg.matrices import adjoint, hermitian_from_lower, hermitian_part
-from plait.primitives.linalg.ties import lacks_rank
-from plait.primitives.undefined import without_slope
 from plait.scipy.linalg._solving import cholesky, solve_triangular
 
 

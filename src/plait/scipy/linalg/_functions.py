@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.dtypes import complex_dtype
-from plait.ir.types import estimate
+from plait.engine.base.dtypes import complex_dtype
+from plait.engine.core.array import Array
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.linalg import rare
+from plait.engine.primitives.linalg.matrices import adjoint, identity
+from plait.engine.primitives.shapes import reshape
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
 from plait.numpy.linalg._arguments import (
@@ -20,9 +23,6 @@ from plait.numpy.linalg._arguments import (
     with_common_stack,
     with_extent,
 )
-from plait.primitives.linalg import rare
-from plait.primitives.linalg.matrices import adjoint, identity
-from plait.primitives.shapes import reshape
 
 # A matrix equation with no more unknowns than this is solved as one linear system, natively.
 _MOST_UNKNOWNS_AT_ONCE = 144

@@ -13,10 +13,10 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
+from plait.engine.primitives.linalg import rare
+from plait.engine.primitives.linalg.matrices import adjoint
 from plait.numpy.linalg._arguments import check_rank, square_matrices
-from plait.primitives.linalg import rare
-from plait.primitives.linalg.matrices import adjoint
 from plait.scipy.linalg._factorizations import schur
 
 _CIRCLE = np.exp(2j * np.pi * np.arange(32) / 32)

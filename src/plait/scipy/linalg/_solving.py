@@ -9,7 +9,16 @@ from functools import partial
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
+from plait.engine.primitives.conversions import conjugate
+from plait.engine.primitives.linalg import lu as elimination
+from plait.engine.primitives.linalg.matrices import (
+    adjoint,
+    hermitian_from_lower,
+    transposed,
+    triangle,
+)
+from plait.engine.primitives.linalg.triangular import TriangularSolve
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
@@ -21,10 +30,6 @@ from plait.numpy.linalg._arguments import (
     with_common_stack,
     with_extent,
 )
-from plait.primitives.conversions import conjugate
-from plait.primitives.linalg import lu as elimination
-from plait.primitives.linalg.matrices import adjoint, hermitian_from_lower, transposed, triangle
-from plait.primitives.linalg.triangular import TriangularSolve
 
 _TRANSPOSITIONS = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 _STRUCTURES = {

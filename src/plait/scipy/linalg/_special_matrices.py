@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes
 from plait.numpy.linalg._arguments import (
@@ -18,8 +20,6 @@ from plait.numpy.linalg._arguments import (
     with_common_stack,
     with_extent,
 )
-from plait.primitives.checks import as_size, require
-from plait.primitives.shapes import iota
 
 
 def block_diag(*arrs: Any) -> Array:

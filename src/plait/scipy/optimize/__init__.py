@@ -1,6 +1,6 @@
 """Minimisation that runs inside `jit` and `vmap`, as in `jax.scipy.optimize`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.optimize._minimize import OptimizeResults, minimize
 
 __all__ = ["OptimizeResults", "minimize"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 
 class Dense(NamedTuple):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core import pytrees
-from plait.core.array import Array
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 
 _DECREASE, _FLATNESS = 1e-4, 0.9
 _GROWTH = 4

@@ -9,13 +9,13 @@ import plait.numpy as pnp
 from plait import lax
 from plait.api.derivatives import grad, value_and_grad
 from plait.api.jacobians import jacfwd
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.dtypes import inexact_dtype
-from plait.core.errors import ArgumentError, DTypeError
+from plait.engine.base.dtypes import inexact_dtype
+from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
+from plait.engine.primitives.undefined import without_slope
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
-from plait.primitives.undefined import without_slope
 from plait.scipy.optimize._curvature import Dense, Recent
 from plait.scipy.optimize._line_search import Point, line_search
 from plait.scipy.sparse.linalg import cg

@@ -1,6 +1,6 @@
 """Convolution and spectra, as in `jax.scipy.signal`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.signal._convolution import (
     convolve,
     convolve2d,

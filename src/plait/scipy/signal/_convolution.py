@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.core.array import Array, user_size
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.sizes import conform, size_array
-from plait.ir import Dim
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array, user_size
+from plait.engine.core.sizes import conform, size_array
+from plait.engine.ir import Dim
+from plait.engine.primitives.checks import as_dim, require
+from plait.engine.primitives.correlation import Correlation
+from plait.engine.primitives.products import Dot
+from plait.engine.primitives.slices import slice_axis
 from plait.lax._shapes import pad
 from plait.lax._slices import divided_up
 from plait.lax._windows import windows
 from plait.numpy._promotion import normalize_axes, promote_dtypes
-from plait.primitives.checks import as_dim, require
-from plait.primitives.products import Dot
-from plait.primitives.slices import slice_axis
-from plait.transforms.correlation import Correlation
 
 _LONGEST_DIRECT_KERNEL = 500
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}

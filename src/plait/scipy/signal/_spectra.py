@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.core.array import Array
 from plait.lax._windows import windows
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array

@@ -1,6 +1,6 @@
 """Iterative solvers, as in `jax.scipy.sparse`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.sparse import linalg
 
 __all__ = ["linalg"]

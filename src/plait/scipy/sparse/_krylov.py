@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.core.array import Array
+from plait.engine.core.array import Array
 
 # By what share of itself a round must promise to lower the residual, for a broken promise to count.
 _LEAST_PROMISE = 1e-3

@@ -15,11 +15,11 @@ from typing import Any
 import plait.numpy as pnp
 from plait.api.signatures import arrays_of, matching, require_structure
 from plait.api.staging import eval_shape
-from plait.core import pytrees
-from plait.core.array import Array
-from plait.core.dtypes import inexact_dtype
-from plait.core.errors import ArgumentError, ShapeError
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.dtypes import inexact_dtype
+from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.namespaces import lazy_attributes
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array
 from plait.flatten_util import ravel_pytree
 from plait.lax._solves import solve_linear_system
 from plait.numpy._promotion import to_array

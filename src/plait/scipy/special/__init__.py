@@ -1,6 +1,6 @@
 """Special functions, as in `jax.scipy.special`."""
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.special._bessel import (
     bessel_jn,
     i0,

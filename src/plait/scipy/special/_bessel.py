@@ -12,10 +12,10 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, UnsupportedError
-from plait.kernel.maths import coefficients as fits
-from plait.primitives.bessel import BesselI, BesselJ, BesselK
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.kernel.maths import coefficients as fits
+from plait.engine.primitives.bessel import BesselI, BesselJ, BesselK
 from plait.scipy.special._building import (
     horner,
     in_double,

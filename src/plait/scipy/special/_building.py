@@ -13,12 +13,12 @@ from plait import lax
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
 from plait.api.derivatives import jvp
-from plait.api.jit import jit
+from plait.api.jitting.jit import jit
 from plait.api.vmap import vmap
-from plait.core.array import Array
-from plait.core.errors import DTypeError
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array
+from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_together, elementwise_operands, with_dtype
-from plait.primitives.shapes import reshape
 
 DOUBLE = np.dtype(np.float64)
 NEGLIGIBLE = 2.0**-60  # Well below a rounding error, so that derivatives have converged as well.

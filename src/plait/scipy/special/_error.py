@@ -10,9 +10,9 @@ import numpy as np
 
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
-from plait.core.array import Array
+from plait.engine.core.array import Array
+from plait.engine.primitives import special
 from plait.numpy._promotion import broadcast_together, promote_dtypes
-from plait.primitives import special
 from plait.scipy.special._building import (
     first_case,
     horner,

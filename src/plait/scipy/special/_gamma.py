@@ -11,11 +11,11 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, UnsupportedError
-from plait.kernel.maths.gamma_functions import EULER_MACLAURIN
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN
+from plait.engine.primitives import special
 from plait.numpy._promotion import promote_dtypes
-from plait.primitives import special
 from plait.scipy.special._building import (
     horner,
     in_double,

@@ -16,7 +16,7 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.api.derivatives import jvp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special._building import (
     forward_slope,
     is_whole,

@@ -14,7 +14,7 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special._building import MOST_STEPS, NEGLIGIBLE
 
 _JITTER = np.array([0, 2.0**-44])

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.kernel.maths.gamma_functions import EULER_MACLAURIN
+from plait.engine.core.array import Array
+from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN
 from plait.scipy.special._building import (
     continued_fraction,
     first_case,

@@ -13,7 +13,7 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special._building import (
     first_case,
     per_element,

@@ -13,7 +13,7 @@ from typing import Any
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special._building import forward_slope, in_double, per_element, real_operands
 from plait.scipy.special._gamma import betaln, gammaln
 from plait.scipy.special._incomplete import (

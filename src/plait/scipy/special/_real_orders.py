@@ -15,7 +15,7 @@ from typing import Any
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special._building import (
     NEGLIGIBLE,
     continued_fraction,

@@ -9,11 +9,11 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import DTypeError
-from plait.kernel.maths.gamma_functions import EULER_MACLAURIN, SUMMED_TERMS
+from plait.engine.base.errors import DTypeError
+from plait.engine.core.array import Array
+from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN, SUMMED_TERMS
+from plait.engine.primitives.special import Polygamma, zero_with_slope
 from plait.numpy._promotion import to_array
-from plait.primitives.special import Polygamma, zero_with_slope
 from plait.scipy.special._building import (
     horner,
     in_double,

@@ -10,7 +10,7 @@ Example:
 import sys
 import types
 
-from plait.core.namespaces import lazy_attributes
+from plait.engine.base.namespaces import lazy_attributes
 from plait.scipy.stats import _continuous, _discrete, _multivariate, _truncated
 from plait.scipy.stats._kde import gaussian_kde
 from plait.scipy.stats._summaries import mode, rankdata, sem

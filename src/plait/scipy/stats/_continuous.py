@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special import (
     betaln,
     expit,

@@ -7,7 +7,7 @@ from typing import Any
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special import betainc, betaln, gammainc, gammaincc, gammaln, xlogy
 from plait.scipy.special._building import horner, per_element, real_operands, series
 from plait.scipy.special._gamma import log_rising

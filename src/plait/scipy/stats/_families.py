@@ -15,10 +15,10 @@ from typing import Any, ClassVar
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError
-from plait.ir.caching import cached_property
-from plait.primitives.conversions import stop_gradient
+from plait.engine.base.errors import ArgumentError
+from plait.engine.core.array import Array
+from plait.engine.ir.caching import cached_property
+from plait.engine.primitives.conversions import stop_gradient
 from plait.scipy.special._building import is_whole, real_operands
 from plait.scipy.stats._large_counts import in_double_keeping_integers, may_hold
 from plait.scipy.stats._powers import Factored, Power

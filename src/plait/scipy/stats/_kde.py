@@ -6,9 +6,9 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait import random
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, ShapeError, UnsupportedError
-from plait.core.sizes import may_agree
+from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree
 from plait.scipy.linalg import solve_triangular
 from plait.scipy.special import logsumexp, ndtr
 from plait.scipy.special._building import real_operands

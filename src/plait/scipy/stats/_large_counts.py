@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.numpy._promotion import with_dtype
 from plait.scipy.special._building import DOUBLE
 from plait.scipy.special._incomplete import log_poisson_of_many

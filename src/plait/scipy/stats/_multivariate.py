@@ -10,9 +10,9 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ShapeError, UnsupportedError
-from plait.core.sizes import may_agree
+from plait.engine.base.errors import ShapeError, UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.core.sizes import may_agree
 from plait.numpy._promotion import promote_dtypes
 from plait.scipy.linalg import solve_triangular
 from plait.scipy.special import gammaln

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special import xlog1py, xlogy
 
 

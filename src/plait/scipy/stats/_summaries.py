@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from plait import lax
 from plait import numpy as pnp
-from plait.core.array import Array
-from plait.core.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.core.array import Array
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import numpy as pnp
-from plait.core.array import Array
+from plait.engine.core.array import Array
 from plait.scipy.special import erf, erfcx, log_ndtr, ndtri
 from plait.scipy.special._gamma import HALF_LOG_TWO_PI
 from plait.scipy.stats._families import Continuous

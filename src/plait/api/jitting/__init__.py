@@ -1,0 +1,1 @@
+"""`jit`, and the short way to native code that a repeated call takes."""

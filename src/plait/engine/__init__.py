@@ -1,0 +1,1 @@
+"""The compiler, from traces to native code. `docs/architecture.md` is its guide."""

@@ -1,0 +1,1 @@
+"""Settings, errors and small tools that every layer above uses."""

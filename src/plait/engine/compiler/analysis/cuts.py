@@ -1,0 +1,190 @@
+"""Along which axis to cut each operation on large arrays into lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from plait.engine.compiler.analysis.nests import Nest
+from plait.engine.core.primitive import Axes
+from plait.engine.ir import Atom, Dim, Equation, Var
+from plait.engine.ir.types import is_small
+from plait.engine.primitives.elementwise import Elementwise
+from plait.engine.primitives.shapes import Broadcast, Iota, Transpose, renumbered
+from plait.engine.primitives.slices import Concatenate, Slice
+from plait.engine.primitives.windows import Windows
+
+# An axis this short is left to be unrolled inside the loop over a longer one.
+_SHORT_AXIS = 4
+_DEEPEST_RECOMPUTATION = 12
+
+
+class Cut(NamedTuple):
+    """An equation as `extent` lanes. An axis of `None` means a whole operand or a folded result.
+
+    `seeds` gives, for a folded result that does not start from the identity, its first operand.
+    """
+
+    extent: Dim
+    operand_axes: Sequence[int | None]
+    result_axes: Sequence[int | None]
+    folds: Sequence[Any]
+    seeds: dict[int, int]
+    axes: Axes | None = None
+    label: int = 0
+
+
+def is_all_small(equation: Equation) -> bool:
+    return all(x.type.is_small for x in (*equation.operands, *equation.results))
+
+
+def _cut_along(equation: Equation, axes: Axes, label: int) -> Cut:
+    places = [
+        [list(labels).index(label) if label in labels else None for labels in side]
+        for side in (axes.operands, axes.results)
+    ]
+    atoms = zip((*equation.operands, *equation.results), places[0] + places[1], strict=True)
+    extent = next(x.type.shape[axis] for x, axis in atoms if axis is not None)
+    seeds = {0: 0} if axes.accumulates and places[1][0] is None else {}
+    return Cut(extent, places[0], places[1], [axes.fold] * len(places[1]), seeds, axes, label)
+
+
+def _cut_of_nest(equation: Equation) -> Cut:
+    nest = equation.operation
+    whole, stacked = nest.captured + nest.carried, len(equation.results) - nest.carried
+    return Cut(
+        nest.length,
+        [*[None] * whole, *[0] * (len(equation.operands) - whole)],
+        [*[None] * nest.carried, *[0] * stacked],
+        [*nest.folds, *[None] * stacked],
+        {k: nest.captured + k for k in range(nest.carried)},
+    )
+
+
+def _joins_large_rows(equation: Equation) -> bool:
+    """Such a join floats too: needed whole, it has its parts computed straight into it."""
+    operation = equation.operation
+    if not isinstance(operation, Concatenate):
+        return False
+    return not is_small(equation.results[0].type.shape[operation.axis :])
+
+
+class Cuts:
+    """The cuts of one program's equations, which follow the order of memory.
+
+    Views, and arrays that are functions of the position alone, are "floating": a consumer
+    recomputes the lane that it needs, so they take no memory and never come between two loops.
+    """
+
+    def __init__(self, equations: Sequence[Equation], orders: dict[Var, tuple[int, ...]]) -> None:
+        # For what is not dense in C order: its axes, from the outermost in memory.
+        self.orders: dict[Any, tuple[int, ...]] = orders
+        self._gapped: set[Any] = set(orders)  # Even their rows may have gaps.
+        self.chosen: dict[Equation, Cut] = {}
+        self.floating: dict[Any, tuple[Equation, Axes]] = {}
+        self._depths: dict[Any, int] = {}
+        self._repeated: set[Any] = set()  # They have no order of memory to speak of.
+        self._generated: set[Any] = set()  # They read no large array.
+        for equation in equations:
+            if isinstance(equation.operation, Nest):
+                if equation.operation.is_independent:
+                    self.chosen[equation] = _cut_of_nest(equation)
+            elif not is_all_small(equation):
+                self._consider(equation)
+
+    def order(self, atom: Atom) -> tuple[int, ...]:
+        return self.orders.get(atom) or tuple(range(atom.type.ndim))
+
+    def is_dense(self, atom: Atom) -> bool:
+        """Whether it is expected in C order without gaps. A floating value may not exist whole."""
+        return atom not in self.orders and atom not in self.floating
+
+    def row_order(self, atom: Atom, axis: int) -> tuple[int, ...] | None:
+        """That of its rows along `axis`, unless they are expected dense in C order."""
+        order = renumbered(self.order(atom), axis)
+        is_dense = self.order(atom)[0] == axis and atom not in self._gapped
+        return None if is_dense and list(order) == sorted(order) else order
+
+    def _consider(self, equation: Equation) -> None:
+        operation = equation.operation
+        if isinstance(operation, Transpose):
+            inner = self.order(equation.operands[0])
+            self.orders[equation.results[0]] = tuple(map(operation.order.index, inner))
+        elif isinstance(operation, Slice):
+            self.orders[equation.results[0]] = self.order(equation.operands[0])
+        elif isinstance(operation, Windows):
+            split = operation.axis
+            self.orders[equation.results[0]] = tuple(
+                new
+                for old in self.order(equation.operands[0])
+                for new in ((old, old + 1) if old == split else (old + (old > split),))
+            )
+            self._gapped.add(equation.results[0])
+        if isinstance(operation, Transpose | Slice):
+            (x,) = equation.operands
+            cuts_rows = isinstance(operation, Slice) and None in operation.whole_axes(x.type)[2:]
+            if cuts_rows or x in self._gapped:
+                self._gapped.add(equation.results[0])
+        axes = operation.axes(*[x.type for x in equation.operands])
+        if axes is None or not (ranking := self._rank_labels(equation, axes)):
+            return
+        self._try_floating(equation, axes)
+        if operation.is_view or _joins_large_rows(equation):
+            return
+        cuts = [_cut_along(equation, axes, label) for label in ranking]
+        longer = [cut for cut in cuts if cut.extent != 1] or cuts
+        short = [isinstance(cut.extent, int) and cut.extent <= _SHORT_AXIS for cut in longer]
+        cut = self.chosen[equation] = longer[short == [True, False]]
+        for var, axis in zip(equation.results, cut.result_axes, strict=True):
+            if axis:
+                self.orders[var] = (axis, *(a for a in range(var.type.ndim) if a != axis))
+
+    def _rank_labels(self, equation: Equation, axes: Axes) -> list[int]:
+        """The labels, in the memory order of the largest array that has no other axes."""
+        atoms = zip(
+            (*equation.operands, *equation.results), (*axes.operands, *axes.results), strict=True
+        )
+
+        def weight(entry: tuple[Atom, Any]) -> Any:
+            atom, labels = entry
+            return None not in labels, atom not in self._repeated, atom.type.estimated_size
+
+        ranked = sorted(atoms, key=weight, reverse=True)
+        labels = (labels[axis] for atom, labels in ranked for axis in self.order(atom))
+        return [label for label in dict.fromkeys(labels) if label is not None]
+
+    def _try_floating(self, equation: Equation, axes: Axes) -> None:
+        operation, operands = equation.operation, equation.operands
+        generated = all(x in self._generated or x.type.is_small for x in operands)
+        cheap = isinstance(operation, Iota | Elementwise) and not operation.can_fail
+        depth = 1 + sum(self._depths.get(x, 0) for x in operands)
+        is_moved = operation.is_view or _joins_large_rows(equation)
+        if (is_moved or (cheap and generated)) and depth <= _DEEPEST_RECOMPUTATION:
+            (result,) = equation.results
+            self.floating[result], self._depths[result] = (equation, axes), depth
+            if generated:
+                self._generated.add(result)
+            if generated or isinstance(operation, Broadcast) or operands[0] in self._repeated:
+                self._repeated.add(result)
+
+    def recomputation(self, atom: Atom, axis: int | None) -> tuple[Equation, Cut] | None:
+        """How a consumer can compute one lane of `atom` along `axis` for itself."""
+        if axis is None or atom not in self.floating:
+            return None
+        equation, axes = self.floating[atom]
+        label = axes.results[0][axis]
+        return None if label is None else (equation, _cut_along(equation, axes, label))
+
+    def sources(self, equation: Equation, cut: Cut) -> list[tuple[Atom, int | None]]:
+        """What one lane reads, apart from its seeds: each value, and the axis that it is cut on."""
+        found: list[tuple[Atom, int | None]] = []
+        sizes = [*equation.operation.size_variables]
+        sizes += [v for x in (*equation.operands, *equation.results) for v in x.type.variables]
+        for k, (atom, axis) in enumerate(zip(equation.operands, cut.operand_axes, strict=True)):
+            if recomputed := self.recomputation(atom, axis):
+                found += self.sources(*recomputed)
+            elif isinstance(atom, Var) and atom.equals is not None:
+                sizes += getattr(atom.equals, "variables", ())
+            elif k not in cut.seeds.values():
+                found.append((atom, axis))
+        return [*((size, None) for size in sizes), *found]

@@ -1,0 +1,77 @@
+"""Where results should be written, so that they need not be copied there afterwards."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from plait.engine.compiler.analysis.nests import Nest
+from plait.engine.control.cond import Cond
+from plait.engine.ir import Atom, Equation, Program, Var
+from plait.engine.primitives.shapes import Reshape, Transpose
+from plait.engine.primitives.slices import Concatenate, UpdateSlice
+
+
+def _overwrites_most(equation: Equation) -> bool:
+    """Whether it is an update that is better computed into a new array, beside the old border."""
+    operation = equation.operation
+    return isinstance(operation, UpdateSlice) and operation.covers_most(equation.operands[0].type)
+
+
+def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
+    """For a value that ends up as (part of) another: the equation and operand, or the output."""
+    if consumers not in program.derived:
+        found: dict[Atom, tuple[Equation | None, int]] = {}
+        for equation, dying in zip(program.equations, program.dying, strict=True):
+            operation = equation.operation
+            positions: Any = ()
+            if isinstance(operation, Transpose | Reshape | Concatenate):
+                positions = range(len(equation.operands))
+            elif _overwrites_most(equation):
+                positions = [1]
+            elif operation.updates_in_place and equation.operands[0] in dying:
+                positions = [0]
+            for k in (
+                positions if equation.results and not equation.results[0].type.is_small else ()
+            ):
+                found[equation.operands[k]] = equation, k
+        found.update({atom: (None, k) for k, atom in enumerate(program.outputs)})
+        program.derived[consumers] = found
+    return program.derived[consumers]
+
+
+def _updated_operand(equation: Equation, position: int) -> Atom | None:
+    """The operand whose memory result `position` is meant to take over."""
+    operation = equation.operation
+    if isinstance(operation, Nest):
+        k = position - operation.size_count
+        stays = 0 <= k < operation.carried and stays_in_place(operation, k)
+        return equation.operands[operation.captured + k] if stays else None
+    if isinstance(operation, Cond):
+        origin = shared_origin(operation, position)
+        return None if origin is None else equation.operands[1 + origin]
+    if _overwrites_most(equation):
+        return None
+    return equation.operands[0] if operation.updates_in_place and position == 0 else None
+
+
+def _origin(program: Program, output: int) -> int | None:
+    """The input that an output is, after any updates in place."""
+    if _origin not in program.derived:
+        origins: dict[Any, int] = {var: k for k, var in enumerate(program.inputs)}
+        for equation in program.equations:
+            for k, var in enumerate(equation.results):
+                if not var.type.is_small and (old := _updated_operand(equation, k)) in origins:
+                    origins[var] = origins[old]
+        program.derived[_origin] = origins
+    atom = program.outputs[output]
+    return program.derived[_origin].get(atom) if isinstance(atom, Var) else None
+
+
+def stays_in_place(nest: Nest, k: int) -> bool:
+    """Whether carry `k` is only updated in place, and so can keep its memory throughout."""
+    return nest.folds[k] is not None or _origin(nest.body, k) == nest.captured + 1 + k
+
+
+def shared_origin(cond: Cond, output: int) -> int | None:
+    origins = {_origin(branch, output) for branch in cond.branches}
+    return origins.pop() if len(origins) == 1 else None

@@ -1,0 +1,190 @@
+"""Code for the steps of a `Nest`, and for running them in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from plait.engine.compiler.analysis.costs import work
+from plait.engine.compiler.analysis.placement import stays_in_place
+from plait.engine.compiler.lowering.branches import flat, hand_over, unflat, view_of_block
+from plait.engine.compiler.lowering.frames import (
+    OWN_BLOCK,
+    Context,
+    LowerProgram,
+    borrowed,
+    deliver,
+    fills_its_block,
+    lent,
+    take_blocks,
+    temporaries,
+)
+from plait.engine.compiler.lowering.packing import loop_in_vectors
+from plait.engine.compiler.lowering.parallel import run_lanes
+from plait.engine.ir import ArrayType
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.code import FUEL, current
+from plait.engine.kernel.scalars import constant, lift
+from plait.engine.kernel.views import Buffer, Slot, View
+from plait.engine.primitives.elementwise import Elementwise
+
+# A carry up to this size is copied back after each step; a larger one swaps blocks.
+_LARGEST_COPIED_CARRY = 256
+
+
+def _scalar(value: Any) -> Any:
+    return memory.tabulate((), lambda _: lift(value))
+
+
+class _Growing:
+    """An output whose final length is not known before the loop ends."""
+
+    def __init__(self, context: Context, type: ArrayType) -> None:
+        self.row, self.dtype = context.shape(type.shape[1:]), type.dtype
+        self.slot = memory.take_slot()
+
+    def view(self, length: Any) -> View:
+        memory.reserve(self.slot, 0)  # Without a step it would have no block.
+        return view_of_block(self.slot, (length, *self.row), self.dtype)
+
+    def extend(self, start: Any, count: Any) -> View:
+        sizes = [
+            memory.byte_count((n, *self.row), self.dtype.itemsize) for n in (start + count, start)
+        ]
+        base = memory.reserve(self.slot, *sizes)
+        return View(Buffer(), base, self.dtype, (start + count, *self.row)).along(0, start, count)
+
+
+class Steps:
+    """One loop's operands and results.
+
+    A carry is in registers (`small`), in memory that it keeps (`homes`), or in the block of one of
+    `slots`, which each step exchanges for the block of its result.
+    """
+
+    def __init__(self, context: Context, lower_program: LowerProgram) -> None:
+        self.context, self.lower_program = context, lower_program
+        self.nest = nest = context.equation.operation
+        self.first = nest.size_count
+        self.types, stacked, joined = nest.output_parts(context.result_types[self.first :])
+        self.small = [k for k, type in enumerate(self.types) if type.is_small]
+        self.homes: dict[int, View] = {}
+        self.slots: dict[int, Slot] = {}
+        for k in range(nest.carried):
+            if k not in self.small:
+                self._house_carry(k)
+        self.initial = flat([context.value(nest.captured + k) for k in self.small])
+        self.captured = [context.value(k) for k in range(nest.captured)]
+        first_row = nest.captured + nest.carried
+        self.rows = [context.operand(k) for k in range(first_row, len(context.operand_types))]
+        self.stacked: list[Any] = [
+            _Growing(context, type)
+            if nest.length is None
+            else context.new_result(self.first + nest.carried + k)
+            for k, type in enumerate(stacked)
+        ]
+        self.joined = [_Growing(context, type) for type in joined]
+
+    def _house_carry(self, k: int) -> None:
+        context, type, position = self.context, self.types[k], self.nest.captured + k
+        is_light = not type.variables and type.estimated_size <= _LARGEST_COPIED_CARRY
+        if is_light or stays_in_place(self.nest, k):
+            self.homes[k] = context.claim(position, self.first + k)
+        else:
+            value = context.value(position)
+            is_mine = fills_its_block(value) and context.owns(position)
+            (self.slots[k],) = take_blocks([value if is_mine else borrowed(value)], [type.dtype])
+
+    def _carries(self, scalars: Sequence[Any], homes: dict[int, View]) -> list[Any]:
+        rest = iter(scalars)
+        return [
+            view_of_block(self.slots[k], self.context.shape(type.shape), type.dtype)
+            if k in self.slots
+            else homes[k]
+            if k in homes
+            else unflat(rest, type)
+            for k, type in enumerate(self.types)
+        ]
+
+    def step(self, index: Any, state: Sequence[Any], homes: dict[int, View]) -> list[Any]:
+        """`state` has the scalars of the small carries, then the length of each joined output."""
+        nest = self.nest
+        homes = {k: lent(home) for k, home in homes.items()}
+        places = [
+            lent(x.extend(index, 1).at(0) if isinstance(x, _Growing) else x.at(index))
+            for x in self.stacked
+        ]
+        inputs = [*map(borrowed, self.captured), _scalar(index), *self._carries(state, homes)]
+        inputs += [borrowed(x.at(index)) for x in self.rows]
+        # A fold reads each element of its carry just once, before it writes it.
+        wanted = [
+            OWN_BLOCK if k in self.slots else homes.get(k) if fold else None
+            for k, fold in enumerate(nest.folds)
+        ]
+        with temporaries():
+            current.module.depth += 1
+            frame = self.lower_program(nest.body, inputs, [*wanted, *places])
+            carries, stacked, pieces = nest.output_parts(frame.outputs())
+            lengths = list(state[len(self.initial) :])
+            for k, (output, piece) in enumerate(zip(self.joined, pieces, strict=True)):
+                memory.copy(output.extend(lengths[k], piece.shape[0]), piece)
+                lengths[k] += piece.shape[0]
+            blocks = [carries[k] for k in self.slots]
+            deliver([*places, *homes.values()], [*stacked, *(carries[k] for k in homes)], blocks)
+            sources = take_blocks(blocks, [self.types[k].dtype for k in self.slots])
+            frame.close()
+            current.module.depth -= 1
+        hand_over(list(self.slots.values()), sources)
+        return [*flat([carries[k] for k in self.small]), *lengths]
+
+    def polling_work(self, lanes: int = 1) -> int:
+        """The work that each step counts towards a look for Ctrl-C; none if the loop is brief."""
+        length, each = self.nest.length, work(self.nest.body)
+        return 0 if isinstance(length, int) and length * each < FUEL else each * lanes
+
+    def loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
+        """A counted loop. Carries that come from elementwise work stay in SIMD vectors."""
+        body, runs, start = self.nest.body, [], 0
+        made = {e.results[0] for e in body.equations if isinstance(e.operation, Elementwise)}
+        for k in self.small:
+            run = range(start, start := start + self.types[k].estimated_size)
+            runs += [run] * (body.outputs[k] in made)
+        return loop_in_vectors(count, step, state, runs, work)
+
+    def _in_order(self) -> tuple[Any, list[Any]]:
+        nest, state = self.nest, [*self.initial, *[constant(0)] * len(self.joined)]
+        current.module.note(
+            "loop", "while" if nest.length is None else f"{nest.length} steps", nest.body
+        )
+        if nest.length is None:
+            # SIMD lanes stop one by one, so each counts its own steps.
+            _, (count, *state) = control.repeat(
+                lambda i, count, goes_on, *_: goes_on,
+                lambda i, count, *state: [count + 1, *self.step(i, state, self.homes)],
+                [constant(0), *state],
+                self.polling_work(),
+            )
+            return count, state
+        length = self.context.size(nest.length)
+
+        def step(i: Any, *state: Any) -> list[Any]:
+            return self.step(length - 1 - i if nest.reverse else i, state, self.homes)
+
+        return length, self.loop(length, step, state, self.polling_work())
+
+    def run(self) -> list[Any]:
+        if self.nest.is_independent:
+            length, state = None, run_lanes(self)
+        else:
+            length, state = self._in_order()
+        lengths = state[len(self.initial) :]
+        return [
+            *map(_scalar, [length] * (self.nest.length is None) + lengths),
+            *self._carries(state, self.homes),
+            *(x.view(length) if isinstance(x, _Growing) else x for x in self.stacked),
+            *(x.view(total) for x, total in zip(self.joined, lengths, strict=True)),
+        ]
+
+
+def lower_nest(context: Context, lower_program: LowerProgram) -> list[Any]:
+    return Steps(context, lower_program).run()

@@ -1,0 +1,1 @@
+"""Arrays, primitives and the traces that give them meaning."""

@@ -1,0 +1,1 @@
+"""Code for a CPU: products, FFTs, calls of BLAS, and the way through LLVM."""

@@ -1,0 +1,112 @@
+"""The type of a value: a dtype and a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plait.engine.ir.sizes import Dim, Shape, Size, product, size_variables, substitute
+
+if TYPE_CHECKING:
+    from plait.engine.ir.program import Var
+
+BOOL = np.dtype(np.bool_)
+INDEX = np.dtype(np.int64)
+
+SHORT_NAMES: dict[np.dtype, str] = {BOOL: "bool"} | {
+    np.dtype(f"{kind}{bits // 8}"): f"{kind}{bits}"
+    for kind, widths in {
+        "i": (8, 16, 32, 64),
+        "u": (8, 16, 32, 64),
+        "f": (32, 64),
+        "c": (64, 128),
+    }.items()
+    for bits in widths
+}
+
+# What cost estimates take a run-time size to be.
+ASSUMED_EXTENT = 1000
+# Limits on the arrays that live in registers. Beyond them a loop is as fast, and compiles sooner.
+_LONGEST_SMALL_VECTOR = 12
+_LARGEST_SMALL_MATRIX = 36
+_LONGEST_SMALL_SIDE = 9
+
+
+class ArrayType:
+    """A dtype and a shape whose dimensions may be known only at run time."""
+
+    __slots__ = ("dtype", "key", "shape", "variables")
+
+    def __init__(self, shape: Iterable[Dim], dtype: np.dtype) -> None:
+        self.shape: Shape = tuple(shape)
+        self.dtype = dtype
+        self.key = (self.shape, dtype)
+        dynamic = Size in map(type, self.shape)
+        self.variables: tuple[Var, ...] = size_variables(self.shape) if dynamic else ()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def estimated_size(self) -> int:
+        return estimate(self.shape)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether compiled code keeps it in registers, an element in each."""
+        return not self.shape or is_small(self.shape)
+
+    @property
+    def is_inexact(self) -> bool:
+        return self.dtype.kind in "fc"
+
+    def with_shape(self, shape: Iterable[Dim]) -> ArrayType:
+        return ArrayType(shape, self.dtype)
+
+    def with_dtype(self, dtype: Any) -> ArrayType:
+        return ArrayType(self.shape, np.dtype(dtype))
+
+    def stacked(self, length: Dim) -> ArrayType:
+        return ArrayType((length, *self.shape), self.dtype)
+
+    def row(self) -> ArrayType:
+        return ArrayType(self.shape[1:], self.dtype)
+
+    def substitute(self, dim_of: Callable[[Var], Dim]) -> ArrayType:
+        if not self.variables:
+            return self
+        return self.with_shape(substitute(dim, dim_of) for dim in self.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArrayType) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def format(self, name: Callable[[Var], str]) -> str:
+        dims = (dim.format(name) if isinstance(dim, Size) else str(dim) for dim in self.shape)
+        return f"{SHORT_NAMES[self.dtype]}[{','.join(dims)}]"
+
+    def __repr__(self) -> str:
+        return self.format(repr)
+
+
+def is_small(shape: Any) -> bool:
+    if Size in map(type, shape):
+        return False
+    size = math.prod(shape)
+    compact = size <= _LARGEST_SMALL_MATRIX and max(shape, default=0) <= _LONGEST_SMALL_SIDE
+    return size <= _LONGEST_SMALL_VECTOR or compact
+
+
+def estimate(dims: Iterable[Dim]) -> int:
+    """The product of `dims`, for decisions about cost only."""
+    return math.prod(dim if isinstance(dim, int) else ASSUMED_EXTENT for dim in dims)

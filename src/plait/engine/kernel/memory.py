@@ -1,0 +1,339 @@
+"""Allocating and copying the arrays of generated code.
+
+A large array is a `View` of memory. A small one is "in registers": a NumPy object array of scalars.
+
+A function keeps its heap blocks in slots. A slot reallocates only to grow, passes from one buffer
+to the next as they die, and is freed when the function returns, also after a failure. So the
+steps of a loop allocate nothing once the first has run.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait.engine.ir import BOOL
+from plait.engine.kernel import control
+from plait.engine.kernel.access import store
+from plait.engine.kernel.code import FUEL, current
+from plait.engine.kernel.runs import are_runs, load_runs, packed_form, packed_parts, store_runs
+from plait.engine.kernel.scalars import (
+    POINTER,
+    Scalar,
+    address,
+    argument,
+    bitcast,
+    call,
+    constant,
+    convert,
+    lane_numbers,
+    lesser,
+    lift,
+    quotient,
+    select,
+)
+from plait.engine.kernel.views import Buffer, Slot, View, dense_strides, plain, same
+
+LARGEST_ALLOCATION = 1 << 46
+# For finding faults in plait: every array in memory gets a heap block, before a guard page.
+GUARDED = os.environ.get("PLAIT_GUARD_PAGES") == "1"
+_LARGEST_STACK_BUFFER = -1 if GUARDED else 2048
+_STACK_BUDGET = 64 * 1024
+_LARGEST_SLACK = 4096
+_UNROLLED_COPY = 8
+_TILE = 8
+_ELEMENTS_PER_TASK = 1 << 15
+_BRIEF_PASS = 1024  # Elements that take too little time to count towards a look for Ctrl-C.
+
+
+def take_slot(size: int | None = None) -> Slot:
+    """A free slot, if possible one that has held about `size` bytes."""
+    function = current.module.function
+    free = function.free_slots
+    if not free:
+        with function.at_entry():
+            free.append(Slot())
+    wanted = math.log1p(size or 1 << 20)
+    slot = min(reversed(free), key=lambda s: abs(math.log1p(s.last_size or 1 << 20) - wanted))
+    free.remove(slot)
+    slot.last_size = size
+    return slot
+
+
+def tabulate(shape: Sequence[int], element: Callable[[tuple[int, ...]], Any]) -> np.ndarray:
+    """An array in registers."""
+    array = np.empty(shape, object)
+    for index in np.ndindex(*shape):
+        array[index] = element(index)
+    return array
+
+
+def constants(values: np.ndarray) -> np.ndarray:
+    return tabulate(values.shape, lambda index: constant(values[index], values.dtype))
+
+
+def in_registers(array: Any) -> np.ndarray:
+    if not isinstance(array, View):
+        return array
+    if array.is_dense and are_runs(array.offset, array.size, array.dtype):
+        elements = iter(load_runs(array.base, array.offset, array.size, array.dtype))
+        return tabulate(array.shape, lambda _: next(elements))
+    return tabulate(array.shape, array.__getitem__)
+
+
+def table(values: np.ndarray) -> View:
+    """A constant array in the compiled code."""
+    return View(
+        Buffer(), address(current.module.table(values.tobytes())), values.dtype, values.shape
+    )
+
+
+def in_memory(array: Any, dtype: np.dtype) -> View:
+    if isinstance(array, View):
+        return array
+    if all(getattr(x, "constant", None) is not None for x in array.flat):
+        return table(np.array([x.constant for x in array.flat], dtype).reshape(array.shape))
+    view = empty(array.shape, dtype)
+    copy(view, array)
+    return view
+
+
+def cannot_allocate(size: int) -> BaseException:
+    if size < 0:
+        return MemoryError("an array's size is negative or too large to address")
+    return MemoryError(f"cannot allocate {size / 2**30:,.2f} GiB for an array")
+
+
+def byte_count(shape: Sequence[Any], itemsize: int) -> Any:
+    """The bytes that an array takes, or -1 if an extent is negative or the product overflows."""
+    exact = math.prod(shape, start=itemsize)
+    if isinstance(exact, int):
+        return exact if exact < LARGEST_ALLOCATION else -1
+    rough = math.prod(convert(lift(n), np.float64) for n in shape) * itemsize
+    valid = rough < LARGEST_ALLOCATION
+    for extent in shape:
+        valid = valid & (lift(extent) >= 0)
+    return select(valid, exact, -1)
+
+
+def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
+    """Make `slot` hold at least `size` bytes, and preserve the first `keep`.
+
+    With something to keep, the block at least doubles, so that appending takes linear time.
+    """
+    base, capacity = slot.read()
+
+    def enlarge() -> list[Scalar]:
+        block = call("plait_reserve", POINTER, slot.address, size, keep)
+        control.check(~block.equals(address("null")), cannot_allocate, size)
+        return [block]
+
+    # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
+    too_small = bitcast(capacity, np.uint64) <= bitcast(lift(size), np.uint64)
+    function = current.module.function
+    lanes, function.lanes = function.lanes, 1  # All lanes share the block.
+    (block,) = control.branch(too_small, enlarge, lambda: [base], rare=True)
+    function.lanes = lanes
+    return block
+
+
+def trim(slot: Slot, size: Any) -> None:
+    """Move `size` bytes out of a far larger block, so that a result does not keep that alive."""
+
+    def move() -> None:
+        call("plait_reserve", POINTER, slot.address, size, size)  # If it fails, the block stays.
+
+    control.branch(slot.read()[1] > 4 * size + _LARGEST_SLACK, move, rare=True)
+
+
+def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
+    """A new array. In a vector loop each lane gets its own, interleaved with the others."""
+    function, dtype = current.module.function, np.dtype(dtype)
+    lanes, shape = function.lanes, [plain(n) for n in shape]
+    size = plain(byte_count(shape, dtype.itemsize * lanes))
+    static = size if isinstance(size, int) and size >= 0 else None
+    fits = static is not None and static <= _LARGEST_STACK_BUFFER
+    if fits and not on_heap and function.stack_bytes < _STACK_BUDGET:
+        buffer, base = Buffer(writable=True), argument(function.reserve_stack(size), POINTER)
+    else:
+        slot = take_slot(static)
+        buffer, base = Buffer(slot, writable=True), reserve(slot, size)
+        current.module.note("buffer", f"{dtype}{describe(shape)}")
+        current.module.new_buffers.append(buffer)
+    return View(buffer, base, dtype, shape, dense_strides(shape, lanes), lane_numbers(lanes))
+
+
+def describe(shape: Sequence[Any]) -> str:
+    return f"[{','.join(str(n) if isinstance(n, int) else '?' for n in shape)}]"
+
+
+def lanes_for(dtype: np.dtype) -> int:
+    """How many elements fill a vector register."""
+    return max(2, current.module.target.vector_bytes // (4 if dtype == BOOL else dtype.itemsize))
+
+
+def polling_work(view: View) -> int:
+    """For a pass over `view`: 1 if its loops must count their work, to let Ctrl-C in, or else 0.
+
+    A short pass counts it here, at once, since a loop around it may not know of a copy.
+    """
+    if not isinstance(view.size, int) or view.size >= FUEL:
+        return 1
+    if view.size > _BRIEF_PASS:
+        control.spend(view.size)
+    return 0
+
+
+def steps_per_task(elements_each: Any) -> int | None:
+    """For a pass whose steps each move so many elements; `None` if that is not known."""
+    is_known = isinstance(elements_each, int) and elements_each > 0
+    return -(-_ELEMENTS_PER_TASK // elements_each) if is_known else None
+
+
+def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None = None) -> None:
+    """Call `visit` with 0-d views of corresponding elements, in any order, on any thread.
+
+    The loops follow the first view's order of memory.
+    """
+    first = views[0]
+    if first.ndim == 0:
+        return visit(*views)
+    if all(isinstance(stride, int) for stride in first.strides):
+        order = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
+        views = [view.transpose(order) for view in views]
+    while views[0].ndim > 1:
+        counts = [1] * (views[0].ndim - 2) + [2]
+        flatter = [merged for view in views if (merged := view.merged(*counts))]
+        if len(flatter) < len(views):
+            break
+        views = flatter
+    extent, each = views[0].shape[0], polling_work(first) if work is None else work
+
+    def row(i: Any, _: Any = None) -> None:
+        for_each([view.at(i) for view in views], visit, each)
+
+    if views[0].ndim > 1:
+        row_size = plain(math.prod(views[0].shape[1:]))
+        control.unordered_loop(extent, row, steps_per_task(row_size), each * _UNROLLED_COPY)
+    elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
+        for i in range(extent):
+            row(i)
+    elif current.module.function.lanes == 1 and same(views[0].strides[0], 1):
+        lanes = lanes_for(first.dtype)
+        whole = quotient(extent, lanes) * lanes
+
+        def run(start: Any, count: Any) -> None:
+            control.vector_loop(start, count, lanes, row, whole_steps=True, work=each * lanes)
+
+        if isinstance(whole, int) and whole >= 2 * _ELEMENTS_PER_TASK:
+            size = _ELEMENTS_PER_TASK
+            control.unordered_loop(
+                -(-whole // size), lambda k: run(k * size, lesser(size, whole - k * size)), 1
+            )
+        else:
+            run(0, whole)
+        control.loop(extent - whole, lambda i: row(whole + i))
+    else:
+        control.loop(extent, row, work=each)
+
+
+def _store_packed(target: View, source: np.ndarray) -> bool:
+    """Store registers as the vectors that they came from, if they did."""
+    if source.size < 2 or not target.is_dense or current.module.function.lanes > 1:
+        return False
+    parts = packed_parts(source.size)
+    vectors = [packed_form(source.ravel()[part]) for part in parts]
+    if any(vector is None for vector in vectors):
+        return False
+    for part, vector in zip(parts, vectors, strict=True):
+        store(target.base, target.offset + part.start + lane_numbers(len(part)), vector)
+    return True
+
+
+def _crossed_axes(target: View, source: View) -> list[int] | None:
+    """If the views are contiguous along two long axes: all axes, with theirs last."""
+    inner = [
+        [a for a, n in enumerate(view.shape) if same(view.strides[a], 1) and not same(n, 1)][:1]
+        for view in (source, target)
+    ]
+    axes = inner[0] + inner[1]
+    is_long = all(isinstance(target.shape[a], int) and target.shape[a] >= _TILE for a in axes)
+    if len(set(axes)) < 2 or not is_long or current.module.function.lanes > 1:
+        return None
+    return [*(a for a in range(target.ndim) if a not in axes), *axes]
+
+
+def _copy_in_tiles(target: View, source: View) -> None:
+    """A tile uses whole cache lines of both. Tiles at the edges overlap."""
+
+    def matrix(to: View, values: View) -> None:
+        down, across = (-(-extent // _TILE) for extent in to.shape)
+
+        def tile(row: Any, column: Any) -> None:
+            top = lesser(row * _TILE, to.shape[0] - _TILE)
+            columns = lesser(column * _TILE, to.shape[1] - _TILE) + lane_numbers(_TILE)
+            rows = in_registers(values.T.at(columns).along(0, top, _TILE))
+            for k, vector in enumerate(rows):
+                to[top + k, columns] = vector
+
+        control.unordered_loop(
+            down,
+            lambda row: control.loop(across, lambda column: tile(row, column), work=work),
+            steps_per_task(across * _TILE**2),
+        )
+
+    work = polling_work(target) * _TILE**2
+    for_each_core(target.ndim - 2, [target, source], matrix)
+
+
+def copy(target: View, source: Any) -> None:
+    """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
+    if isinstance(source, View):
+        if axes := _crossed_axes(target, source):
+            _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
+        elif not target.coincides_with(source):
+            for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
+    elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
+        store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
+    elif not _store_packed(target, source):
+        for index in np.ndindex(*source.shape):
+            target[index] = source[index]
+
+
+def duplicate(view: View, on_heap: bool = False) -> View:
+    result = empty(view.shape, view.dtype, on_heap)
+    current.module.note("copy", f"{view.dtype}{describe(view.shape)}")
+    copy(result, view)
+    return result
+
+
+def dense(view: View) -> View:
+    """`view` in C order, copied only if need be."""
+    return view if view.is_dense else duplicate(view)
+
+
+def move_blocks(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
+    """Give each target the block of its source, all at once. Displaced blocks go to the sources."""
+    displaced = [slot for slot in targets if slot not in sources]
+    vacated = [slot for slot in sources if slot not in targets]
+    moves = [
+        (t, s)
+        for t, s in zip([*targets, *vacated], [*sources, *displaced], strict=True)
+        if t is not s
+    ]
+    for target, content in [(target, source.read()) for target, source in moves]:
+        target.write(content)
+
+
+def for_each_core(rank: int, views: Sequence[View], visit: Callable[..., Any]) -> None:
+    """Call `visit` with the sub-arrays at each index of the first `rank` axes."""
+    if rank == 0:
+        visit(*views)
+    else:
+        control.loop(
+            views[0].shape[0], lambda i: for_each_core(rank - 1, [v.at(i) for v in views], visit)
+        )

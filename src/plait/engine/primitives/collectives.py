@@ -1,0 +1,50 @@
+"""The reduction over the lanes of a named `vmap`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from plait.engine.base.errors import UnsupportedError
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Primitive, not_linear
+from plait.engine.ir import ArrayType, Dim
+from plait.engine.primitives.arithmetic import add
+from plait.engine.primitives.reductions import reduce_with
+from plait.engine.primitives.shapes import all_mapped
+
+
+class AcrossLanes(Primitive):
+    """Combine the first operand over the lanes of the `vmap` whose lane number is the second.
+
+    That `vmap` is the only one for which the second operand is mapped, and it leaves a `Reduce`.
+    """
+
+    combine: Any
+
+    def result_type(self, x: ArrayType, lane: ArrayType) -> ArrayType:
+        self.combine.result_dtype(x.dtype, x.dtype)
+        return x
+
+    def evaluate(self, *operands: Any) -> Any:
+        raise UnsupportedError(
+            "a reduction over lanes is in code that the lanes run one by one: under a predicate or "
+            "after a size that differs between them, or in lax.map.",
+            "Return the values from the vmap, and reduce them outside it.",
+        )
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return self.evaluate()
+
+    def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+        return self(tangents[0], primals[1]) if self.combine == add else NotImplemented
+
+    def transpose(self, cotangent: Array, x: Any, lane: Array) -> Sequence[Array | None]:
+        if self.combine != add:
+            raise not_linear(self)
+        return self(cotangent, lane), None
+
+    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+        if not mapped[1]:
+            return [self(*operands)], [True]
+        return [reduce_with(self.combine, all_mapped(lanes, mapped, operands)[0], [0])], [False]

@@ -1,0 +1,261 @@
+"""Sorting, and searching what is sorted. In both, NaN comes last and -0 equals +0."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.core.array import Array
+from plait.engine.core.primitive import Axes, Primitive, Sample
+from plait.engine.cpu.selection import precedes
+from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.scalars import constant, convert, lesser, lift, select
+from plait.engine.kernel.views import View
+from plait.engine.primitives.conversions import imaginary_part, real_part, stop_gradient
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import all_mapped, iota, move_axis
+from plait.engine.primitives.slices import reversed_along
+
+_LONGEST_NETWORK = 12
+_MERGE_STEP_WORK = 12
+
+
+def _keys_precede(left: Sequence[Any], right: Sequence[Any]) -> Any:
+    first = precedes(left[0], right[0])
+    if len(left) == 1:
+        return first
+    return first | (~precedes(right[0], left[0]) & _keys_precede(left[1:], right[1:]))
+
+
+def _chosen(condition: Any, yes: Sequence[Any], no: Sequence[Any]) -> list[Any]:
+    return [select(condition, a, b) for a, b in zip(yes, no, strict=True)]
+
+
+def _item(rows: Sequence[View], place: Any) -> list[Any]:
+    return [row[place] for row in rows]
+
+
+def _write(rows: Sequence[View], place: Any, item: Sequence[Any]) -> None:
+    for row, value in zip(rows, item, strict=True):
+        row[place] = value
+
+
+class Sort(Primitive):
+    """Reorder all operands along the last axis, stably, by the first `key_count` of them."""
+
+    key_count: int = 1
+    multiple_results: ClassVar[bool] = True
+    exact_kinds: ClassVar[str] = "biufc"
+
+    def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
+        if any(x.shape != operands[0].shape for x in operands):
+            raise ShapeError(f"arrays that are sorted together need one shape, not {operands}.")
+        if any(x.dtype.kind == "c" for x in operands[: self.key_count]):
+            raise DTypeError("a complex key must be split into its two parts.")
+        return operands
+
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        x = operands[0]
+        if len(operands) == 1:  # Stability, which is slow, shows only in the signs of zeros.
+            return [np.sort(x, stable=bool(x.dtype.kind == "f" and not x.all()))]
+        keys = operands[: self.key_count]
+        order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(x, stable=True)
+        return [np.take_along_axis(operand, order, -1) for operand in operands]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        shape = primals[0].type.shape
+        *leading, positions = (iota(shape, axis) for axis in range(len(shape)))
+        *results, order = self(*primals, positions)
+        return results, [None if t is None else gather(t, *leading, order) for t in tangents]
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        return self(*all_mapped(lanes, mapped, operands))
+
+    def is_costly(self, *operands: ArrayType) -> bool:
+        return operands[0].estimated_size > 256
+
+    def axes(self, *operands: ArrayType) -> Axes:
+        labels = [[*range(operands[0].ndim - 1), None]] * len(operands)
+        return Axes(labels, labels)
+
+    def _swaps(self, first: Sequence[Any], second: Sequence[Any]) -> Any:
+        return _keys_precede(second[: self.key_count], first[: self.key_count])
+
+    def _network(self, items: list[Any]) -> list[Any]:
+        """Odd-even transposition sort. It is stable, because only neighbours change places."""
+        for turn in range(len(items)):
+            for k in range(turn % 2, len(items) - 1, 2):
+                a, b = items[k : k + 2]
+                swap = self._swaps(a, b)
+                items[k : k + 2] = _chosen(swap, b, a), _chosen(swap, a, b)
+        return items
+
+    def unroll(self, *operands: np.ndarray) -> Any:
+        *leading, length = operands[0].shape
+        if length > _LONGEST_NETWORK:
+            return NotImplemented
+        results = [x.copy() for x in operands]
+        for row in np.ndindex(*leading):
+            items = self._network([[x[row][k] for x in operands] for k in range(length)])
+            for k, item in enumerate(items):
+                for result, value in zip(results, item, strict=True):
+                    result[row][k] = value
+        return results
+
+    def _merge_equal(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
+        """Merge two runs of `width` from both ends at once, so that neither can run out."""
+        middle, end = start + width, start + 2 * width
+
+        def step(k: Any, i: Any, last_i: Any) -> list[Any]:
+            left, right = _item(source, i), _item(source, middle + start + k - i)
+            front = self._swaps(left, right)
+            _write(target, start + k, _chosen(front, right, left))
+            left, right = _item(source, last_i), _item(source, end + middle - 2 - k - last_i)
+            back = self._swaps(left, right)
+            _write(target, end - 1 - k, _chosen(back, left, right))
+            return [i + convert(~front, INDEX), last_i - convert(back, INDEX)]
+
+        control.loop(width, step, [start, middle - 1], work=2 * _MERGE_STEP_WORK)
+
+    def _merge_rest(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
+        """Merge a run of up to `width` with the shorter one that ends the row."""
+        end = source[0].shape[0]
+        middle = lesser(start + width, end)
+
+        def step(k: Any, i: Any) -> list[Any]:
+            j = middle + start + k - i
+            left, right = _item(source, i), _item(source, j)
+            from_right = (j < end) & ((i >= middle) | self._swaps(left, right))
+            _write(target, start + k, _chosen(from_right, right, left))
+            return [i + convert(~from_right, INDEX)]
+
+        control.loop(end - start, step, [start], work=_MERGE_STEP_WORK)
+
+    def _merge_sort(self, *rows: View) -> None:
+        """Bottom-up, and without a branch that depends on the data."""
+        sources, targets = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        length = lift(sources[0].shape[0])
+        # Each pass goes from one half to the other. A merge may read one element past its end.
+        scratch = [memory.empty((2, length + 1), x.dtype) for x in sources]
+
+        def half(number: Any) -> list[View]:
+            return [x.at(number & 1).along(0, 0, length) for x in scratch]
+
+        def merge_pass(level: Any) -> None:
+            width, runs = 1 << level, (half(level), half(level + 1))
+            pairs = length >> (level + 1)
+            control.loop(pairs, lambda pair: self._merge_equal(*runs, pair * 2 * width, width))
+            self._merge_rest(*runs, pairs * 2 * width, width)
+
+        for x, source in zip(scratch, sources, strict=True):
+            x[0, length] = x[1, length] = constant(0, x.dtype)
+            memory.copy(x.at(0).along(0, 0, length), source)
+        passes, _ = control.repeat(lambda level: (1 << level) < length, merge_pass)
+        for target, x in zip(targets, half(passes), strict=True):
+            memory.copy(target, x)
+
+    def lower(self, context: Any, *operands: View) -> Any:
+        results = [context.new_result(k) for k in range(len(operands))]
+        memory.for_each_core(operands[0].ndim - 1, [*operands, *results], self._merge_sort)
+        return results
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(cls(), "f64[n]"),
+            Sample(cls(), "f32[n,5] c64[n,5]"),
+            Sample(cls(), "i32[9,n] f64[9,n]"),
+            Sample(cls(2), "bool[n] u8[n] i64[n]", 0, 5),
+        ]
+
+
+def real_keys(keys: Sequence[Array]) -> list[Array]:
+    """Keys in the same order as `keys`, of which the complex ones compare lexicographically."""
+    return [
+        part
+        for x in map(stop_gradient, keys)
+        for part in ((real_part(x), imaginary_part(x)) if x.dtype.kind == "c" else (x,))
+    ]
+
+
+def sort_together(
+    operands: Sequence[Array], axis: int, key_count: int = 1, descending: bool = False
+) -> list[Array]:
+    """Arrays of one shape, reordered along `axis >= 0` by the first `key_count` of them.
+
+    Ties keep their order, also when `descending`.
+    """
+    last = operands[0].ndim - 1
+    rows = [move_axis(x, axis, last) for x in operands]
+    if descending:
+        rows = [reversed_along(x, last) for x in rows]
+    keys = rows[:key_count]
+    parts = real_keys(keys) if any(x.dtype.kind == "c" for x in keys) else []
+    results = list(Sort(len(parts) or key_count)(*parts, *rows))[len(parts) :]
+    if descending:
+        results = [reversed_along(x, last) for x in results]
+    return [
+        move_axis(result, last, axis).with_weak_type(x.weak_type)
+        for result, x in zip(results, operands, strict=True)
+    ]
+
+
+def sorting_order(keys: Sequence[Array], axis: int, descending: bool = False) -> Array:
+    """The positions along `axis` that `sort_together` would take the elements from."""
+    keys = real_keys(keys)
+    return sort_together([*keys, iota(keys[0].type.shape, axis)], axis, len(keys), descending)[-1]
+
+
+class SearchSorted(Primitive):
+    """How many elements of a sorted vector come before each query; if `right`, also equal it."""
+
+    right: bool = False
+    memory_operands: ClassVar[int] = 1
+    exact_kinds: ClassVar[str] = "biufc"
+
+    def result_type(self, table: ArrayType, queries: ArrayType) -> ArrayType:
+        if table.ndim != 1 or table.dtype != queries.dtype or table.dtype.kind == "c":
+            raise DTypeError(f"cannot search for {queries} in {table}.")
+        return queries.with_dtype(INDEX)
+
+    def evaluate(self, table: np.ndarray, queries: np.ndarray) -> Any:
+        return np.searchsorted(table, queries, "right" if self.right else "left")
+
+    def batch(self, lanes: Dim, mapped: Sequence[bool], table: Array, queries: Array) -> Any:
+        return NotImplemented if mapped[0] else self(table, queries)
+
+    def axes(self, table: ArrayType, queries: ArrayType) -> Axes:
+        return Axes([[None], range(queries.ndim)], [range(queries.ndim)])
+
+    def _counts(self, element: Any, query: Any) -> Any:
+        return ~precedes(query, element) if self.right else precedes(element, query)
+
+    def unroll(self, table: np.ndarray, queries: np.ndarray) -> Any:
+        def count(index: tuple[int, ...]) -> Any:
+            return sum((select(self._counts(x, queries[index]), 1, 0) for x in table), constant(0))
+
+        return memory.tabulate(queries.shape, count)
+
+    def _bisect(self, table: View, query: Any) -> Any:
+        """The number of steps depends on the length only, so SIMD lanes stay together."""
+        length = lift(table.shape[0])
+
+        def step(level: Any, low: Any) -> list[Any]:
+            span, half = length >> level, length >> (level + 1)
+            return [select(self._counts(table[low + half], query), low + (span - half), low)]
+
+        return control.repeat(lambda level, _: (length >> level) > 0, step, [constant(0)])[1][0]
+
+    def lower(self, context: Any, table: View, queries: np.ndarray) -> Any:
+        return memory.tabulate(queries.shape, lambda index: self._bisect(table, queries[index]))
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(lambda a, v: cls()(*Sort()(a), v), "f64[n] f64[n,2]"),
+            Sample(lambda a, v: cls(right=True)(*Sort()(a), v), "i32[n] i32[5]"),
+        ]

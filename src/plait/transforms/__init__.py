@@ -1,1 +1,0 @@
-"""Transformations of flat functions and programs, and the primitives that hold programs."""
