@@ -54,6 +54,7 @@ from plait.engine.base.errors import (
 )
 from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.engine.base.state import hooks as _hooks
+from plait.engine.control import masking as _masking  # noqa: F401  (It registers its rules.)
 from plait.engine.core.array import Array
 from plait.engine.runtime.executable import run_natively as _run_natively
 

@@ -89,7 +89,7 @@ def test_large_copies_run_on_threads(shape):
     def moved(x):
         return x.T, pnp.concatenate([x, x[::-1]], -1), pnp.full(shape, x.ravel()[0])
 
-    assert "plait_run_parallel" in explained(moved, rng.normal(size=shape)).llvm
+    assert "plait_run_tasks" in explained(moved, rng.normal(size=shape)).llvm
 
 
 def test_the_totals_of_chunks_are_merged_in_blocks():

@@ -173,7 +173,7 @@ def test_a_long_chain_is_cut_into_functions_that_repeat(shape):
         "\ndefine "
     )
     assert max(function.count("\n") for function in (outermost, *others)) < 8000
-    assert 1 < len(others) < "".join([outermost, *others]).count("call i32 @plait_run_serial")
+    assert 1 < len(others) < "".join([outermost, *others]).count(" @kernel") - len(others)
 
 
 def test_lanes_with_their_own_loops_and_branches_use_simd():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import lax
+from plait.engine import tuning
 from plait.engine.compiler.passes import tiling
 
 rng = np.random.default_rng(0)
@@ -26,8 +27,8 @@ def plans(monkeypatch):
         return in_rounds(whole, plan, operands)
 
     monkeypatch.setattr(tiling, "_in_rounds", noting)
-    monkeypatch.setattr(tiling, "_BAND_BYTES", 40_000)
-    monkeypatch.setattr(tiling, "_MOST_WORK_PER_BYTE", 1000)
+    monkeypatch.setattr(tuning, "BAND_BYTES", 40_000)
+    monkeypatch.setattr(tuning, "MOST_TILED_WORK_PER_BYTE", 1000)
     return made
 
 

@@ -117,7 +117,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 def test_a_wrong_number_of_threads_is_named(monkeypatch, setting):
     monkeypatch.setenv("PLAIT_NUM_THREADS", setting)
     with pytest.raises(ValueError, match="PLAIT_NUM_THREADS"):
-        plait.engine.runtime.support.thread_count()
+        plait.engine.runtime.system.thread_count()
 
 
 @in_child(PLAIT_NUM_THREADS="7")

@@ -9,14 +9,15 @@ from child import in_child, run_python
 
 import plait
 from plait.engine.cpu import llvm
-from plait.engine.runtime import disk_cache, support
+from plait.engine.runtime import disk_cache, linking
+from plait.engine.runtime.python import entry
 
 
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
     """The texts that LLVM is given, with an empty cache."""
-    for part in support.PARTS:
-        support.address(part.exports[0])
+    for part in (*linking.PARTS, entry.PART):
+        linking.address(part.exports[0], part)
     monkeypatch.setenv("PLAIT_CACHE_DIR", str(tmp_path / "cache"))
     texts, original = [], llvm.machine_code
     monkeypatch.setattr(
@@ -39,9 +40,9 @@ def test_cached_code_is_reused_and_still_names_its_errors(compilations):
 @in_child()
 def test_the_runtime_is_compiled_as_far_as_it_is_needed():
     assert plait.jit(lambda x: x + 1)(1.0) == 2
-    assert set(support._addresses) == {"plait_enter"}
+    assert set(linking._addresses) == {"plait_enter"}
     assert plait.jit(lambda x: x + 1)(np.zeros(10**6)).sum() == 10**6
-    assert {"plait_run_parallel", "plait_poll", "plait_reserve"} < set(support._addresses)
+    assert {"plait_run_tasks", "plait_poll", "plait_reserve"} < set(linking._addresses)
 
 
 def test_cached_code_calls_the_right_callback(compilations):
@@ -96,7 +97,7 @@ def test_the_least_recently_used_entries_go_first(compilations):
 def test_another_process_finds_the_entries(tmp_path):
     code = """
 import sys, plait
-from plait.engine.runtime import llvm
+from plait.engine.cpu import llvm
 if {warm}:
     llvm.machine_code = None
 print(plait.jit(plait.grad(lambda x: plait.lax.fori_loop(0, 9, lambda i, y: y * x, 1.0)))(2.0))
@@ -108,9 +109,9 @@ print(plait.jit(plait.grad(lambda x: plait.lax.fori_loop(0, 9, lambda i, y: y * 
 def test_another_process_does_not_generate_the_simulator_again(tmp_path):
     code = """
 import plait, plait.quantum as qml
-from plait.quantum._simulator.routines import Routine
+from plait.engine.kernel.functions import Routine
 if {warm}:
-    Routine._text = None
+    Routine.module = None
 
 @qml.qnode(qml.device("default.qubit", wires=9))
 def circuit(angle):

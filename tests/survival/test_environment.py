@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import cli
-from plait.engine.runtime import disk_cache, support, system
+from plait.engine.runtime import disk_cache, system
 
 
 @in_child(PLAIT_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
@@ -53,8 +53,8 @@ def test_a_tilde_in_the_folder_of_the_cache_is_the_home_folder(monkeypatch, tmp_
 def test_omp_num_threads_is_the_default(monkeypatch, own, openmp, expected):
     monkeypatch.setenv("PLAIT_NUM_THREADS", own)
     monkeypatch.setenv("OMP_NUM_THREADS", openmp)
-    monkeypatch.setattr(support, "usable_cores", lambda: 7)
-    assert support.thread_count() == expected
+    monkeypatch.setattr(system, "usable_cores", lambda: 7)
+    assert system.thread_count() == expected
 
 
 VERSION_2 = {

@@ -11,7 +11,9 @@ from plait import lax
 from plait.cli import main
 from plait.engine.compiler.lowering.entry import generate
 from plait.engine.cpu import llvm
-from plait.engine.runtime import support
+from plait.engine.kernel.target import Target
+from plait.engine.runtime import linking
+from plait.engine.runtime.python import entry
 
 ARGUMENTS = np.random.default_rng(0).normal(size=(37, 41)), np.arange(37) * 5 % 41
 
@@ -71,9 +73,9 @@ def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch)
     ],
 )
 def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, register):
-    target = llvm.target_for(triple, cpu, features)
+    target = Target.named(triple, cpu, features)
     text = generate(plait.explain(workload)(*ARGUMENTS).program, target)[1].text()
     assert register in llvm.machine_code(text, target, as_assembly=True)
-    for part in support.PARTS:
-        assembly = llvm.machine_code(support.source(part), target, as_assembly=True, level=0)
+    for part in (*linking.PARTS, entry.PART):
+        assembly = llvm.machine_code(part.source(), target, as_assembly=True, level=0)
         assert all(symbol in assembly for symbol in part.exports)

@@ -19,9 +19,9 @@ from plait.engine.base.state import blaming, state
 from plait.engine.base.tracebacks import boundary
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
-from plait.engine.core.derivatives import Undefined
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.traces import Recorded
+from plait.engine.core.undefined import Undefined
 from plait.engine.ir import ArrayType, Program, size_variables
 from plait.engine.primitives.shapes import full, or_zeros
 from plait.engine.transforms import forward, selections

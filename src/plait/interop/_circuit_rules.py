@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,31 +10,9 @@ import numpy as np
 from jax import lax
 from jax.experimental import io_callback
 
-from plait.api.vmap import vmap
-from plait.engine.core import pytrees
-from plait.engine.core.array import Array
-from plait.interop._rules import EXPANSIONS, Rule, translates
+from plait.interop._rules import translates
 from plait.quantum._devices import FreshKey
-from plait.quantum._simulator import stepwise
-from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
-from plait.quantum._simulator.sinusoids import SinusoidDots, Sinusoids
-
-
-def _for_each_state(function: Callable[..., Any]) -> Rule:
-    def expand(primitive: Any, rows: Array, *operands: Array) -> list[Array]:
-        return pytrees.flatten(vmap(partial(function, primitive.layout, rows))(*operands))[0]
-
-    return expand
-
-
-EXPANSIONS |= {
-    Evolve: _for_each_state(stepwise.evolve),
-    EvolveTangent: _for_each_state(stepwise.tangent),
-    SinusoidDots: lambda primitive, *operands: [primitive.decomposed(*operands)],
-    Sinusoids: lambda primitive, *operands: [primitive.decomposed(*operands)],
-    Sweep: _for_each_state(stepwise.sweep),
-}
 
 
 @translates(FreshKey)

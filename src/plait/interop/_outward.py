@@ -26,6 +26,7 @@ from plait.engine.base.errors import (
     CheckError,
     DerivativeError,
     DTypeError,
+    Failure,
     IntegerOverflowError,
     UnsupportedError,
 )
@@ -34,7 +35,6 @@ from plait.engine.base.state import using
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import INDEX, ArrayType, Program
-from plait.engine.primitives.checks import Complaint
 from plait.engine.primitives.conversions import wrapped
 from plait.engine.primitives.narrowing import require_fit
 from plait.engine.transforms.forward import replay
@@ -45,7 +45,7 @@ from plait.interop._translation import translation
 from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
 
 NATIVE, TRANSLATED = Primitive("plait_native"), Primitive("plait_translated")
-_TOO_WIDE = Complaint(
+_TOO_WIDE = Failure(
     IntegerOverflowError,
     "a result has integers from {} to {}, which do not fit JAX's 32 bits.",
     "Turn jax_enable_x64 on.",

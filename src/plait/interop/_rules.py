@@ -10,7 +10,6 @@ Rule = Callable[..., Any]
 # Each rule takes the primitive and then its operands.
 TRANSLATIONS: dict[type, Rule] = {}  # JAX's arrays for the results, or `NotImplemented`.
 CHECKS: dict[type, Rule] = {}  # Where the operands are valid.
-EXPANSIONS: dict[type, Rule] = {}  # The list of results, from plait's other primitives.
 
 
 def translates(*kinds: type) -> Callable[[Rule], Rule]:

@@ -17,12 +17,14 @@ from plait.engine.base.state import blaming, using
 from plait.engine.compiler.passes.simplify import simplify
 from plait.engine.control.cond import Cond
 from plait.engine.control.loop import Loop
+from plait.engine.core import pytrees
 from plait.engine.core.array import Array
+from plait.engine.core.primitive import Primitive
 from plait.engine.core.traces import EAGER, stage
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
 from plait.engine.ir.caching import cached_property
 from plait.interop import _array_rules, _matrix_rules, _scalar_rules  # noqa: F401
-from plait.interop._rules import CHECKS, EXPANSIONS, TRANSLATIONS, rule_for
+from plait.interop._rules import CHECKS, TRANSLATIONS, rule_for
 
 _KEEP_IT_NATIVE = "as_jax runs any plait function, on the CPU."
 
@@ -95,9 +97,11 @@ class _Walk:
     def _first_order(self, primitive: Any, operands: list[Any], types: Any) -> list[Any]:
         if type(primitive).__module__.startswith("plait.quantum"):
             importlib.import_module("plait.interop._circuit_rules")
-        if expand := rule_for(EXPANSIONS, primitive):
-            return self._expanded(lambda *arrays: expand(primitive, *arrays), operands)
         translate = rule_for(TRANSLATIONS, primitive)
+        if translate is None and type(primitive).expand is not Primitive.expand:
+            return self._expanded(
+                lambda *arrays: pytrees.flatten(primitive.expand(*arrays))[0], operands
+            )
         if check := rule_for(CHECKS, primitive):
             self._note(jnp.all(check(primitive, *operands)))
         if translate and all(type.size == 0 for type in types):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, Dim, Shape
@@ -59,11 +59,11 @@ def _too_large(size: int, extent: int) -> ShapeError:
     return ShapeError(f"a slice of size {size} does not fit in an axis of size {extent}.")
 
 
-def _out_of_range() -> IndexingError:
-    return IndexingError(
-        "a slice of a gather or scatter is out of range.",
-        "Say what should happen with mode='clip', 'fill' or 'drop'.",
-    )
+_OUT_OF_RANGE = Failure(
+    IndexingError,
+    "a slice of a gather or scatter is out of range.",
+    "Say what should happen with mode='clip', 'fill' or 'drop'.",
+)
 
 
 def _spanned(x: Array, numbers: Any) -> list[int]:
@@ -107,7 +107,7 @@ def _elements(
         fits &= nearest == start
         index[axis] += broadcast(nearest, shape, outer)
     if mode is None:
-        require(fits.all(), _out_of_range)
+        require(fits.all(), _OUT_OF_RANGE)
     elif mode == "fill":
         index[0] = pnp.where(broadcast(fits, shape, outer), index[0], x.shape[0])
     return shape, tuple(index)

@@ -9,7 +9,7 @@ from typing import Any
 import plait.numpy as pnp
 from plait.api.signatures import type_of
 from plait.engine.base.dtypes import canonical_dtype
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim
@@ -137,8 +137,9 @@ def tile(operand: Any, reps: Sequence[int]) -> Array:
     return pnp.tile(operand, reps)
 
 
-def _wrong_total(total: int, extent: int) -> ShapeError:
-    return ShapeError(f"cannot split an axis of size {extent} into sizes that add up to {total}.")
+_WRONG_TOTAL = Failure(
+    ShapeError, "cannot split an axis of size {1} into sizes that add up to {0}."
+)
 
 
 def split(operand: Any, sizes: Sequence[Any], axis: int = 0) -> list[Array]:
@@ -146,7 +147,7 @@ def split(operand: Any, sizes: Sequence[Any], axis: int = 0) -> list[Array]:
     x = to_array(operand)
     ends: list[Dim] = list(accumulate(map(as_size, sizes), initial=0))
     total, extent = size_array(ends[-1]), size_array(x.type.shape[normalize_axis(axis, x.ndim)])
-    require(total == extent, _wrong_total, total, extent)
+    require(total == extent, _WRONG_TOTAL, total, extent)
     return [slice_in_dim(x, a, b, axis=axis) for a, b in pairwise(ends)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from plait import numpy as pnp
-from plait.engine.base.errors import ShapeError
+from plait.engine.base.errors import Failure, ShapeError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
 from plait.engine.primitives.checks import as_size, require
@@ -99,11 +99,11 @@ def qr(x: Any, *, pivoting: bool = False, full_matrices: bool = True) -> tuple[A
     return (*linalg.qr(pnp.take_along_axis(x, order[..., None, :], -1), mode), order)
 
 
-def _too_many_reflectors(rows: int, columns: int, count: int) -> ShapeError:
-    return ShapeError(
-        "householder_product needs no more reflectors than columns, and no more columns than "
-        f"rows, not {count} reflectors in a {rows} by {columns} matrix."
-    )
+_TOO_MANY_REFLECTORS = Failure(
+    ShapeError,
+    "householder_product needs no more reflectors than columns, and no more columns than "
+    "rows, not {2} reflectors in a {0} by {1} matrix.",
+)
 
 
 def householder_product(a: Any, taus: Any) -> Array:
@@ -112,7 +112,7 @@ def householder_product(a: Any, taus: Any) -> Array:
     check_rank("householder_product", a)
     a, taus = with_common_stack([a, pnp.atleast_1d(taus)], [2, 1])
     (rows, columns), count = a.shape[-2:], taus.shape[-1]
-    require((count <= columns) & (columns <= rows), _too_many_reflectors, rows, columns, count)
+    require((count <= columns) & (columns <= rows), _TOO_MANY_REFLECTORS, rows, columns, count)
     return ReflectorProduct(a.type.shape[-1])(a, taus)
 
 

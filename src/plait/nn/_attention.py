@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from plait import numpy as pnp
-from plait.engine.base.errors import DTypeError, ShapeError, UnsupportedError
+from plait.engine.base.errors import DTypeError, Failure, ShapeError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree, size_array
 from plait.engine.ir import BOOL, Dim, Shape
@@ -31,8 +31,7 @@ def _check_shapes(query: Array, key: Array, value: Array) -> None:
         )
 
 
-def _ungrouped_heads(heads: int, own: int) -> ShapeError:
-    return ShapeError(f"the query's {heads} heads are no multiple of the key's {own}.")
+_UNGROUPED_HEADS = Failure(ShapeError, "the query's {} heads are no multiple of the key's {}.")
 
 
 def _for_each_head(x: Array, heads: Dim) -> Array:
@@ -40,7 +39,7 @@ def _for_each_head(x: Array, heads: Dim) -> Array:
         return x
     wanted, own = size_array(heads), size_array(x.type.shape[-2])
     group = wanted // own
-    require(group * own == wanted, _ungrouped_heads, wanted, own)
+    require(group * own == wanted, _UNGROUPED_HEADS, wanted, own)
     return pnp.take(x, iota([heads]) // group, -2)
 
 

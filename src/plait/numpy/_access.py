@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import DTypeError
+from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import Shape
 from plait.engine.ir.sizes import is_nonnegative, product
@@ -143,16 +144,15 @@ def _in_turn(
     x: Array, combine: Callable[..., Array], update: Array, indices: Sequence[Array], valid: Any
 ) -> Array:
     """Combine one lane after the other, so that a repeated index sees the earlier result."""
-    from plait.lax import scan
 
-    def step(current: Array, lane: Any) -> tuple[Array, None]:
-        new, place, wanted = lane
-        old = gather(current, *place)
-        return Scatter()(current, where(wanted, combine(old, new), old), *place), None
+    def step(_: Array, current: list[Array], row: list[Array]) -> Any:
+        new, wanted, *place = row
+        old = gather(current[0], *place)
+        return [Scatter()(current[0], where(wanted, combine(old, new), old), *place)], (), ()
 
     wanted = full(indices[0].type.with_dtype(bool), True) if valid is None else valid
-    rows, (wanted, *places) = _flat_lanes(update, [wanted, *indices])
-    return scan(step, x, (rows, places, wanted))[0]
+    rows, others = _flat_lanes(update, [wanted, *indices])
+    return loop(step, rows.type.shape[0], [x], [rows, *others]).carries[0]
 
 
 def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:

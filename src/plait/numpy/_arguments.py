@@ -6,14 +6,14 @@ from collections.abc import Collection
 from typing import Any
 
 from plait.engine.base.dtypes import FLOAT, canonical_dtype
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.base.state import state
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import EAGER, mark_nonnegative
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import is_nonnegative
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 from plait.numpy._promotion import to_array
 
 
@@ -76,7 +76,7 @@ def quotient_rounded_up(dividend: Dim, divisor: int) -> Dim:
     return dividend if divisor == 1 else counted(-(size_array(-dividend) // divisor))
 
 
-def require_equal(a: Dim, b: Dim, complaint: Complaint, *shown: Dim) -> None:
+def require_equal(a: Dim, b: Dim, complaint: Failure, *shown: Dim) -> None:
     if a != b:
         static = isinstance(a, int) and isinstance(b, int)
         holds = False if static else size_array(a) == size_array(b)
@@ -85,5 +85,5 @@ def require_equal(a: Dim, b: Dim, complaint: Complaint, *shown: Dim) -> None:
 
 def require_elements(size: Dim, purpose: str, remedy: str = "") -> None:
     if not is_nonnegative(size - 1):
-        complaint = Complaint(ShapeError, f"{purpose} of a zero-size array has no value.", remedy)
+        complaint = Failure(ShapeError, f"{purpose} of a zero-size array has no value.", remedy)
         require(size != 0 and size_array(size) > 0, complaint)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL
 from plait.engine.primitives import arithmetic, conversions, elementary, logic
@@ -113,7 +114,7 @@ def _fixed_power(x: Array, exponent: Any) -> Array:
         x = promote_dtypes(x, exponent)[0]
     if not x.type.is_inexact:
         if exponent < 0:
-            raise arithmetic.negative_power_error()
+            raise arithmetic.NEGATIVE_POWER()
         return arithmetic.integer_power(x, exponent)
     if exponent in _SQUARED_EXPONENTS:
         return arithmetic.integer_power(x, int(exponent))
@@ -312,17 +313,16 @@ def conjugate(x: Any, /) -> Array:
 
 def gcd(x1: Any, x2: Any) -> Array:
     """The greatest common divisor of integers."""
-    from plait.lax import while_loop
-
     x, y = broadcast_together(promote_dtypes(x1, x2))
     if x.dtype.kind not in "iu":
         raise DTypeError(f"gcd and lcm take integers, not {x.dtype}.")
 
-    def step(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        a, b = pair
-        return where(b == 0, a, b), a % b
+    def step(_: Array, current: list[Array], row: list[Array]) -> Any:
+        a, b = current[1:]
+        a, b = where(b == 0, a, b), a % b
+        return [(b != 0).any(), a, b], (), ()
 
-    return absolute(while_loop(lambda pair: (pair[1] != 0).any(), step, (x, y))[0])
+    return absolute(loop(step, None, [(y != 0).any(), x, y]).carries[1])
 
 
 def lcm(x1: Any, x2: Any) -> Array:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.dtypes import canonical_dtype
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import Dim, Shape
 from plait.engine.ir.sizes import divide_exactly
 from plait.engine.primitives.arithmetic import minimum
-from plait.engine.primitives.checks import Complaint
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.shapes import move_axis, reshape, without
 from plait.engine.primitives.slices import Concatenate, slice_axis
@@ -137,7 +136,7 @@ def _sections(x: Array, count: int, axis: int, equal: bool) -> list[Array]:
     length = quotient(n, count) if exact is None else exact
     if equal:
         cause = f"an axis of size {{}} does not split into {count} equal sections."
-        require_equal(n, length * count, Complaint(ShapeError, cause, "Use array_split."), n)
+        require_equal(n, length * count, Failure(ShapeError, cause, "Use array_split."), n)
     spare = 0 if equal else n - length * count
     longer = [
         min(spare, k) if isinstance(spare, int) else counted(minimum(size_array(spare), k))

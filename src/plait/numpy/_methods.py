@@ -96,9 +96,7 @@ def _astype(self: Array, dtype: Any, copy: bool = False, device: Any = None) -> 
 
 def _compress(self: Array, condition: Any, *args: Any, **options: Any) -> Array:
     """See `plait.numpy.compress`."""
-    from plait.numpy import compress
-
-    return compress(condition, self, *args, **options)
+    return self.__array_namespace__().compress(condition, self, *args, **options)
 
 
 def _rows(self: Array) -> Iterator[Array]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.ir.sizes import product
@@ -36,15 +37,14 @@ class Product(Reduce):
 
 class RunningProduct(Cumulative):
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        from plait.lax import scan
-
-        def step(total: Array, row: Any) -> tuple[Array, Array]:
-            total = total * row[0] + row[1]
-            return total, total
+        def step(_: Array, earlier: list[Array], row: list[Array]) -> Any:
+            total = earlier[0] * row[0] + row[1]
+            return [total], [total], ()
 
         (x,), last = primals, result.ndim - 1
         rows = [move_axis(v, last, 0) for v in (x, tangents[0] * _others(x, self.reverse))]
-        totals = scan(step, zeros(rows[0].type.row()), rows, reverse=self.reverse)[1]
+        start = [zeros(rows[0].type.row())]
+        (totals,) = loop(step, x.type.shape[last], start, rows, self.reverse).stacked
         return move_axis(totals, 0, last)
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, Dim, Size
@@ -33,16 +33,17 @@ from plait.numpy._transcendental import log10
 __all__ = ["arange", "geomspace", "indices", "linspace", "logspace", "meshgrid", "mgrid", "ogrid"]
 
 
-def _endless_range() -> ArgumentError:
-    return ArgumentError("arange needs finite bounds, and a step that is not zero or tiny.")
+_ENDLESS_RANGE = Failure(
+    ArgumentError, "arange needs finite bounds, and a step that is not zero or tiny."
+)
 
 
 def _whole_steps(start: Dim, stop: Dim, step: Dim) -> Dim:
     require_countable(stop - start)
     if isinstance(step, Size):
-        require(size_array(step) != 0, _endless_range)
+        require(size_array(step) != 0, _ENDLESS_RANGE)
         return counted(maximum(-(size_array(start - stop) // size_array(step)), 0))
-    require(step != 0, _endless_range)
+    require(step != 0, _ENDLESS_RANGE)
     distance = at_least_zero(stop - start if step > 0 else start - stop)
     return quotient_rounded_up(distance, abs(step))
 
@@ -66,7 +67,7 @@ def arange(
         first, last, stride = (array(x, np.float64) for x in given)
         steps = ceil((last - first) / stride)
         ends = isfinite(steps) & (steps < 2.0**63)
-        require(bool(ends) if ends.is_known() else ends, _endless_range)
+        require(bool(ends) if ends.is_known() else ends, _ENDLESS_RANGE)
         values = first + Iota(counted(maximum(steps, 0).astype(INDEX)))() * stride
     else:
         origin, end, gap = (x if type(x) is int else as_dim(array(x, INDEX)) for x in given)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError, DTypeError, IndexingError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, ArrayType, Dim, Shape, Size
@@ -16,7 +16,7 @@ from plait.engine.ir.sizes import is_nonnegative
 from plait.engine.primitives.arithmetic import add, maximum, minimum
 from plait.engine.primitives.checks import as_dim, as_index, at_least_zero, require
 from plait.engine.primitives.conversions import converted
-from plait.engine.primitives.indexing import OutOfRange, Scatter, checked_index
+from plait.engine.primitives.indexing import Scatter, checked_index, out_of_range
 from plait.engine.primitives.logic import where
 from plait.engine.primitives.reductions import Cumulative, reduce_sum, reduce_with
 from plait.engine.primitives.shapes import Iota, broadcast, reshape, zeros
@@ -221,12 +221,12 @@ class Selection:
             if type(extent) is int and -extent * self._wraps <= index < extent:
                 return index % extent
             if type(extent) is int and self._mode == "raise":
-                raise OutOfRange(axis)(index, extent)
+                raise out_of_range(axis)(index, extent)
             index = scalar(index, INDEX)
         end = size_array(extent)
         if self._mode == "raise":
             if not self._wraps:
-                require(reduce_with(minimum, index >= 0, range(index.ndim)), _negative_index)
+                require(reduce_with(minimum, index >= 0, range(index.ndim)), _NEGATIVE_INDEX)
             return checked_index(index, extent, axis)
         if self._mode == "wrap":
             index = index % end
@@ -292,8 +292,7 @@ class Selection:
         return indices
 
 
-def _negative_index() -> IndexingError:
-    return IndexingError("an index is negative, but wrap_negative_indices=False.")
+_NEGATIVE_INDEX = Failure(IndexingError, "an index is negative, but wrap_negative_indices=False.")
 
 
 def _unindexed_axes(shape: Shape, entries: Sequence[Any]) -> int:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.ir import Dim, Shape
 from plait.engine.ir.sizes import divide_exactly, product
 from plait.engine.primitives import shapes
-from plait.engine.primitives.checks import Complaint, as_dim, as_shape, as_size, require_countable
+from plait.engine.primitives.checks import as_dim, as_shape, as_size, require_countable
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.slices import Concatenate, reversed_along, slice_axis
 from plait.numpy import _promotion
@@ -77,9 +77,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     if have != want:
         if isinstance(have, int) and isinstance(want, int):
             raise ShapeError(f"cannot reshape {x.type}, of size {have}, to the shape {shape}.")
-        complaint = Complaint(
-            ShapeError, "cannot reshape an array of size {} to a shape of size {}."
-        )
+        complaint = Failure(ShapeError, "cannot reshape an array of size {} to a shape of size {}.")
         require_equal(have, want, complaint, have, want)
         x = conform(shapes.reshape(x, (have,)), (want,), "cannot reshape")
     return shapes.reshape(x, dims)

@@ -7,6 +7,7 @@ from functools import update_wrapper
 from typing import Any
 
 from plait.engine.base.errors import ArgumentError
+from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir.sizes import product
 from plait.engine.primitives import logic
@@ -124,11 +125,10 @@ class ufunc:
         where: Any = None,
     ) -> Array:
         """Combine the elements along `axis`, from the first to the last."""
-        from plait import lax, numpy
-
         self._require_binary("reduce")
         reject_out(out)
         x = array(a, dtype)
+        numpy = x.__array_namespace__()
         if self._reduce in ("sum", "prod"):
             return getattr(numpy, self._reduce)(x, axis, dtype, None, keepdims, initial, where)
         if self._reduce in ("min", "max"):
@@ -149,31 +149,29 @@ class ufunc:
             require_elements(rows.type.shape[0], f"{self.__name__}.reduce", "Pass initial=.")
             first, rows, wanted = rows[0], rows[1:], wanted[1:]
 
-        def step(total: Array, lane: Any) -> tuple[Array, None]:
-            return logic.where(lane[1], array(self(total, lane[0]), total.dtype), total), None
+        def step(_: Array, totals: list[Array], row: list[Array]) -> Any:
+            following = array(self(totals[0], row[0]), first.dtype)
+            return [logic.where(row[1], following, totals[0])], (), ()
 
-        total = lax.scan(step, first, (rows, wanted))[0]
+        (total,) = loop(step, rows.type.shape[0], [first], [rows, wanted]).carries
         return expand_dims(total, axes) if keepdims else total
 
     def accumulate(self, a: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
         """The running combination along `axis`."""
-        from plait import lax, numpy
-
         self._require_binary("accumulate")
         reject_out(out)
         x = with_rank(a, 1, "accumulate")
         axis = normalize_axis(axis, x.ndim)
         if self._accumulate:
-            return getattr(numpy, self._accumulate)(x, axis=axis, dtype=dtype)
+            return getattr(x.__array_namespace__(), self._accumulate)(x, axis=axis, dtype=dtype)
         rows = moveaxis(self._rows(x, dtype), axis, 0)
 
-        def step(total: Array, lane: Any) -> tuple[Array, Array]:
-            row, turn = lane
-            total = logic.where(turn == 0, row, array(self(total, row), row.dtype))
-            return total, total
+        def step(index: Array, totals: list[Array], row: list[Array]) -> Any:
+            total = logic.where(index == 0, row[0], array(self(*totals, *row), rows.dtype))
+            return [total], [total], ()
 
         start = full(rows.type.shape[1:], 1, rows.dtype)
-        return moveaxis(lax.scan(step, start, (rows, numpy.arange(rows.shape[0])))[1], 0, axis)
+        return moveaxis(loop(step, rows.type.shape[0], [start], [rows]).stacked[0], 0, axis)
 
     def outer(self, A: Any, B: Any, /) -> Array:
         """The function of every pair of an element of `A` and one of `B`."""

@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from functools import reduce
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ShapeError
+from plait.engine.base.errors import Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Shape, Size
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 from plait.numpy._arguments import counted
 from plait.numpy._promotion import broadcast_shapes
 from plait.pytensor._rules import Site
 
-_MISFIT = Complaint(ShapeError, "cannot broadcast an axis of size {} to the size {}.")
+_MISFIT = Failure(ShapeError, "cannot broadcast an axis of size {} to the size {}.")
 
 
 def stretched(site: Site, x: Array, shape: Shape) -> Array:

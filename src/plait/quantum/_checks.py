@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure, verbatim
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 from plait.quantum._nodes import constant_value
 
 
@@ -19,5 +19,4 @@ def check(holds: Callable[..., Any], *arrays: Array, cause: str, remedy: str = "
     values = list(map(constant_value, arrays))
     is_known = all(value is not None for value in values)
     verdict = holds(*(values if is_known else arrays))
-    template = cause.replace("{", "{{").replace("}", "}}")
-    require(verdict.all(), Complaint(ArgumentError, template, remedy))
+    require(verdict.all(), Failure(ArgumentError, verbatim(cause), remedy))

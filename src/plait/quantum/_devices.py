@@ -18,7 +18,8 @@ from plait.engine.core.primitive import Primitive
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import memory
-from plait.engine.kernel.scalars import INT32, call
+from plait.engine.kernel.instructions import INT32
+from plait.engine.kernel.scalars import call
 from plait.engine.runtime.system import usable_memory
 from plait.quantum._nodes import Node
 from plait.quantum._sampling import Budget, Sampler

@@ -10,7 +10,7 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.traces import Recorded
@@ -177,8 +177,7 @@ def _unpacked(values: tuple[Any, ...]) -> Any:
     return None if not values else values[0] if len(values) == 1 else values
 
 
-def _zero_step() -> ArgumentError:
-    return ArgumentError("the step of for_loop must not be zero.")
+_ZERO_STEP = Failure(ArgumentError, "the step of for_loop must not be zero.")
 
 
 def for_loop(start: Any, stop: Any = None, step: Any = 1) -> Callable[[Any], Callable[..., Any]]:
@@ -189,7 +188,7 @@ def for_loop(start: Any, stop: Any = None, step: Any = 1) -> Callable[[Any], Cal
     start, stop = (0, start) if stop is None else (start, stop)
 
     def run(body: Callable[..., Any], *values: Any) -> Any:
-        require(step != 0, _zero_step)
+        require(step != 0, _ZERO_STEP)
         count = -((start - stop) // step)
         return _unpacked(
             lax.fori_loop(0, count, lambda k, now: _step(body, [start + k * step], now), values)

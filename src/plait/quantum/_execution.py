@@ -13,7 +13,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait import random
 from plait.api.vmap import vmap
-from plait.engine.base.errors import ArgumentError, ConcretizationError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, ConcretizationError, Failure, UnsupportedError
 from plait.engine.base.state import state, using
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
@@ -23,7 +23,7 @@ from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import ArrayType
 from plait.engine.ir.prune import prune
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 from plait.quantum._census import branches_on_outcomes, most_measurements, without_unread_outcomes
 from plait.quantum._channels import Channel
 from plait.quantum._devices import Device, Experiment, MixedDevice
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from plait.quantum._qnode import QNode
 
 _WIDEST_BORROWED_MIXTURE = 10
-_NOTHING_SURVIVES = Complaint(
+_NOTHING_SURVIVES = Failure(
     ArgumentError,
     'the postselected outcomes have probability 0, so "fill-shots" can draw no shot.',
     "Postselect outcomes that can occur.",

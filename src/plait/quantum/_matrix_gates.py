@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.primitives.checks import require
 from plait.quantum import _dense
@@ -68,10 +68,9 @@ class FlipIf(Operation):
         return pnp.where(bit != 0, _dense.PAULIS["X"], _dense.PAULIS["I"])
 
 
-def _not_bits() -> ArgumentError:
-    return ArgumentError(
-        "a basis state is a 0 or 1 for each wire, or the integer that those bits spell."
-    )
+_NOT_BITS = Failure(
+    ArgumentError, "a basis state is a 0 or 1 for each wire, or the integer that those bits spell."
+)
 
 
 class BasisState(Operation):
@@ -82,13 +81,13 @@ class BasisState(Operation):
     def __init__(self, state: Any, wires: Any, id: str | None = None) -> None:
         state, count = as_parameter(state), len(Wires(wires))
         if state.ndim == 0:
-            require((state >= 0) & (state < 2**count) & (state % 1 == 0), _not_bits)
+            require((state >= 0) & (state < 2**count) & (state % 1 == 0), _NOT_BITS)
             state = (state.astype(int) >> np.arange(count)[::-1]) & 1
         elif (values := constant_value(state)) is not None:
-            require(np.isin(values, (0, 1)).all(), _not_bits)
+            require(np.isin(values, (0, 1)).all(), _NOT_BITS)
             state = values
         else:
-            require(pnp.all((state == 0) | (state == 1)), _not_bits)
+            require(pnp.all((state == 0) | (state == 1)), _NOT_BITS)
         super().__init__(state.astype(int), wires=wires, id=id)
         _require_length(self.data[0], count, "a basis state", self.wires)
 
@@ -99,14 +98,16 @@ class BasisState(Operation):
         return [PauliX([wire]) for bit, wire in zip(bits, wires, strict=True) if bit]
 
 
-def _not_normalised() -> ArgumentError:
-    return ArgumentError(
-        "the amplitudes of a state must have norm 1.", "Pass normalize=True to rescale them."
-    )
+_NOT_NORMALISED = Failure(
+    ArgumentError,
+    "the amplitudes of a state must have norm 1.",
+    "Pass normalize=True to rescale them.",
+)
 
 
-def _no_amplitudes() -> ArgumentError:
-    return ArgumentError("amplitudes that are all zero, or not finite, cannot be normalised.")
+_NO_AMPLITUDES = Failure(
+    ArgumentError, "amplitudes that are all zero, or not finite, cannot be normalised."
+)
 
 
 class StatePrep(Operation):
@@ -136,10 +137,10 @@ class StatePrep(Operation):
         _require_length(state, size, "a state", self.wires)
         weight = pnp.sum((state * state.conj()).real, axis=-1, keepdims=True)
         if normalize or pad_with is not None:
-            require(pnp.all((weight > 0) & (weight < np.inf)), _no_amplitudes)
+            require(pnp.all((weight > 0) & (weight < np.inf)), _NO_AMPLITUDES)
             state = state / pnp.sqrt(weight)
         elif validate_norm is not False:
-            require(pnp.all(abs(weight - 1) < 1e-3), _not_normalised)
+            require(pnp.all(abs(weight - 1) < 1e-3), _NOT_NORMALISED)
         self.data = (state,)
 
     @staticmethod

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError, DTypeError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.primitives.checks import require
 from plait.lax import fori_loop
@@ -99,15 +99,14 @@ class Adjoint(_Distributive):
         return f"{self.base.label(decimals, base_label)}†"
 
 
-def _not_a_bit() -> ArgumentError:
-    return ArgumentError("a control value is 0 or 1.")
+_NOT_A_BIT = Failure(ArgumentError, "a control value is 0 or 1.")
 
 
 def _control_value(bit: Any) -> Any:
     """A truth value, which stays an array if it is traced."""
     is_traced = isinstance(bit, Array) and constant_value(bit) is None
     bit = bit if is_traced else int(bit)
-    require((bit == 0) | (bit == 1), _not_a_bit)
+    require((bit == 0) | (bit == 1), _NOT_A_BIT)
     return bit == 1
 
 

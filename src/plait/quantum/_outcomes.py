@@ -14,19 +14,19 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait import lax, random
-from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.errors import Failure, UnsupportedError
 from plait.engine.base.lists import compact, cut
 from plait.engine.base.state import state as tracing
 from plait.engine.base.state import using
 from plait.engine.control.custom import call_with_rule
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array, as_array
-from plait.engine.core.derivatives import NoDerivative
 from plait.engine.core.interpreter import run
+from plait.engine.core.primitive import NoDerivative
 from plait.engine.core.sizes import conform
 from plait.engine.ir import Program
 from plait.engine.ir.prune import prune
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.shapes import zeros
 from plait.quantum._binomials import binomials
 from plait.quantum._guides import DerivativeOrder
@@ -44,7 +44,7 @@ from plait.quantum._statistics import (
 
 # Logarithms of a path's weight, relative to that of all paths that survive postselection.
 _NEGLIGIBLE, _TOLERABLE = math.log(1e-16), math.log(1e-14)
-_TOO_RARE = Complaint(
+_TOO_RARE = Failure(
     UnsupportedError,
     f"postselection leaves only outcomes with a probability below {RAREST_PATH}, or none.",
     "Postselect outcomes that can occur.",

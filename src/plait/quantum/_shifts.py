@@ -16,7 +16,7 @@ from plait.engine.base.lists import compact, cut
 from plait.engine.control.custom import Custom
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
-from plait.engine.core.derivatives import NoDerivative
+from plait.engine.core.primitive import NoDerivative
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import stage
 from plait.engine.ir import ArrayType

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError, UnsupportedError
+from plait.engine.base.errors import ArgumentError, Failure, UnsupportedError
 from plait.engine.base.lists import cut
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
@@ -81,16 +81,15 @@ def _decomposition(operator: Operator) -> Circuit:
     return circuit
 
 
-def _not_unitary() -> ArgumentError:
-    return ArgumentError(
-        "an observable was made in a circuit, which applies it, but it is not unitary or is too "
-        "wide to check.",
-        "Pass it to a measurement, or make it outside the circuit.",
-    )
+_NOT_UNITARY = Failure(
+    ArgumentError,
+    "an observable was made in a circuit, which applies it, but it is not unitary or is too "
+    "wide to check.",
+    "Pass it to a measurement, or make it outside the circuit.",
+)
 
 
-def _control_is_target() -> WireError:
-    return WireError("a controlled function acts on one of its control wires.")
+_CONTROL_IS_TARGET = Failure(WireError, "a controlled function acts on one of its control wires.")
 
 
 class Walker:
@@ -188,10 +187,10 @@ class Walker:
                 )
             return operator
         if isinstance(operator, Composite | Hermitian | Projector):
-            require(len(operator.wires) <= _WIDEST_CHECKED_GATE, _not_unitary)
+            require(len(operator.wires) <= _WIDEST_CHECKED_GATE, _NOT_UNITARY)
             matrix = operator.matrix()
             error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
-            require(error < TOLERANCE, _not_unitary)
+            require(error < TOLERANCE, _NOT_UNITARY)
             return QubitUnitary(matrix, operator.wires)
         if not prototype_of(operator).is_static:
             return QubitUnitary(operator.matrix(), operator.wires)
@@ -202,7 +201,7 @@ class Walker:
         for begin, _ in self.scopes:
             for control in self.register.positions(begin.wires):
                 for position in positions:
-                    require(control != position, _control_is_target)
+                    require(control != position, _CONTROL_IS_TARGET)
         is_trained = any(self._is_trained(x) for x in operator.data)
         if not operator.wires.is_static:
             self.fresh.clear()

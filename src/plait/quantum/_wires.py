@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
@@ -106,8 +106,9 @@ class _UnknownWire(NamedTuple):
         )
 
 
-def _repeated_wire() -> WireError:
-    return WireError("an operator got the same wire twice.", "Keep its traced wires distinct.")
+_REPEATED_WIRE = Failure(
+    WireError, "an operator got the same wire twice.", "Keep its traced wires distinct."
+)
 
 
 class OmittedWire(Exception):
@@ -149,5 +150,5 @@ class Register:
         positions = [self.position(label) for label in wires]
         for k, later in enumerate(positions):
             for earlier in positions[:k]:
-                require(earlier != later, _repeated_wire)
+                require(earlier != later, _REPEATED_WIRE)
         return positions

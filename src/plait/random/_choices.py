@@ -10,11 +10,11 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.engine.base.dtypes import FLOAT
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, Dim, Shape
-from plait.engine.primitives.checks import Complaint, as_shape, as_size, require
+from plait.engine.primitives.checks import as_shape, as_size, require
 from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.engine.primitives.shapes import Iota, move_axis, reshape
 from plait.engine.primitives.slices import slice_axis
@@ -61,7 +61,7 @@ def permutation(key: Any, x: Any, axis: int = 0, independent: bool = False) -> A
 
 
 def _require_enough(available: Any, draws: Dim) -> None:
-    rule = Complaint(
+    rule = Failure(
         ArgumentError, "cannot draw {} different items from {} that are possible. Use replace=True."
     )
     require(available >= size_array(draws), rule, size_array(draws), available)
@@ -89,7 +89,7 @@ def _weighted_positions(
     p = converted(weights, FLOAT)
     total = pnp.sum(p)
     is_usable = pnp.all(p >= 0) & (total > 0) & pnp.isfinite(total)
-    rule = Complaint(
+    rule = Failure(
         ArgumentError, "choice needs weights p that are finite, not negative and not all zero."
     )
     require(is_usable | (size_array(draws) == 0), rule)
@@ -125,7 +125,7 @@ def choice(
         positions = _weighted_positions(key, weights, shape, replace, mode)
     elif replace:
         is_possible = (size_array(size) > 0) | (size_array(draws) == 0)
-        require(is_possible, Complaint(ArgumentError, "choice cannot draw from no items."))
+        require(is_possible, Failure(ArgumentError, "choice cannot draw from no items."))
         positions = randint(key, shape, 0, size_array(size))
     else:
         _require_enough(size_array(size), draws)

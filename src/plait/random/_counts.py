@@ -13,10 +13,10 @@ from plait import lax
 from plait import numpy as pnp
 from plait.api.jitting.jit import jit
 from plait.engine.base.dtypes import FLOAT
-from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import INDEX, Shape
-from plait.engine.primitives.checks import Complaint, as_shape, require
+from plait.engine.primitives.checks import as_shape, require
 from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.engine.primitives.special import lgamma
 from plait.numpy._arguments import check_choice
@@ -89,7 +89,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None) -
 def geometric(key: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The number of trials up to the first success, if each succeeds with probability `p`."""
     shape, real, (p,) = real_parameters(shape, _own_dtype(p), p)
-    require(pnp.all((p > 0) & (p <= 1)), Complaint(ArgumentError, "geometric needs 0 < p <= 1."))
+    require(pnp.all((p > 0) & (p <= 1)), Failure(ArgumentError, "geometric needs 0 < p <= 1."))
     chance = uniform_above(one_key(key), shape, real, np.finfo(real).tiny)
     trials = pnp.floor(pnp.log(chance) / pnp.log1p(-p)) + 1
     return converted(trials, sample_dtype(dtype, int, "iu"))
@@ -171,7 +171,7 @@ def poisson(key: Any, lam: Any, shape: Any = None, dtype: Any = None) -> Array:
     mean = stop_gradient(mean)
     require(
         pnp.all((mean >= 0) & (mean < 2.0**63)),
-        Complaint(ArgumentError, "poisson needs 0 <= lam < 2**63."),
+        Failure(ArgumentError, "poisson needs 0 <= lam < 2**63."),
     )
     counts = _poisson(one_key(key), broadcast_to(mean, shape))
     return converted(counts, sample_dtype(dtype, int, "iuf"))
@@ -228,7 +228,7 @@ def _as_counts(counts: Array, dtype: Any, default: np.dtype) -> Array:
     if dtype.kind != "f":
         require(
             pnp.all(pnp.isfinite(counts)),
-            Complaint(ArgumentError, "counts need 0 <= n < inf and 0 <= p <= 1."),
+            Failure(ArgumentError, "counts need 0 <= n < inf and 0 <= p <= 1."),
         )
     return converted(counts, dtype)
 

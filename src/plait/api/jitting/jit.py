@@ -17,6 +17,7 @@ from plait.api.jitting.recompiles import Signature, differences, log_trace
 from plait.api.jitting.shortcuts import rebuilder, unpacker
 from plait.api.signatures import Flattened, named_arrays, wraps
 from plait.engine.base.caches import Cache, cache_of
+from plait.engine.base.collector import collector_paused
 from plait.engine.base.config import config
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.base.state import state, using
@@ -316,7 +317,7 @@ def _abstract(x: Array, names: Sequence[Any], sizes: dict[str, Dim]) -> tuple[Ar
 
 
 def _trace(flat: Flattened, signature: Sequence[Any], size_names: Sequence[str]) -> Traced:
-    with using(Recording(state.trace, embed=True)) as recording:
+    with collector_paused(), using(Recording(state.trace, embed=True)) as recording:
         sizes = {}
         for name in size_names:
             var = recording.new_input(ArrayType((), INDEX)).variable

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+import time
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
@@ -11,12 +12,17 @@ from typing import Any
 from plait.api.jitting.jit import Jitted
 from plait.api.reports.drawing import draw_program
 from plait.engine.base.tracebacks import boundary
-from plait.engine.compiler.lowering.entry import generate
-from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.compiler.pipeline import (
+    TO_KERNELS,
+    TO_MACHINE_CODE,
+    TO_TEXT,
+    Compilation,
+    Options,
+)
 from plait.engine.cpu import llvm
 from plait.engine.ir import Program, Source
 from plait.engine.ir.caching import cached_property
-from plait.engine.kernel.code import Note
+from plait.engine.kernel.builder import Note
 
 
 def traced_program(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
@@ -48,11 +54,13 @@ class Explanation:
 
     __module__ = "plait"
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.fused, module = generate(program, llvm.host())
-        self.steps: list[Note] = module.notes
-        self.llvm = module.text()
+    def __init__(self, program: Program, tracing: float) -> None:
+        self._compilation = compilation = Compilation(Options(llvm.host()))
+        self.program = compilation.simplified(program)
+        self.llvm: str = compilation.run((*TO_KERNELS, *TO_TEXT), self.program)
+        self.fused: Program = compilation.results["fuse"]
+        self.steps: list[Note] = compilation.results["lower"].notes
+        self._tracing = tracing
 
     def _described(self, kind: str) -> list[str]:
         return [step.description for step in self.steps if step.kind == kind]
@@ -93,6 +101,12 @@ class Explanation:
         return self._described("copy")
 
     @cached_property
+    def seconds(self) -> dict[str, float]:
+        """The time that tracing and each of the compiler's passes took, in their order."""
+        self._compilation.run(TO_MACHINE_CODE, self.llvm)
+        return {"trace": self._tracing} | self._compilation.seconds
+
+    @cached_property
     def assembly(self) -> str:
         return llvm.machine_code(self.llvm, llvm.host(), as_assembly=True)
 
@@ -122,6 +136,11 @@ def explain(fun: Callable[..., Any]) -> Callable[..., Explanation]:
         >>> len(report.kernels), report.buffers, report.callbacks
         (1, [], [])
     """
-    return boundary(
-        lambda *args, **kwargs: Explanation(simplify(traced_program(fun, args, kwargs)[0]))
-    )
+
+    @boundary
+    def explained(*args: Any, **kwargs: Any) -> Explanation:
+        start = time.perf_counter()
+        program, _ = traced_program(fun, args, kwargs)
+        return Explanation(program, time.perf_counter() - start)
+
+    return explained

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import linecache
+from dataclasses import dataclass
 from typing import Any
 
 from plait.engine.base.state import current_source
 from plait.engine.ir import Source
+from plait.engine.ir.fingerprint import Data
 
 
 def format_source(source: Source) -> str:
@@ -34,6 +36,32 @@ class PlaitError(Exception):
 
 def _restore(kind: type[PlaitError], args: tuple[Any, ...]) -> PlaitError:
     return kind.__new__(kind, *args)
+
+
+@dataclass(frozen=True)
+class Failure(Data):
+    """What a failed run-time check raises. The check's integers fill the gaps of `cause`."""
+
+    kind: type[BaseException]
+    cause: str
+    remedy: str = ""
+
+    def form(self) -> tuple[str, ...]:
+        return repr(self.kind), self.cause, self.remedy
+
+    def __call__(self, *values: int) -> BaseException:
+        cause = self.cause.format(*map(int, values))
+        if issubclass(self.kind, PlaitError):
+            return self.kind(cause, self.remedy)
+        error = self.kind(cause)
+        if source := current_source():
+            error.add_note(format_source(source))
+        return error
+
+
+def verbatim(text: str) -> str:
+    """`text` as a part of a `Failure`'s cause that has no gaps."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 class ShapeError(PlaitError, TypeError, ValueError):

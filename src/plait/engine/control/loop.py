@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.config import config
 from plait.engine.base.lists import compact, cut, expand, merge, present, separate
 from plait.engine.base.state import state
 from plait.engine.control.call import call_of
+from plait.engine.control.loop_flags import settled, to_all_results, with_sources
 from plait.engine.control.loop_journal import Rewinding
 from plait.engine.control.loop_saving import split_loop
 from plait.engine.control.loop_staging import Outcome, StagedLoop, Step, loop, stage_loop
@@ -23,21 +25,20 @@ from plait.engine.core.primitive import Linear, Primitive, Sample, apply
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import dim_of
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Program, Size, Var
+from plait.engine.ir.operation import RunsPrograms
 from plait.engine.ir.prune import fixed_point, keep_inputs, prune
 from plait.engine.primitives.arithmetic import add
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.precision import sum_dtype
 from plait.engine.primitives.shapes import iota, move_axis, or_zeros
 from plait.engine.transforms.batching import batch_program, mapped_where
-from plait.engine.transforms.forward import Flat, jvp, jvp_program, written_out
+from plait.engine.transforms.forward import Flat, gets_tangents, jvp, jvp_program, written_out
 from plait.engine.transforms.reverse import fresh_linear, is_linear, transpose_program
 
-# Running this many equations on NumPy takes far less time than compiling them.
-_WORTH_INTERPRETING = 100
 _SMALL_LANE = 64
 
 
-class Loop(Primitive):
+class Loop(Primitive, RunsPrograms):
     """Run `body` `length` times or, without a length, while the first carry is true.
 
     The operands are the captured values, the initial carries, and arrays whose rows the steps take.
@@ -120,7 +121,12 @@ class Loop(Primitive):
         def reads(flags: list[bool]) -> list[bool]:
             return prune(self.body, [*flags, *stacked, *joined], keep_checks)[1]
 
-        carries = fixed_point(carries, lambda f: reads(f)[self.captured + 1 :][: self.carried])
+        def needed(flags: list[bool]) -> list[bool]:
+            read = reads(flags)[self.captured + 1 :][: self.carried]
+            is_final = all(flag or not is_read for flag, is_read in zip(flags, read, strict=True))
+            return flags if is_final else with_sources(self.body, self.captured + 1, read)
+
+        carries = fixed_point(carries, needed)
         body = prune(self.body, [*carries, *stacked, *joined], keep_checks)[0]
         captured, _, _, rows = cut(reads(carries), self.captured, 1, self.carried)
         (body,), kept = keep_inputs([body], [*captured, True, *carries, *rows])
@@ -143,9 +149,16 @@ class Loop(Primitive):
         return call_of(lambda *xs: apply(self, merge(passed, sizes, xs)), types), passed
 
     def execute(self, *operands: Array) -> Sequence[Array]:
-        steps = self.length if isinstance(self.length, int) else _WORTH_INTERPRETING
-        work = sum(1 for _ in itertools.islice(self.body.walk(), _WORTH_INTERPRETING)) + 1
-        if config.disable_jit or state.trace.interprets or steps * work <= _WORTH_INTERPRETING:
+        steps = self.length if isinstance(self.length, int) else tuning.MOST_INTERPRETED_EQUATIONS
+        work = (
+            sum(1 for _ in itertools.islice(self.body.walk(), tuning.MOST_INTERPRETED_EQUATIONS))
+            + 1
+        )
+        if (
+            config.disable_jit
+            or state.trace.interprets
+            or steps * work <= tuning.MOST_INTERPRETED_EQUATIONS
+        ):
             return self._interpret(*self.operand_parts(operands))
         function, passed = self._compiled(operands)
         return function(*compress(operands, passed))
@@ -223,7 +236,8 @@ class Loop(Primitive):
             )
             return found["nonzero"][0]
 
-        flags = [fixed_point(present(dcarries), attempt), *found["nonzero"][1:]]
+        active = settled(self, "tangent", present(tangents), attempt, gets_tangents)
+        flags = [active, *found["nonzero"][1:]]
         length, *parts = found["loop"].run(found["carries"], rows + compact(drows))
         results = self.results_of(
             Outcome(length, *(x[: len(f)] for x, f in zip(parts, flags, strict=True)))
@@ -329,7 +343,7 @@ class Loop(Primitive):
             return found["flags"][0]
 
         rows = swapped(rows, by_rows)
-        flags = fixed_point(by_carries, attempt)
+        flags = settled(self, "mapped", mapped, attempt, to_all_results)
         if self.length is None and flags[0]:
             return None  # Each lane stops on its own.
         outcome, (_, by_stacked, by_joined) = (

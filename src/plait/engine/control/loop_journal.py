@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
+from plait.engine import tuning
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
@@ -17,10 +18,6 @@ from plait.engine.core.primitive import Linear
 from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.primitives.indexing import Scatter, gather
 from plait.engine.primitives.slices import UpdateSlice
-from plait.engine.transforms.halves import SMALL_READ
-
-# A journal holds positions too, and its transpose the old values, so it must be this much smaller.
-_LEAST_SAVING = 4
 
 
 class Write(NamedTuple):
@@ -61,7 +58,9 @@ def is_worth_a_journal(chain: Sequence[Equation], fixed_sizes: Collection[Var]) 
     if not chain or not all(var in fixed_sizes for part in parts for var in part.variables):
         return False
     written, whole = sum(part.estimated_size for part in parts), chain[0].results[0].type
-    return whole.estimated_size > max(SMALL_READ, _LEAST_SAVING * written)
+    return whole.estimated_size > max(
+        tuning.LARGEST_SAVED_READ, tuning.LEAST_SAVING_OF_A_JOURNAL * written
+    )
 
 
 def written(equation: Equation, values: Environment) -> Write:

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.base.lists import cut, merge, separate
 from plait.engine.base.state import using
+from plait.engine.control.loop_flags import settled, to_all_results
 from plait.engine.control.loop_journal import (
     chain_of_writes,
     is_worth_a_journal,
@@ -26,14 +28,12 @@ from plait.engine.core.primitive import not_linear
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import EAGER, Recording, dim_of
 from plait.engine.ir import Equation, Var
-from plait.engine.ir.prune import fixed_point
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import add
 from plait.engine.primitives.reductions import Cumulative, reduce_sum
 from plait.engine.primitives.shapes import reshape, zeros
 from plait.engine.primitives.slices import UpdateSlice, axis_window, slice_axis
 from plait.engine.transforms.halves import (
-    SMALL_READ,
     Halves,
     Policy,
     Unzipped,
@@ -45,7 +45,9 @@ from plait.engine.transforms.halves import (
 def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Policy:
     """Save what is costly, and what is read from a large carry that is updated in part."""
     varying, buffers = set(body.inputs[captured:]), set()
-    versions: dict[Any, Var] = {var: var for var in carries if var.type.estimated_size > SMALL_READ}
+    versions: dict[Any, Var] = {
+        var: var for var in carries if var.type.estimated_size > tuning.LARGEST_SAVED_READ
+    }
     for equation in body.equations:
         operation = equation.operation
         if operation.has_effects or not varying.isdisjoint(equation.uses):
@@ -100,7 +102,7 @@ class _SplitLoop:
             attempts.append(Unzipped(program, [*by_captured, False, *carries, *by_rows]))
             return attempts[-1].linear_outputs[: primitive.carried]
 
-        by_carries = fixed_point(by_carries, attempt)
+        by_carries = settled(primitive, "linear", flags, attempt, to_all_results)
         if primitive.length is None and by_carries[0]:
             raise not_linear(primitive)
         body = attempts[-1]

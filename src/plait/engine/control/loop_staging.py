@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from plait.engine.base.errors import RaggedError
+from plait.engine.base.errors import Failure, RaggedError
 from plait.engine.base.state import state, using
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
@@ -33,11 +33,11 @@ class Outcome(NamedTuple):
     joined: list[Array]
 
 
-def _ragged(*sizes: int) -> RaggedError:
-    found = "is {} in one and {} in another".format(*sizes) if sizes else "differs"
-    return RaggedError(
+def _ragged(difference: str) -> Failure:
+    return Failure(
+        RaggedError,
         f"the results are ragged: among the lanes of a vmap or the steps of a loop, a size "
-        f"{found}, so they cannot be stacked.",
+        f"{difference}, so they cannot be stacked.",
         "Reduce over the axis of varying size first, or pad it: pass size= to nonzero or "
         "unique, or use where in place of a mask.",
     )
@@ -57,7 +57,7 @@ class UnprovenStack(NamedTuple):
         for k in range(self.shape.count(None)):
             column = slice_axis(extents, 1, k, 1)
             least, most = (reduce_with(fold, column, [0, 1]) for fold in (minimum, maximum))
-            require(less_equal(most, least), _ragged, least, most)
+            require(less_equal(most, least), _ragged("is {} in one and {} in another"), least, most)
             found.append(mark_nonnegative(maximum(most, 0)))
         shape = [steps, *(found.pop(0) if dim is None else dim for dim in self.shape)]
         stack = reshape(conform(flat, (product(shape),)), shape)
@@ -96,7 +96,7 @@ def outer_shape(recording: Recording, shape: Shape) -> Shape:
         recording.equations, local, keep_checks=False, keep_effects=False
     )
     if live & inputs or any(equation.operation.has_effects for equation in equations):
-        raise _ragged()
+        raise _ragged("differs")()
     with using(recording.parent):
         outside = Environment()
         outside.values.update(recording.captures)

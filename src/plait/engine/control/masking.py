@@ -11,12 +11,12 @@ from plait.engine.control.call import Call
 from plait.engine.control.cond import Cond
 from plait.engine.control.linear_solve import LinearSolve
 from plait.engine.control.loop import Loop
+from plait.engine.control.loop_flags import settled
 from plait.engine.control.loop_staging import Outcome
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import Recording
-from plait.engine.ir import BOOL, ArrayType, Program, Var
-from plait.engine.ir.prune import fixed_point
+from plait.engine.ir import BOOL, ArrayType, Equation, Program, Var
 from plait.engine.ir.sizes import is_nonnegative
 from plait.engine.primitives.correlation import Correlation
 from plait.engine.primitives.shapes import broadcast
@@ -91,13 +91,17 @@ def _reached_results(operation: Any, given: list[bool], results: Sequence[Var]) 
     return [var.type.is_inexact for var in results]
 
 
+def _to_inexact(equation: Equation, given: list[bool]) -> list[bool]:
+    return [var.type.is_inexact for var in equation.results]
+
+
 def _reached_in_loop(loop: Loop, given: list[bool]) -> list[bool]:
-    captured, carries, rows = loop.operand_parts(given)
+    captured, _, rows = loop.operand_parts(given)
 
     def after(flags: list[bool]) -> list[bool]:
         return _reached(loop.body, [*captured, False, *flags, *rows])
 
-    carries = fixed_point(carries, lambda flags: after(flags)[: loop.carried])
+    carries = settled(loop, "change", given, lambda f: after(f)[: loop.carried], _to_inexact)
     return carries + after(carries)[loop.carried :]
 
 
@@ -142,6 +146,7 @@ class _MaskedLoop:
         self.carry_forms = list(map(_form, self.carries))
         self.row_forms = [Form.MASK if _form(x) == Form.MASK else Form.PLAIN for x in self.rows]
         self.output_forms: list[list[Form]] = []
+        self.key = _MaskedLoop, loop.captured, *map(_form, operands)
 
     def _step(self, index: Array, current: list[Array], row: list[Array]) -> Any:
         rows = [
@@ -165,11 +170,14 @@ class _MaskedLoop:
 
     def _run(self) -> Outcome:
         rows, rounds = _flattened(self.rows, self.row_forms), 0
+        # Remembered, so that a loop inside another is not tried again in each of its rounds.
+        self.carry_forms = self.loop.body.derived.get(self.key, self.carry_forms)
         while True:
             initial = _flattened(self.carries, self.carry_forms)
             staged = self.loop.restaged(self._step, self.loop.length, initial, rows)
             needed = list(map(max, self.carry_forms, self.output_forms[0]))
             if needed == self.carry_forms:
+                self.loop.body.derived[self.key] = needed
                 return staged.run(initial, rows)
             if (rounds := rounds + 1) >= _MOST_ROUNDS:
                 needed = [Form.MASK if form else form for form in needed]

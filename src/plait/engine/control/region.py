@@ -12,6 +12,7 @@ from plait.engine.core.primitive import Primitive
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import Recording, dim_of
 from plait.engine.ir import INDEX, Atom, Dim, Program, Size, Var, dim_of_atom, substitute
+from plait.engine.ir.operation import RunsPrograms
 from plait.engine.ir.prune import keep_inputs, prune
 
 
@@ -29,7 +30,7 @@ def input_sizes(inputs: Sequence[Var], operands: Sequence[Atom]) -> Any:
     return lambda var: dim_of_atom(passed[var])
 
 
-class Region(Primitive):
+class Region(Primitive, RunsPrograms):
     """A size that is bound inside, or that differs between the programs, is an extra result."""
 
     sized: tuple[SizedAxis, ...]

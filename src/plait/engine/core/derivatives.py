@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from plait.engine.base.errors import ConcretizationError, DerivativeError
+from plait.engine.base.errors import ConcretizationError
 from plait.engine.base.state import state
 from plait.engine.core.array import Array
-from plait.engine.core.primitive import Primitive, apply
+from plait.engine.core.primitive import Primitive
 from plait.engine.core.roots import Root
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import Recorded, Recording, Trace
-from plait.engine.ir import ArrayType, Literal, Size, Var
+from plait.engine.ir import Size
 
 
 class Dual(Array):
@@ -127,78 +127,3 @@ class LinearRecording(Recording):
             return self.parent.apply(primitive, operands)
         finally:
             state.trace = outer
-
-
-def jvp_from_tangent_rule(
-    primitive: Primitive, primals: Sequence[Array], tangents: Sequence[Any]
-) -> tuple[Any, Any]:
-    results = apply(primitive, primals)
-    if not any(result.type.is_inexact for result in results):
-        return results, [None] * len(results)
-    if primitive.is_linear:
-        return results, apply(primitive, tangents)
-    several = primitive.multiple_results
-    slopes = primitive.tangent(results if several else results[0], primals, tangents)
-    if slopes is NotImplemented:
-        missing = NoDerivative(primitive.name, tuple(result.type for result in results))
-        return results, missing(*[tangent for tangent in tangents if tangent is not None])
-    return results, slopes if several else [slopes]
-
-
-class NoDerivative(Primitive):
-    """The tangents of an operation that has none: an error, but only if they are needed."""
-
-    culprit: str
-    types: tuple[ArrayType, ...]
-    multiple_results: ClassVar[bool] = True
-
-    def error(self) -> DerivativeError:
-        return DerivativeError(
-            f"{self.culprit} has no derivative.",
-            "Give it one with custom_jvp or custom_vjp, or apply lax.stop_gradient to its inputs.",
-        )
-
-    def __call__(self, *tangents: Any) -> Any:
-        if all(tangent.contents is not None for tangent in tangents):
-            return [Undefined(type, self.error()) for type in self.types]
-        return super().__call__(*tangents)
-
-    def result_type(self, *tangents: ArrayType) -> Sequence[ArrayType]:
-        return self.types
-
-    def evaluate(self, *tangents: Any) -> Any:
-        raise self.error()
-
-    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        return self(*primals), self(*[tangent for tangent in tangents if tangent is not None])
-
-    def transpose(self, cotangents: Any, *tangents: Any) -> Any:
-        raise self.error()
-
-    def batch(self, lanes: Any, mapped: Sequence[bool], *tangents: Array) -> Any:
-        return self.replace(types=tuple(type.stacked(lanes) for type in self.types))(*tangents)
-
-    def lower(self, context: Any, *tangents: Any) -> Any:
-        raise self.error()
-
-
-class Undefined(Array):
-    """What `NoDerivative` yields when it runs eagerly, and all that is computed from that."""
-
-    __slots__ = ("error",)
-
-    def __init__(self, type: ArrayType, error: DerivativeError) -> None:
-        self.contents, self.type, self.weak_type, self.error = None, type, False, error
-
-    @property
-    def identity(self) -> Any:
-        raise self.error
-
-    def known_value(self) -> Any:
-        raise self.error
-
-    def spread(self, primitive: Primitive, operands: Sequence[Array]) -> list[Array]:
-        if primitive.subprograms:  # Such a primitive also computes primal values.
-            raise self.error
-        atoms = [Var(x.type) if x.contents is None else Literal(x.contents) for x in operands]
-        return [Undefined(var.type, self.error) for var in primitive.result_vars(atoms)]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from plait.engine.base.errors import DerivativeError
 from plait.engine.base.state import state
 from plait.engine.core.array import Array
+from plait.engine.core.undefined import Undefined
 from plait.engine.ir import ArrayType, Dim, Operation
 
 
@@ -87,6 +88,10 @@ class Primitive(Operation):
         """Compute on NumPy arrays, without writing to them. Compiled code must match this."""
         raise NotImplementedError(f"{self.name} has no evaluate rule")
 
+    def expand(self, *operands: Any) -> Any:
+        """The results from other primitives, for a target that has no rule for this one."""
+        return NotImplemented
+
     @classmethod
     def samples(cls) -> Sequence[Sample]:
         return ()
@@ -107,9 +112,17 @@ class Primitive(Operation):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """Results and their tangents, for rules that compute the two together."""
-        from plait.engine.core.derivatives import jvp_from_tangent_rule
-
-        return jvp_from_tangent_rule(self, primals, tangents)
+        results = apply(self, primals)
+        if not any(result.type.is_inexact for result in results):
+            return results, [None] * len(results)
+        if self.is_linear:
+            return results, apply(self, tangents)
+        several = self.multiple_results
+        slopes = self.tangent(results if several else results[0], primals, tangents)
+        if slopes is NotImplemented:
+            missing = NoDerivative(self.name, tuple(result.type for result in results))
+            return results, missing(*[tangent for tangent in tangents if tangent is not None])
+        return results, slopes if several else [slopes]
 
     def transpose(self, cotangent: Any, *operands: Any) -> Sequence[Array | None]:
         """A cotangent for each operand that is a `Linear`, and `None` for the others."""
@@ -175,6 +188,43 @@ class Primitive(Operation):
     def is_costly(self, *operands: ArrayType) -> bool:
         """Whether reverse mode through a loop should save the result instead of recomputing it."""
         return False
+
+
+class NoDerivative(Primitive):
+    """The tangents of an operation that has none: an error, but only if they are needed."""
+
+    culprit: str
+    types: tuple[ArrayType, ...]
+    multiple_results: ClassVar[bool] = True
+
+    def error(self) -> DerivativeError:
+        return DerivativeError(
+            f"{self.culprit} has no derivative.",
+            "Give it one with custom_jvp or custom_vjp, or apply lax.stop_gradient to its inputs.",
+        )
+
+    def __call__(self, *tangents: Any) -> Any:
+        if all(tangent.contents is not None for tangent in tangents):
+            return [Undefined(type, self.error()) for type in self.types]
+        return super().__call__(*tangents)
+
+    def result_type(self, *tangents: ArrayType) -> Sequence[ArrayType]:
+        return self.types
+
+    def evaluate(self, *tangents: Any) -> Any:
+        raise self.error()
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return self(*primals), self(*[tangent for tangent in tangents if tangent is not None])
+
+    def transpose(self, cotangents: Any, *tangents: Any) -> Any:
+        raise self.error()
+
+    def batch(self, lanes: Any, mapped: Sequence[bool], *tangents: Array) -> Any:
+        return self.replace(types=tuple(type.stacked(lanes) for type in self.types))(*tangents)
+
+    def lower(self, context: Any, *tangents: Any) -> Any:
+        raise self.error()
 
 
 def not_linear(primitive: Primitive) -> DerivativeError:

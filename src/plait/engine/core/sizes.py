@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.errors import ShapeError
+from plait.engine.base.errors import Failure, ShapeError, verbatim
 from plait.engine.core.array import Array, scalar, user_size
 from plait.engine.core.primitive import Primitive, Sample
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Shape, Size, Var
@@ -47,15 +47,13 @@ def size_array(dim: Dim) -> Array:
     return user_size(dim) if isinstance(dim, Size) else scalar(dim, INDEX, weak_type=True)
 
 
-class _SizeMismatch(NamedTuple):
-    purpose: str
-
-    def __call__(self, axis: int, actual: int, expected: int) -> ShapeError:
-        return ShapeError(
-            f"{self.purpose}: axis {axis} has size {actual} at run time, but must have {expected}.",
-            "Select both sides with the same mask or bounds. A run-time size of 1 does not "
-            "broadcast: index it, or use broadcast_to.",
-        )
+def _size_mismatch(purpose: str) -> Failure:
+    return Failure(
+        ShapeError,
+        verbatim(purpose) + ": axis {} has size {} at run time, but must have {}.",
+        "Select both sides with the same mask or bounds. A run-time size of 1 does not "
+        "broadcast: index it, or use broadcast_to.",
+    )
 
 
 class Cast(Primitive):
@@ -76,7 +74,7 @@ class Cast(Primitive):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         for axis, (actual, expected) in enumerate(zip(x.shape, self.shape, strict=True)):
             if actual != expected:
-                raise _SizeMismatch(self.purpose)(axis, actual, expected)  # type: ignore[arg-type]
+                raise _size_mismatch(self.purpose)(axis, actual, expected)  # type: ignore[arg-type]
         return x
 
     def transpose(self, cotangent: Array, x: Any) -> Sequence[Array]:
@@ -92,7 +90,7 @@ class Cast(Primitive):
         shape = context.shape(self.shape)
         for axis, (actual, expected) in enumerate(zip(x.shape, shape, strict=True)):
             if not same(actual, expected):
-                error = _SizeMismatch(self.purpose)
+                error = _size_mismatch(self.purpose)
                 control.check(lift(actual).equals(lift(expected)), error, axis, actual, expected)
         return x.restride(shape, dense_strides(shape) if x.is_dense else x.strides)
 

@@ -9,9 +9,12 @@ import numpy as np
 
 from plait.engine.base.config import config
 from plait.engine.base.errors import EscapedTracerError
-from plait.engine.base.state import current_source, state, using
+from plait.engine.base.state import blaming, current_source, state, using
 from plait.engine.core.array import Array, Constant
 from plait.engine.core.nans import error_if_made
+from plait.engine.core.pins import Pinned
+from plait.engine.core.sizes import SizeValue
+from plait.engine.core.undefined import Undefined
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Size, Var
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.sizes import is_nonnegative
@@ -83,8 +86,6 @@ class Eager(Trace):
             raise error
 
     def _apply_to_missing(self, primitive: Any, operands: Sequence[Array], missing: Array) -> Any:
-        from plait.engine.core.derivatives import Undefined
-
         if isinstance(missing, Undefined):
             return missing.spread(primitive, operands)
         raise escaped(missing)
@@ -223,8 +224,6 @@ class Recording(Trace):
         return var
 
     def size_value(self, size: Any) -> Any:
-        from plait.engine.core.sizes import SizeValue
-
         if size not in self._sizes:
             self._sizes[size] = self.record(SizeValue(size), ())[0].with_weak_type(True)
         return self._sizes[size]
@@ -287,24 +286,21 @@ class Recording(Trace):
         return self._constants[var]
 
     def _compute_results(self, equation: Equation) -> None:
-        from plait.engine.core.interpreter import Environment
-
-        environment = Environment()
-        environment.values = {var: Array(self._constants[var]) for var in equation.uses}
-        with using(EAGER):
-            environment.run([equation])
+        known: Any = self._constants
+        primitive = equation.operation.substitute(lambda var: int(known[var]))
+        operands = [Array(known[x]) if x in known else self.array(x) for x in equation.operands]
+        with using(EAGER), blaming(equation.source):
+            results = EAGER.apply(primitive, operands)
         operation, types = equation.operation, [x.type for x in equation.operands]
         is_exact = not operation.subprograms and operation.is_exact(*types)
         is_exact |= any(var.type.variables for var in equation.results)  # No literal has that type.
-        for var in equation.results:
-            self._constants[var] = environment.values[var].contents
+        for var, result in zip(equation.results, results, strict=True):
+            self._constants[var] = result.contents
             if not is_exact:
-                self._pinned[var] = self.atom(environment.values[var])
+                self._pinned[var] = self.atom(result)
 
     def _with_pins(self) -> list[Equation]:
         """The equations, with the very values that Python has seen where code might round apart."""
-        from plait.engine.core.pins import Pinned
-
         equations = []
         for equation in self.equations:
             if self._pinned.keys().isdisjoint(equation.results):

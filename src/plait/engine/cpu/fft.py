@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.kernel import control, memory
+from plait.engine.kernel.functions import shared
 from plait.engine.kernel.runs import store_runs
 from plait.engine.kernel.scalars import Complex, constant, fused_product, multiply_add
-from plait.engine.kernel.views import Buffer, View
+from plait.engine.kernel.views import View
 
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
-_LONGEST = 1 << 14  # The table of roots is part of the code.
 
 
 def has_code(length: Any) -> bool:
-    return isinstance(length, int) and 1 <= length <= _LONGEST
+    return isinstance(length, int) and 1 <= length <= tuning.LONGEST_NATIVE_FFT
 
 
 def _factors(length: int, radices: Sequence[int] = _RADICES) -> list[int] | None:
@@ -117,14 +118,13 @@ def _planes(values: np.ndarray, dtype: np.dtype) -> View:
 def _in_stages(work: View, factors: Sequence[int]) -> View:
     length, dtype = work.shape[2], work.dtype
 
-    def stages(_: Any, base: Any) -> None:
-        own = View(Buffer(), base, dtype, work.shape)
+    def stages(own: View) -> None:
         roots, stride = _planes(_roots(length), dtype), 1
         for number, radix in enumerate(factors):
             _stage(own.at(number % 2), own.at(1 - number % 2), roots, radix, stride)
             stride *= radix
 
-    control.shared_tasks((transform, length, dtype), 1, stages, [work.pointer], parallel=False)
+    shared(transform, stages, work)
     return work.at(len(factors) % 2)
 
 

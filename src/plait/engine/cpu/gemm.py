@@ -2,16 +2,19 @@
 
 The blocking is that of Goto and van de Geijn (2008). A block of the right matrix is packed into
 panels two vectors wide, and a strip of the left one meets each panel in a tile of registers.
-Sizes and strides are arguments of the generated function, so large products of a dtype share it.
+Sizes and strides are arguments of the generated routine, so all large products of a dtype share it.
 """
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.access import load, store
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import call_routine, shared, view_from, words_of
 from plait.engine.kernel.runs import load_runs, pieces
 from plait.engine.kernel.scalars import (
     Scalar,
@@ -23,15 +26,11 @@ from plait.engine.kernel.scalars import (
     select,
     spread,
 )
-from plait.engine.kernel.views import Buffer, View, same
+from plait.engine.kernel.tasks import in_task, run_tasks, unordered_loop
+from plait.engine.kernel.views import View, same
 
-_DEPTH = 256  # A strip this deep stays in the first-level cache, and a block in the second.
-_TASK_ROWS = 288
-_TASK_COLUMNS = 128
 _VECTORS = 2
 _TRANSPOSED = 8  # Rows that are packed at once from a transposed matrix.
-_WORTH_PACKING = 1 << 17
-_WORTH_THREADS = 1 << 20
 
 
 def _blocks(extent: Any, size: int) -> Any:
@@ -65,8 +64,10 @@ class _Task:
         self.lanes = memory.lanes_for(x.dtype)
         self.width = _VECTORS * self.lanes
         self.height = _tile_height()
-        self.panels = memory.empty([_TASK_COLUMNS // self.width, _DEPTH, self.width], x.dtype)
-        self.strip = memory.empty([_DEPTH, self.height], x.dtype)
+        self.panels = memory.empty(
+            [tuning.PRODUCT_COLUMNS // self.width, tuning.PRODUCT_DEPTH, self.width], x.dtype
+        )
+        self.strip = memory.empty([tuning.PRODUCT_DEPTH, self.height], x.dtype)
 
     def _pack(self, source: View, target: View, first: Any) -> None:
         """Copy columns from `first` on. Past the last one, it is repeated."""
@@ -148,7 +149,10 @@ class _Task:
         (rows, depth), columns = self.x.shape, self.y.shape[1]
 
         def layer(number: Any) -> None:
-            span = number * _DEPTH, lesser(_DEPTH, depth - number * _DEPTH)
+            span = (
+                number * tuning.PRODUCT_DEPTH,
+                lesser(tuning.PRODUCT_DEPTH, depth - number * tuning.PRODUCT_DEPTH),
+            )
             x, y = self.x.along(1, *span), self.y.along(0, *span)
             control.loop(
                 _blocks(columns, self.width),
@@ -160,8 +164,12 @@ class _Task:
             )
 
         # An empty sum still takes one layer, which writes the zeros.
-        layers = _blocks(depth, _DEPTH) + select(depth.equals(0), 1, 0)
-        control.loop(layers, layer, work=_DEPTH * _TASK_ROWS * _TASK_COLUMNS // self.lanes)
+        layers = _blocks(depth, tuning.PRODUCT_DEPTH) + select(depth.equals(0), 1, 0)
+        control.loop(
+            layers,
+            layer,
+            work=tuning.PRODUCT_DEPTH * tuning.PRODUCT_ROWS * tuning.PRODUCT_COLUMNS // self.lanes,
+        )
 
 
 def _multiply_in_place(x: View, y: View, result: View) -> None:
@@ -186,8 +194,8 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
             for start in starts:
                 result[top + r, span[0] + start + lane_numbers(lanes)] = next(sums)
 
-    each = _blocks(_WORTH_THREADS // 4, depth * height * width)
-    control.unordered_loop(strips * panels, tile, each)
+    each = _blocks(tuning.PRODUCT_WORTH_THREADS // 4, depth * height * width)
+    unordered_loop(strips * panels, tile, each)
 
 
 def _suits_packing(x: View, y: View) -> bool:
@@ -196,14 +204,14 @@ def _suits_packing(x: View, y: View) -> bool:
         return True
     is_thin = columns <= _VECTORS * memory.lanes_for(x.dtype) or rows <= _tile_height()
     # Unpacked, each step down a column of `x` would take a cache line of its own.
-    is_orderly = same(x.strides[1], 1) or rows <= _TASK_COLUMNS // 4
-    return not (is_thin and is_orderly) and rows * depth * columns > _WORTH_PACKING
+    is_orderly = same(x.strides[1], 1) or rows <= tuning.PRODUCT_COLUMNS // 4
+    return not (is_thin and is_orderly) and rows * depth * columns > tuning.PRODUCT_WORTH_PACKING
 
 
 def _is_lopsided(rows: int, columns: int) -> bool:
     """Whether its few blocks of columns do not halve evenly, so that its rows should."""
-    is_few = columns < 8 * _TASK_COLUMNS and rows >= _TASK_ROWS // 3
-    return is_few and -columns % (2 * _TASK_COLUMNS) > columns // 8
+    is_few = columns < 8 * tuning.PRODUCT_COLUMNS and rows >= tuning.PRODUCT_ROWS // 3
+    return is_few and -columns % (2 * tuning.PRODUCT_COLUMNS) > columns // 8
 
 
 def multiply(x: View, y: View, result: View) -> None:
@@ -211,27 +219,29 @@ def multiply(x: View, y: View, result: View) -> None:
     (rows, depth), columns = x.shape, y.shape[1]
     current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
     if not _suits_packing(x, y):
-        return _multiply_in_place(x, y, result)
+        shared(_multiply_in_place, _multiply_in_place, x, y, result)
+        return
     work = rows * depth * columns
-    parallel = not (control.in_task() or (isinstance(work, int) and work < _WORTH_THREADS))
-    down, across = _blocks(rows, _TASK_ROWS), _blocks(columns, _TASK_COLUMNS)
+    parallel = not (in_task() or (isinstance(work, int) and work < tuning.PRODUCT_WORTH_THREADS))
+    down, across = _blocks(rows, tuning.PRODUCT_ROWS), _blocks(columns, tuning.PRODUCT_COLUMNS)
     if parallel and isinstance(work, int) and _is_lopsided(rows, columns):
         down += down % 2
     height = quotient(rows + down - 1, down)  # Even blocks keep the threads evenly loaded.
-    views = [part for v in (x, y, result) for part in (v.pointer, *v.shape, *v.strides)]
+    call_routine(_in_blocks, x.dtype, int(parallel), down, across, height, *words_of(x, y, result))
 
-    def task(number: Scalar, height: Scalar, across: Scalar, *parts: Scalar) -> None:
-        left, right, product = (
-            View(Buffer(), parts[k], x.dtype, parts[k + 1 : k + 3], parts[k + 3 : k + 5])
-            for k in (0, 5, 10)
-        )
+
+def _in_blocks(dtype: Any, *words: Scalar) -> None:
+    rest = iter(words)
+    parallel, down, across, height = islice(rest, 4)
+    left, right, product = (view_from(rest, dtype, 2) for _ in range(3))
+    (rows, _), columns = left.shape, right.shape[1]
+
+    def task(number: Scalar) -> None:
         row = quotient(number, across)
-        top, first = row * height, (number - row * across) * _TASK_COLUMNS
-        row_span = top, lesser(height, left.shape[0] - top)
-        column_span = first, lesser(_TASK_COLUMNS, right.shape[1] - first)
+        top, first = row * height, (number - row * across) * tuning.PRODUCT_COLUMNS
+        row_span = top, lesser(height, rows - top)
+        column_span = first, lesser(tuning.PRODUCT_COLUMNS, columns - first)
         block = product.along(0, *row_span).along(1, *column_span)
         _Task(left.along(0, *row_span), right.along(1, *column_span), block).run()
 
-    control.shared_tasks(
-        (multiply, x.dtype), down * across, task, [height, across, *views], parallel
-    )
+    run_tasks(down * across, task, parallel)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.base.errors import Failure
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import (
-    INT32,
     Complex,
     Scalar,
     call,
@@ -22,10 +23,7 @@ from plait.engine.kernel.views import View, same
 
 SYMBOL_PREFIX = "plait_fortran_"
 _PRECISIONS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
-
-
-def _too_large(extent: int) -> BaseException:
-    return ValueError(f"BLAS and LAPACK take extents below 2**31, not {extent}")
+_TOO_LARGE = Failure(ValueError, "BLAS and LAPACK take extents below 2**31, not {}.")
 
 
 def _by_reference(value: Any) -> Scalar:
@@ -35,7 +33,7 @@ def _by_reference(value: Any) -> Scalar:
         return memory.table(np.frombuffer(value.encode(), np.uint8)).pointer
     value = lift(value)
     if not isinstance(value, Complex) and value.dtype.kind == "i":
-        control.check(value < 2**31 if value.dtype != INT32 else True, _too_large, value)
+        control.check(value < 2**31 if value.dtype != INT32 else True, _TOO_LARGE, value)
         value = convert(value, INT32)
     return memory.in_memory(memory.tabulate((), lambda _: value), value.dtype).pointer
 

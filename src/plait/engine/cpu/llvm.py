@@ -11,12 +11,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
-from plait.engine.base.config import config
 from plait.engine.base.errors import ArgumentError
-from plait.engine.kernel.code import Target
+from plait.engine.kernel.target import Target
 
-# Beyond this many lines in a function, LLVM's careful register allocation takes quadratic time.
-_LONGEST_OPTIMISED = 60_000
 VERSION: tuple[int, ...] = llvm.llvm_version_info
 # The loader reserves one run of memory for all sections, so that they can reach each other. It
 # counts entries of the offset table for that, but not stubs, so every outside call uses the table.
@@ -39,19 +36,12 @@ os.register_at_fork(
 )
 
 
-def target_for(triple: str, cpu: str, features: str) -> Target:
-    present = set(features.split(","))
-    vector_bytes = 64 if "+avx512f" in present else 32 if "+avx2" in present else 16
-    has_fma = "+fma" in present or triple.startswith(("aarch64", "arm64"))
-    return Target(triple, cpu, features, vector_bytes, has_fma)
-
-
 @cache
 def host() -> Target:
     """This machine, or the older model that `PLAIT_CPU` names, such as x86-64-v2."""
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features().flatten()
     if not (cpu := os.environ.get("PLAIT_CPU")):
-        return target_for(triple, llvm.get_host_cpu_name(), features)
+        return Target.named(triple, llvm.get_host_cpu_name(), features)
     models: dict[str, list[str]] = _X86_LEVELS if triple.startswith("x86_64") else {"generic": []}
     runnable = [name for name, needs in models.items() if set(needs) <= set(features.split(","))]
     if cpu not in runnable:
@@ -59,7 +49,7 @@ def host() -> Target:
             f"PLAIT_CPU is {cpu!r}, which is no model that plait knows this machine to run.",
             f"Set it to one of {', '.join(runnable)}, or unset it to use all of this CPU.",
         )
-    return target_for(triple, cpu, ",".join(models[cpu]))
+    return Target.named(triple, cpu, ",".join(models[cpu]))
 
 
 def _new_machine(target: Target, level: int) -> Any:
@@ -91,17 +81,12 @@ def _tidy(module: Any, machine: Any) -> None:
 
 def machine_code(text: str, target: Target, as_assembly: bool = False, level: int = 2) -> Any:
     """An object file, or its assembly text."""
-    if config.verify:
-        widths = set(map(int, re.findall(r"<(\d+) x ", text)))
-        assert all(n.bit_count() == 1 for n in widths), "kernel/runs.py says why these are unsafe"
-    longest = max(function.count("\n") for function in text.split("\ndefine "))
-    machine = _machine(target, 0 if longest > _LONGEST_OPTIMISED else level)
+    machine = _machine(target, level)
     text = _DECLARATION.sub(r"\g<0> nonlazybind", text) + _CALLS_USE_TABLE
     with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
-        if longest <= _LONGEST_OPTIMISED:
-            _tidy(module, machine)
+        _tidy(module, machine)
         return machine.emit_assembly(module) if as_assembly else machine.emit_object(module)
 
 

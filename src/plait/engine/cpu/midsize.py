@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import is_frequent, shared
 from plait.engine.kernel.runs import pieces
 from plait.engine.kernel.scalars import (
     Scalar,
@@ -21,10 +23,9 @@ from plait.engine.kernel.scalars import (
     shuffle,
     spread,
 )
+from plait.engine.kernel.tasks import unordered_loop
 from plait.engine.kernel.views import View, same
 
-LARGEST_ORDER = 96
-_WORK_PER_TASK = 1 << 18
 _SUMS = 8  # So many run side by side, which hides their latency.
 
 
@@ -42,8 +43,8 @@ def _by_panels(matrices: Sequence[View], visit: Callable[..., None], work: int) 
 
     widest = _SUMS * lanes
     whole, rest = divmod(columns, widest)
-    each = -(-_WORK_PER_TASK // (work * widest))
-    control.unordered_loop(whole, lambda k: panel(k * widest, widest), each)
+    each = -(-tuning.MIDSIZE_WORK_PER_TASK // (work * widest))
+    unordered_loop(whole, lambda k: panel(k * widest, widest), each)
     if rest:
         panel(columns - rest, rest)
 
@@ -106,6 +107,13 @@ def _dot_rows(matrix: View, vector: View, result: View) -> None:
 def apply_matrix(matrix: View, vector: View, result: View) -> None:
     """`result = matrix @ vector`, where the matrix has more than one row and column."""
     current.module.note("product", f"{matrix.dtype}{memory.describe([*matrix.shape, 1])}")
+    if is_frequent((apply_matrix, matrix.shape, matrix.strides)):
+        shared(apply_matrix, _apply, matrix, vector, result)
+    else:
+        _apply(matrix, vector, result)
+
+
+def _apply(matrix: View, vector: View, result: View) -> None:
     if same(matrix.strides[0], 1):
         return _weigh_rows(vector, matrix.T, result)
     matrix = matrix if same(matrix.strides[1], 1) else memory.duplicate(matrix)
@@ -114,7 +122,12 @@ def apply_matrix(matrix: View, vector: View, result: View) -> None:
 
 def can_substitute(b: View) -> bool:
     is_static = all(isinstance(extent, int) for extent in b.shape)
-    return is_static and b.dtype.kind == "f" and b.shape[0] <= LARGEST_ORDER and b.shape[1] > 1
+    return (
+        is_static
+        and b.dtype.kind == "f"
+        and b.shape[0] <= tuning.LARGEST_SUBSTITUTED_ORDER
+        and b.shape[1] > 1
+    )
 
 
 def substitute(a: View, b: View, lower: bool, unit: bool) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
@@ -16,37 +17,51 @@ from plait.engine.ir.types import ArrayType
 
 @dataclass_transform(frozen_default=True)
 class Operation:
-    """An operation with its parameters: the annotated attributes of the subclass.
+    """An operation with its parameters. Subclasses are dataclasses, whose fields must not change.
 
-    Subclasses act as frozen dataclasses. The `dataclasses` module is not used because it takes
-    a millisecond a class at import.
+    Attributes:
+        subprograms: The programs among its parameters that it runs.
+        has_effects: Whether it must run exactly once, in order.
+        can_fail: Whether it checks its operands at run time. A check stays, even if nothing uses
+            its result.
     """
 
     fields: ClassVar[tuple[str, ...]] = ()
     multiple_results: ClassVar[bool] = False
+    if TYPE_CHECKING:  # A subclass may compute them.
+
+        @property
+        def subprograms(self) -> tuple[Program, ...]: ...
+        @property
+        def has_effects(self) -> bool: ...
+        @property
+        def calls_python(self) -> bool: ...
+        @property
+        def can_fail(self) -> bool: ...
+
+    else:
+        subprograms = ()
+        has_effects = calls_python = can_fail = False
 
     def __init_subclass__(cls) -> None:
-        annotations = inspect.get_annotations(cls)
-        own = [name for name, kind in annotations.items() if "ClassVar" not in str(kind)]
-        cls.fields = tuple(dict.fromkeys([*cls.fields, *own]))
-
-    def __init__(self, *values: Any, **named: Any) -> None:
-        given = dict(zip(self.fields[: len(values)], values, strict=True), **named)
-        if named and not named.keys() <= set(self.fields):
-            raise TypeError(f"{type(self).__name__} has only the parameters {self.fields}")
-        self.__dict__.update(given)
+        # Most subclasses add no parameter, and making a dataclass takes a while.
+        if any("ClassVar" not in str(kind) for kind in inspect.get_annotations(cls).values()):
+            dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
+            cls.fields = tuple(field.name for field in dataclasses.fields(cls))  # type: ignore[arg-type]
 
     @cached_property
     def parameters(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self.fields])
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**dict(zip(self.fields, self.parameters, strict=True)) | changes)
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
     def __eq__(self, other: Any) -> bool:
+        if self is other:
+            return True
         if type(other) is not type(self) or self.parameters != other.parameters:
             return False
-        return self is other or _inexact_in(self.parameters) == _inexact_in(other.parameters)
+        return _inexact_in(self.parameters) == _inexact_in(other.parameters)
 
     def __hash__(self) -> int:
         return hash((type(self), self.parameters))
@@ -73,30 +88,22 @@ class Operation:
     @cached_property
     def size_variables(self) -> tuple[Var, ...]:
         """The variables that sizes among the parameters mention."""
-        return tuple(dict.fromkeys(_variables_in(self.parameters)))
+        return tuple(dict.fromkeys(_variables_in(self.parameters))) if self.fields else ()
 
     def substitute(self, dim_of: Callable[[Var], Dim]) -> Self:
         return type(self)(*_substitute_in(self.parameters, dim_of)) if self.size_variables else self
 
     # What passes may do with it
 
-    @property
-    def subprograms(self) -> tuple[Program, ...]:
-        return ()
+    def map_programs(self, function: Callable[[Program], Program]) -> Self:
+        """The same operation, with `function` of each program among its parameters."""
 
-    @property
-    def has_effects(self) -> bool:
-        """Whether it must run exactly once, in order."""
-        return any(program.has_effects for program in self.subprograms)
+        def mapped(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(mapped, value))
+            return function(value) if isinstance(value, Program) else value
 
-    @property
-    def calls_python(self) -> bool:
-        return any(program.calls_python for program in self.subprograms)
-
-    @property
-    def can_fail(self) -> bool:
-        """Whether it checks its operands at run time. A check stays, even with an unused result."""
-        return any(program.can_fail for program in self.subprograms)
+        return type(self)(*mapped(self.parameters))
 
     def prune(
         self, used: Sequence[bool], keep_checks: bool
@@ -107,6 +114,22 @@ class Operation:
     def structure(self) -> tuple[Any, ...]:
         """The parameters that decide what running it does."""
         return self.parameters
+
+
+class RunsPrograms(Operation):
+    """An operation that does whatever its `subprograms` do."""
+
+    @property
+    def has_effects(self) -> bool:
+        return any(program.has_effects for program in self.subprograms)
+
+    @property
+    def calls_python(self) -> bool:
+        return any(program.calls_python for program in self.subprograms)
+
+    @property
+    def can_fail(self) -> bool:
+        return any(program.can_fail for program in self.subprograms)
 
 
 def _inexact_in(parameters: tuple[Any, ...]) -> list[Any]:

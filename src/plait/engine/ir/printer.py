@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import string
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plait.engine.ir.program import Atom, Program, Var
 from plait.engine.ir.sizes import Size
 from plait.engine.ir.types import SHORT_NAMES, ArrayType
+
+if TYPE_CHECKING:
+    from plait.engine.ir.program import Atom, Program, Var
 
 
 def format_program(program: Program) -> str:
@@ -20,7 +22,7 @@ def format_program(program: Program) -> str:
 
 class _Printer:
     def __init__(self) -> None:
-        self.names: dict[Var, str] = {}
+        self.names: dict[Atom, str] = {}
         self.fresh = (
             "".join(letters)
             for length in itertools.count(1)
@@ -28,7 +30,7 @@ class _Printer:
         )
 
     def name(self, atom: Atom) -> str:
-        if not isinstance(atom, Var):
+        if hasattr(atom, "value"):  # A literal.
             return repr(atom)
         if atom not in self.names:
             self.names[atom] = next(self.fresh)
@@ -44,7 +46,7 @@ class _Printer:
             return SHORT_NAMES[value]
         if isinstance(value, tuple):
             return f"({','.join(map(self.parameter, value))})"
-        if isinstance(value, Program):
+        if hasattr(value, "equations"):
             return "..."
         return getattr(value, "__name__", None) or getattr(value, "name", None) or str(value)
 
@@ -55,9 +57,8 @@ class _Printer:
             settings = " ".join(
                 f"{field}={self.parameter(value)}"
                 for field, value in zip(operation.fields, operation.parameters, strict=True)
-                if not (
-                    isinstance(value, Program) or value is operation.subprograms or value is False
-                )
+                if not (hasattr(value, "equations") or value is operation.subprograms)
+                and value is not False
             )
             head = f"{operation.name}[{settings}]" if settings else operation.name
             call = " ".join([head, *map(self.name, equation.operands)])

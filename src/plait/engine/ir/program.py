@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from plait.engine.ir.caching import cached_property
+from plait.engine.ir.printer import format_program
 from plait.engine.ir.sizes import Dim, Size
 from plait.engine.ir.types import ArrayType
 
@@ -100,19 +101,25 @@ class Equation:
         self.operands = tuple(operands)
         self.results = tuple(results)
         self.source = source
-        uses = [*variables_of(self.operands), *operation.size_variables]
+        uses = variables_of(self.operands)
+        uses += operation.size_variables
         for result in self.results:
             if result.type.variables:
                 uses += [var for var in result.type.variables if var not in self.results]
         self.uses = uses  # A size that a type or parameter mentions counts as a use.
 
+    def with_operation(self, operation: Operation) -> Equation:
+        return Equation(operation, self.operands, self.results, self.source)
 
-def variables_of(atoms: Iterable[Atom]) -> Iterator[Var]:
+
+def variables_of(atoms: Iterable[Atom]) -> list[Var]:
     """The variables among `atoms`, each after the sizes that its type mentions."""
+    found: list[Var] = []
     for atom in atoms:
-        if isinstance(atom, Var):
-            yield from atom.type.variables
-            yield atom
+        if type(atom) is Var:
+            found += atom.type.variables
+            found.append(atom)
+    return found
 
 
 class Program:
@@ -157,6 +164,4 @@ class Program:
                 yield from program.walk()
 
     def __repr__(self) -> str:
-        from plait.engine.ir.printer import format_program
-
         return format_program(self)

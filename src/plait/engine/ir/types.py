@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.ir.sizes import Dim, Shape, Size, product, size_variables, substitute
 
 if TYPE_CHECKING:
@@ -27,42 +29,30 @@ SHORT_NAMES: dict[np.dtype, str] = {BOOL: "bool"} | {
     for bits in widths
 }
 
-# What cost estimates take a run-time size to be.
-ASSUMED_EXTENT = 1000
-# Limits on the arrays that live in registers. Beyond them a loop is as fast, and compiles sooner.
-_LONGEST_SMALL_VECTOR = 12
-_LARGEST_SMALL_MATRIX = 36
-_LONGEST_SMALL_SIDE = 9
-
 
 class ArrayType:
-    """A dtype and a shape whose dimensions may be known only at run time."""
+    """A dtype and a shape whose dimensions may be known only at run time.
 
-    __slots__ = ("dtype", "key", "shape", "variables")
+    If it `is_small`, compiled code keeps each element in a register.
+    """
+
+    __slots__ = ("dtype", "estimated_size", "is_small", "key", "ndim", "shape", "variables")
 
     def __init__(self, shape: Iterable[Dim], dtype: np.dtype) -> None:
         self.shape: Shape = tuple(shape)
         self.dtype = dtype
         self.key = (self.shape, dtype)
-        dynamic = Size in map(type, self.shape)
-        self.variables: tuple[Var, ...] = size_variables(self.shape) if dynamic else ()
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+        self.ndim = len(self.shape)
+        self.variables: tuple[Var, ...] = ()
+        if Size in map(type, self.shape):
+            self.variables = size_variables(self.shape)
+            self.estimated_size, self.is_small = estimate(self.shape), False
+        else:
+            self.estimated_size, self.is_small = _size_and_smallness(self.shape)
 
     @property
     def size(self) -> Dim:
-        return product(self.shape)
-
-    @property
-    def estimated_size(self) -> int:
-        return estimate(self.shape)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether compiled code keeps it in registers, an element in each."""
-        return not self.shape or is_small(self.shape)
+        return product(self.shape) if self.variables else self.estimated_size
 
     @property
     def is_inexact(self) -> bool:
@@ -103,10 +93,17 @@ def is_small(shape: Any) -> bool:
     if Size in map(type, shape):
         return False
     size = math.prod(shape)
-    compact = size <= _LARGEST_SMALL_MATRIX and max(shape, default=0) <= _LONGEST_SMALL_SIDE
-    return size <= _LONGEST_SMALL_VECTOR or compact
+    compact = (
+        size <= tuning.LARGEST_SMALL_MATRIX and max(shape, default=0) <= tuning.LONGEST_SMALL_SIDE
+    )
+    return size <= tuning.LONGEST_SMALL_VECTOR or compact
+
+
+@lru_cache(maxsize=4096)
+def _size_and_smallness(shape: Any) -> tuple[int, bool]:
+    return math.prod(shape), is_small(shape)
 
 
 def estimate(dims: Iterable[Dim]) -> int:
     """The product of `dims`, for decisions about cost only."""
-    return math.prod(dim if isinstance(dim, int) else ASSUMED_EXTENT for dim in dims)
+    return math.prod(dim if isinstance(dim, int) else tuning.ASSUMED_EXTENT for dim in dims)

@@ -6,60 +6,51 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.ir import BOOL
-from plait.engine.kernel.code import Value, current
+from plait.engine import tuning
+from plait.engine.ir import BOOL, INDEX
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import NO_VALUE, POINTER, UNCHANGING, Instruction
 from plait.engine.kernel.scalars import (
-    INT32,
-    POINTER,
     Complex,
     Scalar,
-    call_text,
-    cast,
-    constant,
+    convert,
     from_lanes,
     lane_of,
     lift,
-    llvm_type,
-    mangled,
     pure,
     real_dtype,
     shuffle,
     spread,
 )
 
-_BYTE = np.dtype(np.uint8)
-# Up to this stride, one wide load and a shuffle beat a load for each lane.
-_WIDEST_SHUFFLED_STRIDE = 4
+BYTE = np.dtype(np.uint8)
 
 
 def offset_pointer(base: Scalar, offset: Any, dtype: np.dtype) -> Scalar:
     offset = lift(offset)
     if offset.constant == 0:
         return base
-    text = f"getelementptr [{dtype.itemsize} x i8], ptr {{1}}, {offset.llvm_type} {{0}}"
-    return pure(POINTER, text, offset, base)
+    return pure("offset", POINTER, base, offset, detail=dtype.itemsize, lanes=offset.lanes)
 
 
-def load_vector(pointer: Scalar, dtype: np.dtype, lanes: int) -> Scalar:
-    text = f"load {llvm_type(dtype, lanes)}, ptr {{0}}, align {dtype.itemsize}"
-    return current.module.function.ordered(Scalar(dtype, lanes, text, [pointer]))
+def load_vector(pointer: Scalar, dtype: np.dtype, lanes: int, *mask: Scalar) -> Scalar:
+    return current.module.function.ordered(Scalar("load", dtype, lanes, (pointer, *mask)))
 
 
-def store_vector(pointer: Scalar, value: Scalar) -> None:
-    text = f"store {value.llvm_type} {{0}}, ptr {{1}}, align {value.dtype.itemsize}"
-    current.module.function.effect(Value("void", text, [value, pointer]))
+def load_unchanging(base: Scalar, position: int, dtype: np.dtype) -> Scalar:
+    """A word that stays as it is while the function runs, and so can be loaded again anywhere."""
+    pointer = offset_pointer(base, position, INDEX)
+    return current.module.function.ordered(Scalar("load", dtype, 1, (pointer,), UNCHANGING))
 
 
-def _masked(kind: str, base: Scalar, offset: Scalar, dtype: np.dtype) -> tuple[str, list[Scalar]]:
-    """The name of a masked intrinsic, and its operands for addresses, alignment and mask."""
-    lanes = offset.lanes
-    if offset.first is not None and offset.step == 1:
-        name, pointers, suffix = kind, offset_pointer(base, offset.first, dtype), "p0"
-    else:
-        name = "gather" if kind == "load" else "scatter"
-        pointers, suffix = offset_pointer(base, offset, dtype), f"v{lanes}p0"
-    operands = [pointers, constant(dtype.itemsize, INT32), current.module.function.mask]
-    return f"llvm.masked.{name}.{mangled(dtype, lanes)}.{suffix}", operands
+def store_vector(pointer: Scalar, value: Scalar, *mask: Scalar) -> None:
+    current.module.function.effect(Instruction("store", NO_VALUE, 1, (pointer, value, *mask)))
+
+
+def _addresses(base: Scalar, offset: Scalar, dtype: np.dtype) -> Scalar:
+    """One address if the lanes' elements are adjacent, and otherwise one for each lane."""
+    are_adjacent = offset.first is not None and offset.step == 1
+    return offset_pointer(base, offset.first if are_adjacent else offset, dtype)
 
 
 def load(base: Scalar, offset: Any, dtype: np.dtype) -> Any:
@@ -68,16 +59,13 @@ def load(base: Scalar, offset: Any, dtype: np.dtype) -> Any:
     if dtype.kind == "c":
         return Complex(*(load(base, offset * 2 + part, real_dtype(dtype)) for part in (0, 1)))
     if dtype == BOOL:
-        return ~load(base, offset, _BYTE).equals(0)
+        return ~load(base, offset, BYTE).equals(0)
     lanes, step = offset.lanes, offset.step
     if lanes == 1:
         return load_vector(offset_pointer(base, offset, dtype), dtype, 1)
     if function.mask is not None:
-        name, operands = _masked("load", base, offset, dtype)
-        operands.append(spread(constant(0, dtype), lanes))
-        text = call_text(name, llvm_type(dtype, lanes), operands)
-        return function.ordered(Scalar(dtype, lanes, text, operands))
-    if offset.first is None or not 0 < abs(step) <= _WIDEST_SHUFFLED_STRIDE:
+        return load_vector(_addresses(base, offset, dtype), dtype, lanes, function.mask)
+    if offset.first is None or not 0 < abs(step) <= tuning.WIDEST_SHUFFLED_STRIDE:
         return from_lanes([load(base, lane_of(offset, lane), dtype) for lane in range(lanes)])
     lowest = min(0, step * (lanes - 1))
     pointer = offset_pointer(base, offset.first + lowest, dtype)
@@ -107,7 +95,7 @@ def store(base: Scalar, offset: Any, value: Any) -> None:
             store(base, offset * 2 + 1, value.imag)
         return
     if value.dtype == BOOL:
-        value = cast("zext", value, _BYTE)
+        value = convert(value, BYTE)
     lanes = max(offset.lanes, value.lanes)
     if lanes == 1 or whole:
         store_vector(offset_pointer(base, lane_of(offset, 0), value.dtype), spread(value, lanes))
@@ -115,6 +103,5 @@ def store(base: Scalar, offset: Any, value: Any) -> None:
         for lane in range(lanes):
             store(base, lane_of(offset, lane), lane_of(value, lane))
     else:
-        name, operands = _masked("store", base, spread(offset, lanes), value.dtype)
-        operands.insert(0, spread(value, lanes))
-        function.effect(Value("void", call_text(name, "void", operands), operands))
+        places = _addresses(base, spread(offset, lanes), value.dtype)
+        store_vector(places, spread(value, lanes), function.mask)

@@ -1,23 +1,20 @@
-"""Branches, loops, checks and parallel tasks. State passes through them as lists of values."""
+"""Branches, loops and checks. State passes through them as lists of values."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
+from plait.engine import tuning
+from plait.engine.base.errors import Failure
 from plait.engine.ir import BOOL, INDEX
-from plait.engine.kernel.access import load, offset_pointer
-from plait.engine.kernel.code import FUEL, Block, Function, Value, current
+from plait.engine.kernel.builder import Function, current
+from plait.engine.kernel.instructions import NO_VALUE, POINTER, Compound, Instruction
 from plait.engine.kernel.scalars import (
-    INT32,
-    POINTER,
     Complex,
     Scalar,
-    address,
-    argument,
     call,
-    call_text,
     constant,
     convert,
     lane_numbers,
@@ -32,45 +29,26 @@ from plait.engine.kernel.scalars import (
 
 Step = Callable[..., Sequence[Any] | None]
 
-
-class ErrorMaker(Protocol):
-    """Makes a failed check's exception from integers. It must be hashable."""
-
-    def __call__(self, *values: Any, **_: Any) -> BaseException: ...
-
-
-CALL = address("%call")
+CALL = Scalar("parameter", POINTER, detail="call")  # The state of the running call.
 FAILURE_VALUES = 4
-_RARELY = ', !prof !{{!"branch_weights", i32 1, i32 100000}}'
 
 
 def _function() -> Function:
     return current.module.function
 
 
-def _parts(values: Sequence[Any]) -> list[Scalar]:
+def real_parts(values: Sequence[Any]) -> list[Scalar]:
     return [p for x in values for p in ((x.real, x.imag) if isinstance(x, Complex) else (x,))]
 
 
-def _rejoin(parts: Sequence[Scalar], like: Sequence[Any]) -> list[Any]:
+def rejoined(parts: Sequence[Scalar], like: Sequence[Any]) -> list[Any]:
+    """The inverse of `real_parts`."""
     rest = iter(parts)
     return [Complex(next(rest), next(rest)) if isinstance(x, Complex) else next(rest) for x in like]
 
 
-def _phi(like: Scalar) -> Scalar:
-    return _function().ordered(like.like(f"phi {like.llvm_type} "))
-
-
-def _add_incoming(phi: Any, value: Scalar, block: Block) -> None:
-    phi.text += f"{', ' if phi.operands else ''}[{{{len(phi.operands)}}}, %{block.label}]"
-    phi.operands.append(_function().local(value))
-
-
 def any_lane(condition: Scalar) -> Scalar:
-    if condition.lanes == 1:
-        return condition
-    name = f"llvm.vector.reduce.or.v{condition.lanes}i1"
-    return pure(BOOL, call_text(name, "i1", [condition]), condition, lanes=1)
+    return condition if condition.lanes == 1 else pure("any", BOOL, condition, lanes=1)
 
 
 def running(condition: Scalar) -> Scalar:
@@ -101,23 +79,19 @@ def branch(condition: Any, if_true: Step, if_false: Step = list, rare: bool = Fa
 
 
 def uniform_branch(condition: Scalar, if_true: Step, if_false: Step, rare: bool) -> list[Any]:
+    """A branch that all lanes take alike."""
     function = _function()
-    starts = function.new_block(), function.new_block()
-    labels = f"label %{starts[0].label}, label %{starts[1].label}"
-    function.end_block(f"br i1 {{0}}, {labels}{_RARELY if rare else ''}", condition)
-    arms = []
-    for start, arm in zip(starts, (if_true, if_false), strict=True):
-        with function.scope(start, is_loop=False):
-            values = [spread(lift(x), function.lanes) for x in arm() or ()]
-            arms.append((values, function.block))
-    join = function.new_block()
-    function.continue_in(join)
-    phis = [_phi(part) for part in _parts(arms[0][0])]
-    for values, block in arms:
-        function.end_block(f"br label %{join.label}", block=block)
-        for phi, part in zip(phis, _parts(values), strict=True):
-            _add_incoming(phi, part, block)
-    return _rejoin(phis, arms[0][0])
+    compound = Compound("branch", [function.local(condition)], rare)
+    compound.region, arms = function.region, []
+    for arm in (if_true, if_false):
+        with function.inside(compound):
+            arms.append([spread(lift(x), function.lanes) for x in arm() or ()])
+    function.ordered(compound)  # Only now, after whatever its arms have put before it.
+    for pair in zip(*map(real_parts, arms), strict=True):
+        result = pair[0].like("result", [function.local(x) for x in pair], compound)
+        result.region = function.region
+        compound.merged.append(result)
+    return rejoined(compound.merged, arms[0])
 
 
 def _when_any(mask: Scalar, arm: Step) -> list[Any]:
@@ -145,17 +119,17 @@ def repeat(
     """
     function = _function()
     initial = [spread(lift(x), function.lanes) for x in state]
-    before, head = function.block, function.new_block()
-    function.end_block(f"br label %{head.label}")
-    with function.scope(head, is_loop=True):
-        count = _phi(constant(0))
-        phis = [_phi(part) for part in _parts(initial)]
-        values = _rejoin(phis, initial)
+    compound, outer = Compound("loop"), function.region
+    compound.region = outer
+    with function.inside(compound):
+        for start in (constant(0), *real_parts(initial)):
+            compound.merged.append(start.like("carried", [function.local(start)], compound))
+            compound.merged[-1].region = function.region
+        count, values = compound.merged[0], rejoined(compound.merged[1:], initial)
         condition = lift(proceed(count, *values), BOOL)
         active = running(condition) if condition.lanes > 1 else None
-        test, body = function.block, function.new_block()
-        go = condition if active is None else any_lane(active)
-        function.continue_in(body)
+        goes_on = condition if active is None else any_lane(active)
+        compound.detail = function.ordered(Instruction("exit_unless", operands=[goes_on]))
         with masked(active):
             stepped = step(count, *values) or ()
         following = [lift(new, old.dtype) for new, old in zip(stepped, values, strict=True)]
@@ -163,18 +137,11 @@ def repeat(
             following = [select(active, *pair) for pair in zip(following, values, strict=True)]
         if work:
             spend(work)
-        ends = [count + 1, *(spread(part, function.lanes) for part in _parts(following))]
-        for phi, start, end in zip(
-            [count, *phis], [constant(0), *_parts(initial)], ends, strict=True
-        ):
-            _add_incoming(phi, start, before)
-            _add_incoming(phi, end, function.block)
-        function.end_block(f"br label %{head.label}")
-    after = function.new_block()
-    function.end_block(f"br i1 {{0}}, label %{body.label}, label %{after.label}", go, block=test)
-    function.continue_in(after)
-    for phi in (count, *phis):  # From here on they are values of the enclosing scope.
-        phi.scope = function.scopes[-1]
+        ends = [count + 1, *(spread(part, function.lanes) for part in real_parts(following))]
+    function.ordered(compound)  # Only now, after what has moved out of it.
+    for carried, end in zip(compound.merged, ends, strict=True):
+        carried.operands.append(function.local(end))
+        carried.region = outer  # From here on it is a value of the enclosing region.
     return count, values
 
 
@@ -188,44 +155,32 @@ def loop(count: Any, step: Step, state: Sequence[Any] = (), work: int = 0) -> li
 
 def spend(work: int) -> None:
     """Count down estimated work, and see to signals and cancellation when it runs out."""
-    function = _function()
-    left = function.ordered(Scalar(INDEX, 1, "load i64, ptr %fuel")) - min(work, FUEL)
-    function.effect(Value("void", "store i64 {0}, ptr %fuel", [left]))
-
-    def poll() -> None:
-        function.effect(Value("void", f"store i64 {FUEL}, ptr %fuel"))
-        leave_if(~call("plait_poll", INT32, CALL).equals(0))
-
-    uniform_branch(left <= 0, poll, list, rare=True)
+    _function().effect(Instruction("spend", detail=min(work, tuning.WORK_BETWEEN_POLLS)))
 
 
-def leave_if(condition: Scalar) -> None:
+def fail_if(condition: Any) -> None:
     """Return from the function with a failure that has already been recorded."""
-    function = _function()
-    rest = function.new_block()
-    function.end_block(f"br i1 {{0}}, label %failed, label %{rest.label}{_RARELY}", condition)
-    function.continue_in(rest)
+    _function().effect(Instruction("fail_if", NO_VALUE, 1, [lift(condition, BOOL)]))
 
 
-def check(holds: Any, error: ErrorMaker, *values: Any) -> None:
-    """Unless `holds`, stop the program, which then raises `error(*values)`, for integer values."""
+def check(holds: Any, failure: Failure, *values: Any) -> None:
+    """Unless `holds`, stop the program, which then raises `failure` with the integer `values`."""
     holds = lift(holds, BOOL)
     if holds.constant:
         return
-    function = _function()
     broken = running(~holds) if holds.lanes > 1 else ~holds
-    report, rest = function.new_block(), function.new_block()
-    labels = f"label %{report.label}, label %{rest.label}"
-    function.end_block(f"br i1 {{0}}, {labels}{_RARELY}", any_lane(broken))
-    with function.scope(report, is_loop=False):
+
+    def report() -> None:
         lane = constant(0)
-        for earlier in reversed(range(broken.lanes)):
+        for earlier in reversed(range(broken.lanes if values else 0)):
             lane = select(lane_of(broken, earlier), earlier, lane)
         numbers = [convert(lane_of(lift(x), lane), INDEX) for x in values]
         padding = [0] * (FAILURE_VALUES - len(numbers))
-        call("plait_fail", None, CALL, current.module.site(error), len(numbers), *numbers, *padding)
-        function.end_block("br label %failed")
-    function.continue_in(rest)
+        site = current.module.site(failure)
+        call("plait_fail", None, CALL, site, len(numbers), *numbers, *padding)
+        fail_if(True)
+
+    uniform_branch(any_lane(broken), report, list, rare=True)
 
 
 def vector_loop(
@@ -277,70 +232,3 @@ def vector_loop(
         values = loop(steps, overlapping if repeatable else clamped, values, work)
     function.lanes = 1
     return [spread(x, lanes) for x in values]
-
-
-def tasks(count: Any, task: Callable[[Scalar], object], parallel: bool = True) -> None:
-    """Run `task(i)` for `i` below `count`, as a function of its own, on the thread pool.
-
-    Tasks give results through memory. Equal tasks share their code.
-    """
-    name, inner = _task_function(task)
-    passed = [value if copy.live else None for value, copy in inner.captured.values()]
-    _run_tasks(name, count, passed, parallel)
-
-
-def unordered_loop(count: Any, step: Step, steps_per_task: int | None, work: int = 0) -> None:
-    """A `loop` without state, on threads if its static length fills two tasks."""
-    is_long = steps_per_task is not None and isinstance(count, int) and count >= 2 * steps_per_task
-    if not is_long or in_task() or _function().lanes > 1:
-        loop(count, step, work=work)
-        return
-    each: Any = steps_per_task
-
-    def task(k: Scalar) -> None:
-        loop(lesser(each, count - k * each), lambda i: step(k * each + i), work=work)
-
-    tasks(-(-count // each), task)
-
-
-def shared_tasks(
-    key: Hashable, count: Any, task: Callable[..., None], values: Sequence[Any], parallel: bool
-) -> None:
-    """As `tasks`, for `task(i, *values)` that uses nothing else, generated once for each `key`."""
-    values, names = list(map(lift, values)), current.module.shared_functions
-
-    def with_values(number: Scalar) -> None:
-        cells = argument("%cells", POINTER)
-        task(
-            number,
-            *(load(offset_pointer(cells, k, INDEX), 0, x.dtype) for k, x in enumerate(values)),
-        )
-
-    if key not in names:
-        names[key] = _task_function(with_values)[0]
-    _run_tasks(names[key], count, values, parallel)
-
-
-def _task_function(task: Callable[[Scalar], object]) -> tuple[str, Function]:
-    module = current.module
-    outer = module.function
-    module.function = inner = Function(module, outer)
-    task(argument("%task", INDEX))
-    inner.end_block("br label %done")
-    module.function = outer
-    return module.define(inner), inner
-
-
-def _run_tasks(name: str, count: Any, values: Sequence[Any], parallel: bool) -> None:
-    outer = _function()
-    cells = argument(outer.reserve_stack(8 * len(values) + 8), POINTER)
-    for position, value in enumerate(values):
-        if value is not None:
-            cell = pure(POINTER, f"getelementptr i64, ptr {{0}}, i64 {position}", cells)
-            outer.effect(Value("void", f"store {value.llvm_type} {{0}}, ptr {{1}}", [value, cell]))
-    runner = "plait_run_parallel" if parallel else "plait_run_serial"
-    leave_if(~call(runner, INT32, CALL, address(name), cells, count).equals(0))
-
-
-def in_task() -> bool:
-    return _function().outer is not None

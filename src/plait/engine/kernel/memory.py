@@ -2,7 +2,8 @@
 
 A large array is a `View` of memory. A small one is "in registers": a NumPy object array of scalars.
 
-A function keeps its heap blocks in slots. A slot reallocates only to grow, passes from one buffer
+An array of a modest static size takes a part of the function's scratch memory. The others are heap
+blocks, which the function keeps in slots. A slot reallocates only to grow, passes from one buffer
 to the next as they die, and is freed when the function returns, also after a failure. So the
 steps of a loop allocate nothing once the first has run.
 """
@@ -12,20 +13,23 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from plait.engine.ir import BOOL
+from plait.engine import tuning
+from plait.engine.base.errors import Failure
+from plait.engine.ir import BOOL, INDEX
 from plait.engine.kernel import control
-from plait.engine.kernel.access import store
-from plait.engine.kernel.code import FUEL, current
+from plait.engine.kernel.access import load, store
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import is_frequent, shared
+from plait.engine.kernel.instructions import POINTER
 from plait.engine.kernel.runs import are_runs, load_runs, packed_form, packed_parts, store_runs
 from plait.engine.kernel.scalars import (
-    POINTER,
     Scalar,
     address,
-    argument,
     bitcast,
     call,
     constant,
@@ -36,30 +40,24 @@ from plait.engine.kernel.scalars import (
     quotient,
     select,
 )
-from plait.engine.kernel.views import Buffer, Slot, View, dense_strides, plain, same
+from plait.engine.kernel.tasks import unordered_loop
+from plait.engine.kernel.views import Buffer, Scratch, Slot, View, dense_strides, plain, same
 
 LARGEST_ALLOCATION = 1 << 46
 # For finding faults in plait: every array in memory gets a heap block, before a guard page.
 GUARDED = os.environ.get("PLAIT_GUARD_PAGES") == "1"
-_LARGEST_STACK_BUFFER = -1 if GUARDED else 2048
-_STACK_BUDGET = 64 * 1024
-_LARGEST_SLACK = 4096
-_UNROLLED_COPY = 8
-_TILE = 8
-_ELEMENTS_PER_TASK = 1 << 15
-_BRIEF_PASS = 1024  # Elements that take too little time to count towards a look for Ctrl-C.
+# The size is -1 if it is negative or overflows.
+NO_MEMORY = Failure(MemoryError, "cannot allocate {:,} bytes for an array.")
+_LARGEST_UNLISTED = 2048  # Bytes of a buffer that `explain` does not mention.
+_SLOTS_COMPARED = 16
 
 
 def take_slot(size: int | None = None) -> Slot:
     """A free slot, if possible one that has held about `size` bytes."""
-    function = current.module.function
-    free = function.free_slots
-    if not free:
-        with function.at_entry():
-            free.append(Slot())
-    wanted = math.log1p(size or 1 << 20)
-    slot = min(reversed(free), key=lambda s: abs(math.log1p(s.last_size or 1 << 20) - wanted))
-    free.remove(slot)
+    free, wanted = current.module.function.free_slots, math.log1p(size or 1 << 20)
+    latest = list(islice(reversed(free), _SLOTS_COMPARED)) or [Slot()]
+    slot = min(latest, key=lambda s: abs(math.log1p(s.last_size or 1 << 20) - wanted))
+    free.pop(slot, None)
     slot.last_size = size
     return slot
 
@@ -87,9 +85,7 @@ def in_registers(array: Any) -> np.ndarray:
 
 def table(values: np.ndarray) -> View:
     """A constant array in the compiled code."""
-    return View(
-        Buffer(), address(current.module.table(values.tobytes())), values.dtype, values.shape
-    )
+    return View(Buffer(), address(values.tobytes()), values.dtype, values.shape)
 
 
 def in_memory(array: Any, dtype: np.dtype) -> View:
@@ -100,12 +96,6 @@ def in_memory(array: Any, dtype: np.dtype) -> View:
     view = empty(array.shape, dtype)
     copy(view, array)
     return view
-
-
-def cannot_allocate(size: int) -> BaseException:
-    if size < 0:
-        return MemoryError("an array's size is negative or too large to address")
-    return MemoryError(f"cannot allocate {size / 2**30:,.2f} GiB for an array")
 
 
 def byte_count(shape: Sequence[Any], itemsize: int) -> Any:
@@ -125,29 +115,23 @@ def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
 
     With something to keep, the block at least doubles, so that appending takes linear time.
     """
-    base, capacity = slot.read()
+    function = current.module.function
 
     def enlarge() -> list[Scalar]:
-        block = call("plait_reserve", POINTER, slot.address, size, keep)
-        control.check(~block.equals(address("null")), cannot_allocate, size)
+        site = current.module.site(NO_MEMORY)
+        block = call("plait_reserve", POINTER, control.CALL, site, slot.address, size, keep)
+        control.fail_if(block.equals(address(None)))
         return [block]
 
+    if not function.is_in_loop or function.slot_count > tuning.MOST_INLINED_SLOTS:
+        return enlarge()[0]
+    base, capacity = slot.read()
     # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
     too_small = bitcast(capacity, np.uint64) <= bitcast(lift(size), np.uint64)
-    function = current.module.function
     lanes, function.lanes = function.lanes, 1  # All lanes share the block.
     (block,) = control.branch(too_small, enlarge, lambda: [base], rare=True)
     function.lanes = lanes
     return block
-
-
-def trim(slot: Slot, size: Any) -> None:
-    """Move `size` bytes out of a far larger block, so that a result does not keep that alive."""
-
-    def move() -> None:
-        call("plait_reserve", POINTER, slot.address, size, size)  # If it fails, the block stays.
-
-    control.branch(slot.read()[1] > 4 * size + _LARGEST_SLACK, move, rare=True)
 
 
 def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
@@ -156,14 +140,15 @@ def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
     lanes, shape = function.lanes, [plain(n) for n in shape]
     size = plain(byte_count(shape, dtype.itemsize * lanes))
     static = size if isinstance(size, int) and size >= 0 else None
-    fits = static is not None and static <= _LARGEST_STACK_BUFFER
-    if fits and not on_heap and function.stack_bytes < _STACK_BUDGET:
-        buffer, base = Buffer(writable=True), argument(function.reserve_stack(size), POINTER)
+    if static is not None and static <= tuning.LARGEST_SCRATCH_ARRAY and not (on_heap or GUARDED):
+        scratch = Scratch(static)
+        buffer, base = Buffer(None, True, scratch), scratch.address
     else:
         slot = take_slot(static)
         buffer, base = Buffer(slot, writable=True), reserve(slot, size)
+    if buffer.slot or size > _LARGEST_UNLISTED:
         current.module.note("buffer", f"{dtype}{describe(shape)}")
-        current.module.new_buffers.append(buffer)
+    current.module.new_buffers.append(buffer)
     return View(buffer, base, dtype, shape, dense_strides(shape, lanes), lane_numbers(lanes))
 
 
@@ -181,9 +166,9 @@ def polling_work(view: View) -> int:
 
     A short pass counts it here, at once, since a loop around it may not know of a copy.
     """
-    if not isinstance(view.size, int) or view.size >= FUEL:
+    if not isinstance(view.size, int) or view.size >= tuning.WORK_BETWEEN_POLLS:
         return 1
-    if view.size > _BRIEF_PASS:
+    if view.size > tuning.LONGEST_UNCOUNTED_COPY:
         control.spend(view.size)
     return 0
 
@@ -191,7 +176,7 @@ def polling_work(view: View) -> int:
 def steps_per_task(elements_each: Any) -> int | None:
     """For a pass whose steps each move so many elements; `None` if that is not known."""
     is_known = isinstance(elements_each, int) and elements_each > 0
-    return -(-_ELEMENTS_PER_TASK // elements_each) if is_known else None
+    return -(-tuning.COPIED_PER_TASK // elements_each) if is_known else None
 
 
 def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None = None) -> None:
@@ -218,8 +203,8 @@ def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None
 
     if views[0].ndim > 1:
         row_size = plain(math.prod(views[0].shape[1:]))
-        control.unordered_loop(extent, row, steps_per_task(row_size), each * _UNROLLED_COPY)
-    elif isinstance(extent, int) and extent <= _UNROLLED_COPY:
+        unordered_loop(extent, row, steps_per_task(row_size), each * tuning.LONGEST_UNROLLED_COPY)
+    elif isinstance(extent, int) and extent <= tuning.LONGEST_UNROLLED_COPY:
         for i in range(extent):
             row(i)
     elif current.module.function.lanes == 1 and same(views[0].strides[0], 1):
@@ -229,9 +214,9 @@ def for_each(views: Sequence[View], visit: Callable[..., None], work: int | None
         def run(start: Any, count: Any) -> None:
             control.vector_loop(start, count, lanes, row, whole_steps=True, work=each * lanes)
 
-        if isinstance(whole, int) and whole >= 2 * _ELEMENTS_PER_TASK:
-            size = _ELEMENTS_PER_TASK
-            control.unordered_loop(
+        if isinstance(whole, int) and whole >= 2 * tuning.COPIED_PER_TASK:
+            size = tuning.COPIED_PER_TASK
+            unordered_loop(
                 -(-whole // size), lambda k: run(k * size, lesser(size, whole - k * size)), 1
             )
         else:
@@ -261,7 +246,9 @@ def _crossed_axes(target: View, source: View) -> list[int] | None:
         for view in (source, target)
     ]
     axes = inner[0] + inner[1]
-    is_long = all(isinstance(target.shape[a], int) and target.shape[a] >= _TILE for a in axes)
+    is_long = all(
+        isinstance(target.shape[a], int) and target.shape[a] >= tuning.TRANSPOSED_TILE for a in axes
+    )
     if len(set(axes)) < 2 or not is_long or current.module.function.lanes > 1:
         return None
     return [*(a for a in range(target.ndim) if a not in axes), *axes]
@@ -271,32 +258,44 @@ def _copy_in_tiles(target: View, source: View) -> None:
     """A tile uses whole cache lines of both. Tiles at the edges overlap."""
 
     def matrix(to: View, values: View) -> None:
-        down, across = (-(-extent // _TILE) for extent in to.shape)
+        down, across = (-(-extent // tuning.TRANSPOSED_TILE) for extent in to.shape)
 
         def tile(row: Any, column: Any) -> None:
-            top = lesser(row * _TILE, to.shape[0] - _TILE)
-            columns = lesser(column * _TILE, to.shape[1] - _TILE) + lane_numbers(_TILE)
-            rows = in_registers(values.T.at(columns).along(0, top, _TILE))
+            top = lesser(row * tuning.TRANSPOSED_TILE, to.shape[0] - tuning.TRANSPOSED_TILE)
+            columns = lesser(
+                column * tuning.TRANSPOSED_TILE, to.shape[1] - tuning.TRANSPOSED_TILE
+            ) + lane_numbers(tuning.TRANSPOSED_TILE)
+            rows = in_registers(values.T.at(columns).along(0, top, tuning.TRANSPOSED_TILE))
             for k, vector in enumerate(rows):
                 to[top + k, columns] = vector
 
-        control.unordered_loop(
+        unordered_loop(
             down,
             lambda row: control.loop(across, lambda column: tile(row, column), work=work),
-            steps_per_task(across * _TILE**2),
+            steps_per_task(across * tuning.TRANSPOSED_TILE**2),
         )
 
-    work = polling_work(target) * _TILE**2
+    work = polling_work(target) * tuning.TRANSPOSED_TILE**2
     for_each_core(target.ndim - 2, [target, source], matrix)
+
+
+def _copy_memory(target: View, source: View) -> None:
+    if axes := _crossed_axes(target, source):
+        _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
+    else:
+        for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
 
 
 def copy(target: View, source: Any) -> None:
     """Write `source`, in memory or in registers, to `target`, which it must not overlap."""
     if isinstance(source, View):
-        if axes := _crossed_axes(target, source):
-            _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
-        elif not target.coincides_with(source):
-            for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
+        if target.coincides_with(source):
+            return
+        is_long = isinstance(target.size, int) and target.size > tuning.LONGEST_UNROLLED_COPY
+        if is_long and is_frequent((copy, target.shape, target.dtype)):
+            shared(copy, _copy_memory, target, source)
+        else:
+            _copy_memory(target, source)
     elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
         store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
     elif not _store_packed(target, source):
@@ -316,17 +315,29 @@ def dense(view: View) -> View:
     return view if view.is_dense else duplicate(view)
 
 
+def _exchange(first: Scalar, second: Scalar) -> None:
+    """Exchange the contents of the slots at two addresses."""
+    for word, dtype in enumerate((POINTER, INDEX)):
+        one, other = load(first, word, dtype), load(second, word, dtype)
+        store(first, word, other)
+        store(second, word, one)
+
+
 def move_blocks(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
     """Give each target the block of its source, all at once. Displaced blocks go to the sources."""
-    displaced = [slot for slot in targets if slot not in sources]
-    vacated = [slot for slot in sources if slot not in targets]
-    moves = [
-        (t, s)
-        for t, s in zip([*targets, *vacated], [*sources, *displaced], strict=True)
-        if t is not s
-    ]
-    for target, content in [(target, source.read()) for target, source in moves]:
-        target.write(content)
+    both = set(targets).intersection(sources)
+    displaced = [slot for slot in targets if slot not in both]
+    vacated = [slot for slot in sources if slot not in both]
+    source_of = dict(zip([*targets, *vacated], [*sources, *displaced], strict=True))
+    is_long = len(source_of) > tuning.MOST_INLINED_SLOTS
+    for start in list(source_of):  # A cycle of moves is a series of exchanges.
+        target = start
+        while (source := source_of.pop(target, start)) is not start:
+            if is_long:
+                shared(_exchange, _exchange, target.address, source.address)
+            else:
+                _exchange(target.address, source.address)
+            target = source
 
 
 def for_each_core(rank: int, views: Sequence[View], visit: Callable[..., Any]) -> None:

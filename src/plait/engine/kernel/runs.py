@@ -12,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.kernel.access import load_vector, offset_pointer, store_vector
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
-
-# Runs up to this long that follow one another without gaps move in whole vectors.
-_LONGEST_INTERLEAVED = 6
 
 
 def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
@@ -26,7 +24,7 @@ def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
 
 
 def _are_interleaved(offset: Scalar, count: int) -> bool:
-    return offset.first is not None and offset.step == count <= _LONGEST_INTERLEAVED
+    return offset.first is not None and offset.step == count <= tuning.LONGEST_INTERLEAVED_RUN
 
 
 def _joined(vectors: Sequence[Scalar], until: int) -> list[Scalar]:
@@ -56,11 +54,11 @@ def packed_form(elements: Any) -> Scalar | None:
     """The vector that `elements` were taken from, in order, if there is one in this function."""
     if len(elements) == 1:
         return elements[0]
-    vector: Any = getattr(elements[0], "operands", None) and elements[0].operands[0]
-    is_extracted = isinstance(vector, Scalar) and elements[0].text.startswith("extractelement")
-    if not is_extracted or vector.lanes != len(elements):
+    if not (isinstance(elements[0], Scalar) and elements[0].op == "extract"):
         return None
-    if vector.scope is None or vector.scope.function is not current.module.function:
+    if (vector := elements[0].operands[0]).lanes != len(elements):
+        return None
+    if vector.region is None or vector.region.function is not current.module.function:
         return None
     return vector if all(x is lane_of(vector, k) for k, x in enumerate(elements)) else None
 

@@ -6,56 +6,41 @@ Only `multiply_add` fuses a product into a sum.
 
 from __future__ import annotations
 
-import struct
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plait.engine.ir import BOOL, INDEX
-from plait.engine.kernel.code import Value, current
-
-POINTER = np.dtype(object)
-INT32 = np.dtype(np.int32)
-_LLVM_TYPES = {
-    BOOL: "i1",
-    POINTER: "ptr",
-    np.dtype(np.float32): "float",
-    np.dtype(np.float64): "double",
-} | {np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)}
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import NO_VALUE, POINTER, Instruction, Opcode
 
 
-def llvm_type(dtype: np.dtype, lanes: int = 1) -> str:
-    return _LLVM_TYPES[dtype] if lanes == 1 else f"<{lanes} x {_LLVM_TYPES[dtype]}>"
-
-
-def mangled(dtype: np.dtype, lanes: int) -> str:
-    """The suffix of an overloaded intrinsic's name."""
-    element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else _LLVM_TYPES[dtype]
-    return element if lanes == 1 else f"v{lanes}{element}"
-
-
-class Scalar(Value):
+class Scalar(Instruction):
     """A real number, integer, truth value or address; one per lane if `lanes > 1`.
 
     An index that rises by `step` from lane to lane also has its value in the `first` lane, so
     that memory can be read a vector at a time.
     """
 
-    __slots__ = ("constant", "dtype", "first", "lanes", "step")
+    __slots__ = ("constant", "first", "step")
 
     def __init__(
-        self, dtype: np.dtype, lanes: int, text: str, operands: Sequence[Value] = ()
+        self,
+        op: Opcode,
+        dtype: np.dtype,
+        lanes: int = 1,
+        operands: Sequence[Any] = (),
+        detail: Any = None,
     ) -> None:
-        Value.__init__(self, llvm_type(dtype, lanes), text, operands)
-        self.dtype = dtype
-        self.lanes = lanes
-        self.constant: Any = None
+        Instruction.__init__(self, op, dtype, lanes, operands, detail)
+        self.constant: Any = None  # The number, if it is known and there is one lane.
         self.first: Any = None
         self.step = 0
 
-    def like(self, text: str, operands: Sequence[Value] = ()) -> Scalar:
-        return Scalar(self.dtype, self.lanes, text, operands)
+    def like(self, op: Opcode, operands: Sequence[Any] = (), detail: Any = None) -> Scalar:
+        return Scalar(op, self.dtype, self.lanes, operands, detail)
 
     def __bool__(self) -> bool:
         raise TypeError("a value of generated code has no truth value; use select or branch")
@@ -97,21 +82,21 @@ class Scalar(Value):
         return binary("shl", other, self)
 
     def __rshift__(self, amount: Any) -> Scalar:
-        return binary("ashr" if self.dtype.kind == "i" else "lshr", self, amount)
+        return binary("shr", self, amount)
 
     def __neg__(self) -> Scalar:
         if self.dtype.kind != "f":
             return 0 - self
         if self.constant is not None:
             return constant(-self.constant, self.dtype)
-        return pure(self.dtype, f"fneg {self.llvm_type} {{0}}", self)
+        return pure("neg", self.dtype, self)
 
     def __invert__(self) -> Scalar:
         return self ^ ~self.dtype.type(0)
 
     def __abs__(self) -> Scalar:
         if self.dtype.kind == "f":
-            return intrinsic("fabs", self)
+            return builtin("fabs", self)
         return select(self < 0, -self, self) if self.dtype.kind == "i" else self
 
     def __lt__(self, other: Any) -> Scalar:
@@ -210,27 +195,35 @@ def real_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def constant(value: Any, dtype: Any = INDEX) -> Any:
+    """Equal constants of a module are one object, so that instructions on them are shared."""
     if type(value) is int and dtype is INDEX and 0 <= value < len(_SMALL_INDICES):
         return _SMALL_INDICES[value]
-    return _new_constant(value, np.dtype(dtype))
-
-
-def _new_constant(value: Any, dtype: np.dtype) -> Any:
+    dtype = np.dtype(dtype)
     if dtype.kind == "c":
         value = complex(value)
         return Complex(*(constant(part, real_dtype(dtype)) for part in (value.real, value.imag)))
+    number = _as_number(value, dtype)
+    key = dtype, number.hex() if dtype.kind == "f" else number
+    constants = current.module.constants
+    if key not in constants:
+        constants[key] = _new_constant(number, dtype)
+    return constants[key]
+
+
+def _as_number(value: Any, dtype: np.dtype) -> Any:
+    if dtype.char == "d":
+        return float(value)
     if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            number: Any = float(dtype.type(value))
-        text = "0x" + struct.pack(">d", number).hex().upper()
-    elif dtype.kind == "b":
-        number = bool(value)
-        text = "true" if number else "false"
-    else:
-        span = 1 << 8 * dtype.itemsize
-        signed = (int(value) + span // 2) % span - span // 2
-        number, text = signed if dtype.kind == "i" else signed % span, str(signed)
-    scalar = Scalar(dtype, 1, text)
+        return float(dtype.type(value))
+    if dtype.kind == "b":
+        return bool(value)
+    span = 1 << 8 * dtype.itemsize
+    least = -span // 2 if dtype.kind == "i" else 0
+    return (int(value) - least) % span + least
+
+
+def _new_constant(number: Any, dtype: np.dtype) -> Scalar:
+    scalar = Scalar("constant", dtype, 1, (), number)
     scalar.constant = number
     return scalar
 
@@ -240,27 +233,33 @@ _SMALL_INDICES = [_new_constant(k, INDEX) for k in range(65)]  # Most constants 
 
 def lift(value: Any, dtype: Any = INDEX) -> Any:
     """`value` if it belongs to generated code, else a constant of `dtype`."""
-    return value if isinstance(value, Scalar | Complex) else constant(value, dtype)
+    return value if isinstance(value, _GENERATED) else constant(value, dtype)
 
 
-def address(name: str) -> Scalar:
-    """A global or a stack buffer, by its LLVM name."""
-    return Scalar(POINTER, 1, name)
+def _interned(key: Any, op: Opcode, dtype: np.dtype, lanes: int, detail: Any) -> Scalar:
+    constants = current.module.constants
+    if key not in constants:
+        constants[key] = Scalar(op, dtype, lanes, (), detail)
+    return constants[key]
 
 
-def argument(name: str, dtype: np.dtype) -> Scalar:
-    """A parameter or stack buffer of the current function, which inner functions can capture."""
+def address(symbol: Any) -> Scalar:
+    """The address of a named symbol, a `Function`, or a table of bytes. `None` gives null."""
+    return _interned(("symbol", symbol), "symbol", POINTER, 1, symbol)
+
+
+def parameter(dtype: np.dtype, lanes: int = 1) -> Scalar:
+    """The next parameter of the current function."""
     function = current.module.function
-    kind = llvm_type(dtype)
-    value = Scalar(dtype, 1, f"bitcast {kind} {name} to {kind}")
-    value.scope = function.scopes[0]
-    function.entry.instructions.append(value)
+    value = function.given(Scalar("parameter", dtype, lanes, (), len(function.parameters)))
+    function.parameters.append(value)
     return value
 
 
-def pure(dtype: np.dtype, text: str, *operands: Scalar, lanes: int | None = None) -> Scalar:
-    width = operands[0].lanes if lanes is None else lanes
-    return current.module.function.pure(Scalar(dtype, width, text, operands))
+def pure(op: Opcode, dtype: np.dtype, *operands: Scalar, detail: Any = None, lanes: int = 0) -> Any:
+    """An instruction without effects, by default with the lanes of its first operand."""
+    value = Scalar(op, dtype, lanes or operands[0].lanes, operands, detail)
+    return current.module.function.pure(value)
 
 
 def spread(value: Any, lanes: int) -> Any:
@@ -270,10 +269,8 @@ def spread(value: Any, lanes: int) -> Any:
     if value.lanes >= lanes:
         return value
     if value.constant is not None:
-        return Scalar(value.dtype, lanes, f"splat ({value.llvm_type} {value.name})")
-    vector = llvm_type(value.dtype, lanes)
-    text = f"insertelement {vector} poison, {value.llvm_type} {{0}}, i32 0"
-    return shuffle(pure(value.dtype, text, value, lanes=lanes), [0] * lanes)
+        return _interned((value, lanes), "constant", value.dtype, lanes, value.constant)
+    return shuffle(with_lane(_undefined(value.dtype, lanes), 0, value), [0] * lanes)
 
 
 def shuffle(value: Scalar, picks: Sequence[int], second: Scalar | None = None) -> Scalar:
@@ -282,9 +279,7 @@ def shuffle(value: Scalar, picks: Sequence[int], second: Scalar | None = None) -
     if value.lanes == 1 or len(picks) == 1:  # A single lane is no vector to LLVM.
         chosen = [lane_of((value, second)[p // value.lanes], p % value.lanes) for p in picks]
         return from_lanes(chosen) if len(chosen) > 1 else chosen[0]
-    kind, order = value.llvm_type, ", ".join(f"i32 {pick}" for pick in picks)
-    text = f"shufflevector {kind} {{0}}, {kind} {{1}}, <{len(picks)} x i32> <{order}>"
-    return pure(value.dtype, text, value, second, lanes=len(picks))
+    return pure("shuffle", value.dtype, value, second, detail=tuple(picks), lanes=len(picks))
 
 
 def lane_of(value: Any, lane: Any) -> Any:
@@ -294,74 +289,86 @@ def lane_of(value: Any, lane: Any) -> Any:
         return value
     if value.first is not None:
         return value.first + value.step * lane
-    text = f"extractelement {value.llvm_type} {{0}}, i64 {{1}}"
-    return pure(value.dtype, text, value, lift(lane), lanes=1)
+    return pure("extract", value.dtype, value, lift(lane), lanes=1)
+
+
+def with_lane(vector: Scalar, lane: Any, value: Scalar) -> Scalar:
+    return pure("insert", vector.dtype, vector, value, lift(lane))
+
+
+def _undefined(dtype: np.dtype, lanes: int) -> Scalar:
+    return _interned(("undefined", dtype, lanes), "undefined", dtype, lanes, None)
 
 
 def from_lanes(values: Any) -> Scalar:
-    vector = Scalar(values[0].dtype, len(values), "poison")
+    vector = _undefined(values[0].dtype, len(values))
     for lane, value in enumerate(values):
-        text = f"insertelement {vector.llvm_type} {{0}}, {value.llvm_type} {{1}}, i32 {lane}"
-        vector = pure(value.dtype, text, vector, value)
+        vector = with_lane(vector, lane, value)
     return vector
 
 
 def constant_vector(values: Any) -> Scalar:
-    text = ", ".join(f"{value.llvm_type} {value.name}" for value in values)
-    return Scalar(values[0].dtype, len(values), f"<{text}>")
+    numbers = tuple(value.constant for value in values)
+    return _interned(tuple(values), "constant", values[0].dtype, len(values), numbers)
 
 
 def lane_numbers(lanes: int) -> Scalar:
     if lanes == 1:
-        return constant(0)
-    numbers = constant_vector(list(map(constant, range(lanes))))
-    numbers.first, numbers.step = constant(0), 1
+        return _SMALL_INDICES[0]
+    numbers = _interned(("lanes", lanes), "constant", INDEX, lanes, tuple(range(lanes)))
+    numbers.first, numbers.step = _SMALL_INDICES[0], 1
     return numbers
 
 
-def aligned(*values: Any) -> list[Scalar]:
+def aligned(*values: Any) -> Sequence[Scalar]:
     """The values with one dtype for Python numbers, and one number of lanes."""
-    dtype = next((x.dtype for x in values if isinstance(x, Scalar)), INDEX)
-    scalars = [x if isinstance(x, Scalar) else constant(x, dtype) for x in values]
-    lanes = max([x.lanes for x in scalars])
-    return scalars if lanes == 1 else [spread(x, lanes) for x in scalars]
+    dtype, lanes, are_ready = INDEX, 0, True
+    for x in values:
+        if type(x) is not Scalar:
+            are_ready = False
+        elif not lanes:
+            dtype, lanes = x.dtype, x.lanes
+        elif x.lanes != lanes:
+            lanes, are_ready = max(lanes, x.lanes), False
+    if are_ready:
+        return values
+    return [spread(x if type(x) is Scalar else constant(x, dtype), lanes) for x in values]
 
 
-def binary(opcode: str, a: Any, b: Any) -> Scalar:
-    """An LLVM instruction as it is. The caller rules out division by zero."""
+def binary(op: Opcode, a: Any, b: Any) -> Scalar:
+    """An instruction as it is. The caller rules out division by zero."""
     a, b = aligned(a, b)
-    return pure(a.dtype, f"{opcode} {a.llvm_type} {{0}}, {{1}}", a, b)
+    return current.module.function.pure(Scalar(op, a.dtype, a.lanes, (a, b)))
 
 
-_FOLDS = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
+_GENERATED = (Scalar, Complex)
+_COMPARISONS = {"lt": operator.lt, "le": operator.le, "eq": operator.eq}
+_FOLDS: dict[str, Any] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
     "div": np.divide,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
 }
 
 
-def _fold(name: str, a: Scalar, b: Scalar) -> Scalar:
-    with np.errstate(all="ignore"):
-        result = _FOLDS[name](a.dtype.type(a.constant), a.dtype.type(b.constant))
-    return constant(result, result.dtype)
+def _fold(op: Opcode, a: Scalar, b: Scalar) -> Scalar:
+    if a.dtype.kind != "f":
+        return constant(_FOLDS[op](a.constant, b.constant), a.dtype)
+    return constant(_FOLDS[op](a.dtype.type(a.constant), a.dtype.type(b.constant)), a.dtype)
 
 
-def _without_constant(name: str, x: Scalar, known: Scalar) -> Scalar | None:
+def _without_constant(name: Opcode, x: Scalar, known: Scalar) -> Scalar | None:
     """`x <name> known`, where that takes no instruction and is exact."""
     value = known.constant
     if name in ("mul", "div") and value == 1:
         return x
     if x.dtype.kind == "f":
         # Adding +0 would turn -0 into +0.
-        neutral = {"add": "0x8000000000000000", "sub": "0x0000000000000000"}
-        return x if neutral.get(name) == known.name else None
+        neutral = {"add": "-0x0.0p+0", "sub": "0x0.0p+0"}
+        return x if value == 0 and neutral.get(name) == value.hex() else None
     if value == 0:
         return known if name in ("mul", "and") else x
     if x.dtype == BOOL and name != "xor":
@@ -369,11 +376,11 @@ def _without_constant(name: str, x: Scalar, known: Scalar) -> Scalar | None:
     return None
 
 
-def _arithmetic(name: str, a: Any, b: Any) -> Any:
-    if isinstance(a, np.ndarray | Complex) or isinstance(b, np.ndarray | Complex):
-        return NotImplemented
-    a = a if isinstance(a, Scalar) else constant(a, b.dtype)
-    b = b if isinstance(b, Scalar) else constant(b, a.dtype)
+def _arithmetic(name: Opcode, a: Any, b: Any) -> Any:
+    if type(a) is not Scalar or type(b) is not Scalar:
+        if isinstance(a, np.ndarray | Complex) or isinstance(b, np.ndarray | Complex):
+            return NotImplemented
+        a, b = (a, constant(b, a.dtype)) if type(a) is Scalar else (constant(a, b.dtype), b)
     if a.constant is not None:
         if b.constant is not None:
             return _fold(name, a, b)
@@ -381,10 +388,12 @@ def _arithmetic(name: str, a: Any, b: Any) -> Any:
             a, b = b, a
     if b.constant is not None and (simpler := _without_constant(name, a, b)) is not None:
         return simpler
-    if a.dtype.kind == "f":
-        return binary(f"f{name}", a, b)
     result = binary(name, a, b)
-    if result.lanes > 1 and all(x.lanes == 1 or x.first is not None for x in (a, b)):
+    if (
+        result.lanes > 1
+        and a.dtype.kind != "f"
+        and all(x.lanes == 1 or x.first is not None for x in (a, b))
+    ):
         if name in ("add", "sub"):
             result.step = a.step + b.step if name == "add" else a.step - b.step
         elif name == "mul" and b.constant is not None:
@@ -395,15 +404,11 @@ def _arithmetic(name: str, a: Any, b: Any) -> Any:
     return result
 
 
-def _compare(name: str, a: Any, b: Any) -> Scalar:
+def _compare(op: Opcode, a: Any, b: Any) -> Scalar:
     a, b = aligned(a, b)
     if a.constant is not None and b.constant is not None:
-        return _fold(name, a, b)
-    if a.dtype.kind == "f":
-        opcode = f"fcmp o{name}"
-    else:
-        opcode = "icmp eq" if name == "eq" else f"icmp {'s' if a.dtype.kind == 'i' else 'u'}{name}"
-    return pure(BOOL, f"{opcode} {a.llvm_type} {{0}}, {{1}}", a, b)
+        return constant(_COMPARISONS[op](a.constant, b.constant), BOOL)
+    return pure(op, BOOL, a, b)
 
 
 def select(condition: Any, a: Any, b: Any) -> Any:
@@ -415,9 +420,10 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     if a is b or condition.constant is not None:
         dtype = next((x.dtype for x in (a, b) if isinstance(x, Scalar)), INDEX)
         return lift(a if condition.constant else b, dtype)
-    a, b = (spread(x, condition.lanes) for x in aligned(a, b))
-    text = f"select {condition.llvm_type} {{2}}, {a.llvm_type} {{0}}, {a.llvm_type} {{1}}"
-    return pure(a.dtype, text, a, b, condition)
+    a, b = aligned(a, b)
+    if a.lanes < condition.lanes:
+        a, b = spread(a, condition.lanes), spread(b, condition.lanes)
+    return pure("select", a.dtype, a, b, condition)
 
 
 def lesser(a: Any, b: Any) -> Any:
@@ -436,19 +442,10 @@ def quotient(a: Any, b: Any) -> Any:
     return binary("udiv", a, greater(b, 1))
 
 
-def call_text(name: str, result: str, operands: Sequence[Scalar]) -> str:
-    """Declare the function `name` and return the text of a call to it."""
-    current.module.declare(name, result, [x.llvm_type for x in operands])
-    arguments = ", ".join(f"{x.llvm_type} {{{i}}}" for i, x in enumerate(operands))
-    return f"call {result} @{name}({arguments})"
-
-
-def intrinsic(name: str, *values: Any) -> Scalar:
-    """`llvm.<name>`, where operands and result have one type."""
+def builtin(name: str, *values: Any) -> Scalar:
+    """A function that LLVM knows by `name`, whose operands and result have one type."""
     operands = aligned(*values)
-    x = operands[0]
-    text = call_text(f"llvm.{name}.{mangled(x.dtype, x.lanes)}", x.llvm_type, operands)
-    return pure(x.dtype, text, *operands)
+    return pure("builtin", operands[0].dtype, *operands, detail=name)
 
 
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
@@ -459,7 +456,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
             multiply_add(a.imag, b.real, multiply_add(a.real, b.imag, c.imag)),
         )
     is_real = any(isinstance(x, Scalar) and x.dtype.kind == "f" for x in (a, b, c))
-    return intrinsic("fma", a, b, c) if is_real and current.module.target.has_fma else a * b + c
+    return builtin("fma", a, b, c) if is_real and current.module.target.has_fma else a * b + c
 
 
 def fused_product(a: Any, b: Any) -> Any:
@@ -474,25 +471,17 @@ def fused_product(a: Any, b: Any) -> Any:
 
 def call(name: str, result: np.dtype | None, *values: Any) -> Any:
     """Call a C function for its effects. Python integers are passed as 64 bits."""
-    operands = [lift(x) for x in values]
-    if result is None:
-        instruction = Value("void", call_text(name, "void", operands), operands)
-    else:
-        instruction = Scalar(result, 1, call_text(name, llvm_type(result), operands), operands)
+    instruction = Scalar(
+        "call", NO_VALUE if result is None else result, 1, [lift(x) for x in values], name
+    )
     return current.module.function.effect(instruction)
-
-
-def cast(opcode: str, x: Scalar, dtype: Any) -> Scalar:
-    """An LLVM conversion as it is."""
-    dtype = np.dtype(dtype)
-    return pure(dtype, f"{opcode} {x.llvm_type} {{0}} to {llvm_type(dtype, x.lanes)}", x)
 
 
 def bitcast(x: Scalar, dtype: Any) -> Scalar:
     dtype = np.dtype(dtype)
     if x.constant is not None:
         return constant(x.dtype.type(x.constant).view(dtype), dtype)
-    return cast("bitcast", x, dtype)
+    return pure("bitcast", dtype, x)
 
 
 def convert(x: Any, dtype: Any) -> Any:
@@ -507,20 +496,11 @@ def convert(x: Any, dtype: Any) -> Any:
         return Complex(*(convert(part, real_dtype(dtype)) for part in parts))
     if isinstance(x, Complex):
         return convert(x.real, dtype)
-    wider = dtype.itemsize > x.dtype.itemsize
-    if x.dtype.kind == "f" and dtype.kind != "f":
-        suffix = f"{mangled(dtype, x.lanes)}.{mangled(x.dtype, x.lanes)}"
-        name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat.{suffix}"
-        return pure(dtype, call_text(name, llvm_type(dtype, x.lanes), [x]), x)
-    if x.constant is not None:
-        return constant(x.constant, dtype)
-    if x.dtype.kind == "f":
-        return cast("fpext" if wider else "fptrunc", x, dtype)
-    if dtype.kind == "f":
-        if x.dtype == BOOL:
-            return select(x, constant(1, dtype), constant(0, dtype))
-        return cast("sitofp" if x.dtype.kind == "i" else "uitofp", x, dtype)
-    if x.dtype != BOOL and dtype.itemsize == x.dtype.itemsize:
+    saturates = x.dtype.kind == "f" and dtype.kind != "f"
+    if x.constant is not None and not (saturates or dtype == POINTER):
+        return constant(np.array(x.constant, x.dtype).astype(dtype), dtype)
+    if x.dtype == BOOL and dtype.kind == "f":
+        return select(x, constant(1, dtype), constant(0, dtype))
+    if x.dtype.kind in "iu" and dtype.kind in "iu" and dtype.itemsize == x.dtype.itemsize:
         return bitcast(x, dtype)
-    opcode = "trunc" if not wider and x.dtype != BOOL else "sext" if x.dtype.kind == "i" else "zext"
-    return cast(opcode, x, dtype)
+    return pure("convert", dtype, x)

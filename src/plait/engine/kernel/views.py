@@ -3,43 +3,70 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from plait.engine.ir import INDEX
-from plait.engine.kernel.access import load, offset_pointer, store
-from plait.engine.kernel.code import current
-from plait.engine.kernel.scalars import POINTER, Scalar, argument, lift
+from plait.engine.kernel.access import BYTE, load, offset_pointer, store
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import POINTER
+from plait.engine.kernel.scalars import Scalar, lift
 
 
 class Slot:
     """Two words of a function's frame: the address and the capacity of a heap block."""
 
     def __init__(self) -> None:
-        self.function = current.module.function
-        slots = argument("%slots", POINTER)
-        self.address = offset_pointer(slots, 2 * self.function.slot_count, INDEX)
-        self.function.slot_count += 1
+        self.function = function = current.module.function
+        if function.slots is None:
+            function.slots = function.given(Scalar("slots", POINTER))
+        self._number = function.slot_count
+        function.slot_count += 1
         self.last_size: int | None = None
+
+    @property
+    def address(self) -> Scalar:
+        return offset_pointer(self.function.slots, 2 * self._number, INDEX)
 
     def read(self) -> tuple[Scalar, Scalar]:
         return load(self.address, 0, POINTER), load(self.address, 1, INDEX)
 
-    def write(self, content: Sequence[Any]) -> None:
-        for word, value in enumerate(content):
-            store(self.address, word, lift(value))
+    def release(self) -> None:
+        self.function.free_slots[self] = None
+
+
+class Scratch:
+    """A part of the current function's scratch memory."""
+
+    def __init__(self, size: int) -> None:
+        self._function = function = current.module.function
+        if function.scratch is None:
+            function.scratch = function.given(Scalar("scratch", POINTER))
+        self._part = function.take_scratch(size)
+        self.address = offset_pointer(function.scratch, self._part[0], BYTE)
 
     def release(self) -> None:
-        self.function.free_slots.append(self)
+        self._function.free_scratch(*self._part)
+
+
+@contextmanager
+def scratch_cells(count: int) -> Iterator[Scalar]:
+    """The address of `count` words, for the arguments or results of a call."""
+    scratch = Scratch(8 * count)
+    yield scratch.address
+    scratch.release()
 
 
 class Buffer:
     """The memory behind some views, and what the compiler may do with it."""
 
-    def __init__(self, slot: Slot | None = None, writable: bool = False) -> None:
-        self.slot = slot
+    def __init__(
+        self, slot: Slot | None = None, writable: bool = False, scratch: Scratch | None = None
+    ) -> None:
+        self.slot, self.scratch = slot, scratch
         self.writable = writable
         self.users = 0
 
@@ -48,9 +75,9 @@ class Buffer:
 
     def release(self) -> None:
         self.users -= 1
-        if self.users == 0 and self.slot is not None:
-            self.slot.release()
-            self.slot = None
+        if self.users == 0 and (memory := self.slot or self.scratch) is not None:
+            memory.release()
+            self.slot = self.scratch = None
 
 
 def same(a: Any, b: Any) -> bool:

@@ -7,22 +7,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core.array import Array, Constant, scalar
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.kernel import control, maths
 from plait.engine.kernel.scalars import (
     Complex,
     binary,
+    builtin,
     constant,
     convert,
     greater,
-    intrinsic,
     lesser,
     real_dtype,
     select,
 )
 from plait.engine.primitives.conversions import imaginary_part, real_part
+from plait.engine.primitives.elementary import log
 from plait.engine.primitives.elementwise import Elementwise, Piecewise, for_operand, literal_value
 from plait.engine.primitives.kinks import length_tangent, smooth_at_zero, through_kink
 from plait.engine.primitives.logic import equal, where
@@ -153,15 +154,15 @@ def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
         rest = maths.libm("fmod", x, y)
         wraps = ~rest.equals(0) & ((y < 0) ^ (rest < 0))
         ratio = (x - rest) / y - select(wraps, constant(1, x.dtype), 0)
-        whole = intrinsic("floor", ratio)
+        whole = builtin("floor", ratio)
         whole = select(ratio - whole > 0.5, whole + 1, whole)
-        whole = select(ratio.equals(0), intrinsic("copysign", 0, x / y), whole)
-        rest = select(rest.equals(0), intrinsic("copysign", 0, y), select(wraps, rest + y, rest))
+        whole = select(ratio.equals(0), builtin("copysign", 0, x / y), whole)
+        rest = select(rest.equals(0), builtin("copysign", 0, y), select(wraps, rest + y, rest))
         return select(y.equals(0), x / y, whole), rest
     signed = x.dtype.kind == "i"
     trapping = y.equals(0) | y.equals(-1) if signed else y.equals(0)
     divisor = select(trapping, 1, y)
-    whole = binary("sdiv" if signed else "udiv", x, divisor)
+    whole = binary("div" if signed else "udiv", x, divisor)
     rest = x - whole * divisor
     if signed:
         wraps = ~rest.equals(0) & ((rest ^ y) < 0)
@@ -239,10 +240,11 @@ def integer_power(x: Array, exponent: int) -> Array:
     return x if exponent == 1 else IntegerPower(exponent)(x)
 
 
-def negative_power_error(*_: int) -> ArgumentError:
-    return ArgumentError(
-        "integers cannot be raised to negative integer powers.", "Convert the base to a float."
-    )
+NEGATIVE_POWER = Failure(
+    ArgumentError,
+    "integers cannot be raised to negative integer powers.",
+    "Convert the base to a float.",
+)
 
 
 class FixedPower(Elementwise):
@@ -283,8 +285,6 @@ class Power(Elementwise):
 
     def slope(self, position: int, result: Array, x: Array, y: Array) -> Any:
         if position:
-            from plait.engine.primitives.elementary import log
-
             return result * log(where(equal(x, 0), 1, x))
         # 0**0 is constant in x, although 0**-1 is infinite.
         return y * self(where(equal(x, 0) & equal(y, 0), 1, x), y - 1)
@@ -304,14 +304,14 @@ class WholePower(Piecewise):
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> Any:
         if (np.broadcast_arrays(x, y)[1] < 0).any():
-            raise negative_power_error()
+            raise NEGATIVE_POWER()
         return np.power(x, y)
 
     def emit(self, x: Any, y: Any) -> Any:
         def step(_: Any, result: Any, square: Any, bits: Any) -> Any:
             return select((bits & 1).equals(1), result * square, result), square * square, bits >> 1
 
-        control.check(y >= 0, negative_power_error)
+        control.check(y >= 0, NEGATIVE_POWER)
         start = [constant(1, x.dtype), x, y]
         return control.repeat(lambda _, result, square, bits: bits > 0, step, start)[1][0]
 
@@ -359,7 +359,7 @@ class CopySign(Elementwise):
         return None if position else self(1, x) * self(1, y)
 
     def emit(self, x: Any, y: Any) -> Any:
-        return intrinsic("copysign", x, y)
+        return builtin("copysign", x, y)
 
 
 class _Extremum(Elementwise):
@@ -403,7 +403,7 @@ class _Rounding(Piecewise):
     exact_kinds: ClassVar[str] = "biuf"
 
     def emit(self, x: Any) -> Any:
-        return intrinsic(self.instruction, x)
+        return builtin(self.instruction, x)
 
 
 class Floor(_Rounding):

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plait.engine.base.dtypes import FLOAT
-from plait.engine.base.errors import DTypeError, PlaitError, ShapeError, TooLargeError
+from plait.engine.base.errors import DTypeError, Failure, ShapeError, TooLargeError
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.primitive import Primitive, Sample
 from plait.engine.core.sizes import size_array
@@ -26,7 +25,7 @@ from plait.engine.primitives.conversions import converted
 class Require(Primitive):
     """Raise `error(*values)` unless the first operand holds. The values are integer scalars."""
 
-    error: control.ErrorMaker
+    error: Any  # A `Failure`, or a function that makes a message which no template could.
     multiple_results: ClassVar[bool] = True
 
     @property
@@ -47,22 +46,10 @@ class Require(Primitive):
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
-        return [Sample(lambda n: (cls(_negative_size)(n >= 0, n), n)[1], "i64[]", 0, 5)]
+        return [Sample(lambda n: (cls(_NEGATIVE_SIZE)(n >= 0, n), n)[1], "i64[]", 0, 5)]
 
 
-@dataclass(frozen=True)
-class Complaint:
-    """Makes the error of a failed check. The check's integers fill the gaps of `cause`."""
-
-    kind: type[PlaitError]
-    cause: str
-    remedy: str = ""
-
-    def __call__(self, *values: int) -> PlaitError:
-        return self.kind(self.cause.format(*map(int, values)), self.remedy)
-
-
-def require(holds: Any, error: control.ErrorMaker, *values: Any) -> None:
+def require(holds: Any, error: Any, *values: Any) -> None:
     """Raise `error(*values)` unless `holds`: now if that is known, else at run time."""
     if isinstance(holds, Array) and holds.contents is None:
         Require(error)(holds, *map(as_array, values))
@@ -70,8 +57,9 @@ def require(holds: Any, error: control.ErrorMaker, *values: Any) -> None:
         raise error(*values)
 
 
-def _negative_size(size: int) -> ShapeError:
-    return ShapeError(f"a size or length of {size} is negative.", "Clamp it with maximum(n, 0).")
+_NEGATIVE_SIZE = Failure(
+    ShapeError, "a size or length of {} is negative.", "Clamp it with maximum(n, 0)."
+)
 
 
 _POLYNOMIAL: dict[Any, Any] = {
@@ -97,7 +85,7 @@ def as_index(x: Array) -> Array:
     return converted(minimum(x, _LARGEST_COUNT) if x.dtype == np.uint64 else x, INDEX)
 
 
-_too_large = Complaint(
+_too_large = Failure(
     TooLargeError,
     "a number of elements or steps does not fit in 64 bits.",
     "Check the sizes and bounds that it comes from.",
@@ -147,7 +135,7 @@ def as_size(value: Any) -> Dim:
     require_countable(dim)
     if not is_nonnegative(dim):
         number = size_array(dim) if isinstance(dim, Size) else dim
-        require(number >= 0, _negative_size, number)
+        require(number >= 0, _NEGATIVE_SIZE, number)
     return dim
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.state import using
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Primitive, Sample, not_linear
@@ -19,8 +20,6 @@ from plait.engine.primitives.products import Dot
 from plait.engine.primitives.shapes import all_mapped, broadcast, move_axis, reshape, zeros
 from plait.engine.primitives.slices import Slice, UpdateSlice, reversed_along
 from plait.engine.primitives.windows import Windows
-
-_MOST_UNROLLED_TAPS = 50
 
 
 class Correlation(Primitive):
@@ -80,7 +79,7 @@ class Correlation(Primitive):
     def in_parts(self, x: Array, kernel: Array) -> Array:
         """With few taps it is a stencil, whose results fill the SIMD lanes."""
         type, taps = self.result_type(x.type, kernel.type), self._core(kernel.type)
-        if math.prod(taps) > min(_MOST_UNROLLED_TAPS, math.prod(self._core(type))):
+        if math.prod(taps) > min(tuning.MOST_UNROLLED_TAPS, math.prod(self._core(type))):
             return self._by_windows(x, kernel)
         first = x.ndim - self.rank
 

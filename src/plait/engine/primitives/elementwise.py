@@ -92,6 +92,8 @@ class Elementwise(Primitive):
 
     def simplify(self, producer: Any, *operands: Array) -> Any:
         """Compute before broadcasting, and leave scalars as they are."""
+        if not any(x.type.ndim and isinstance(producer(x)[0], Broadcast) for x in operands):
+            return None
         shape = max((x.type.shape for x in operands), key=len)
         sources = []
         for x in operands:
@@ -117,12 +119,13 @@ class Elementwise(Primitive):
         return NotImplemented
 
     def unroll(self, *operands: np.ndarray) -> Any:
+        return self.each_element(self.emit, operands)
+
+    def each_element(self, emit: Any, operands: Sequence[np.ndarray]) -> Any:
         if type(self).emit is Elementwise.emit:
             return NotImplemented
-        shape = max((x.shape for x in operands), key=len)
-        return memory.tabulate(
-            shape, lambda i: self.emit(*[x[i if x.ndim else ()] for x in operands])
-        )
+        shape = max([x.shape for x in operands], key=len)
+        return memory.tabulate(shape, lambda i: emit(*[x[i if x.ndim else ()] for x in operands]))
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

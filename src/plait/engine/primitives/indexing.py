@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.errors import IndexingError, ShapeError
+from plait.engine.base.errors import Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.core.sizes import size_array
@@ -36,15 +36,13 @@ from plait.engine.primitives.shapes import (
 _MOST_WIDENED_PER_UPDATE = 16
 
 
-class OutOfRange(NamedTuple):
-    axis: int
-
-    def __call__(self, index: int, extent: int) -> IndexingError:
-        return IndexingError(
-            f"index {index} is out of range for axis {self.axis} of size {extent}.",
-            "Keep it in range, or say what should happen with mode='clip', 'fill' or 'drop' in "
-            "x.at[i].get(...), x.at[i].set(...) or take.",
-        )
+def out_of_range(axis: int) -> Failure:
+    return Failure(
+        IndexingError,
+        f"index {{}} is out of range for axis {axis} of size {{}}.",
+        "Keep it in range, or say what should happen with mode='clip', 'fill' or 'drop' in "
+        "x.at[i].get(...), x.at[i].set(...) or take.",
+    )
 
 
 class CheckIndex(Piecewise):
@@ -61,7 +59,7 @@ class CheckIndex(Piecewise):
         wrong = (index < -extent) | (index >= extent)
         if wrong.any():
             first = (np.broadcast_to(x, wrong.shape)[wrong][0] for x in (index, extent))
-            raise OutOfRange(self.axis)(*first)
+            raise out_of_range(self.axis)(*first)
         return np.where(index < 0, index + extent, index)
 
     def simplify(self, producer: Any, index: Array, extent: Array) -> Any:
@@ -70,7 +68,7 @@ class CheckIndex(Piecewise):
     def emit(self, index: Any, extent: Any) -> Any:
         wrapped = select(index < 0, index + extent, index)
         inside = bitcast(wrapped, np.uint64) < bitcast(extent, np.uint64)
-        control.check(inside, OutOfRange(self.axis), index, extent)
+        control.check(inside, out_of_range(self.axis), index, extent)
         return wrapped
 
     @classmethod
@@ -82,18 +80,18 @@ def checked_index(index: Array, extent: Dim, axis: int = 0) -> Array:
     return CheckIndex(axis)(converted(index, INDEX), size_array(extent))
 
 
-def _stray_store(position: int, extent: int) -> IndexingError:
-    return IndexingError(
-        f"a write to position {position} of an axis of size {extent} was stopped.",
-        "If another thread changes an argument during the call, pass a copy. Otherwise this is a "
-        "fault in plait: please report it.",
-    )
+_STRAY_STORE = Failure(
+    IndexingError,
+    "a write to position {} of an axis of size {} was stopped.",
+    "If another thread changes an argument during the call, pass a copy. Otherwise this is a "
+    "fault in plait: please report it.",
+)
 
 
 def guard_store(position: Any, extent: Any) -> None:
     """Stop the program unless `position` is in range. Memory safety rests on nothing else."""
     inside = bitcast(lift(position), np.uint64) < bitcast(lift(extent), np.uint64)
-    control.check(inside, _stray_store, position, extent)
+    control.check(inside, _STRAY_STORE, position, extent)
 
 
 def _common_shape(indices: Sequence[ArrayType]) -> tuple[Dim, ...]:

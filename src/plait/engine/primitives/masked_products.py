@@ -11,8 +11,9 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Sample, not_linear
 from plait.engine.ir import BOOL, ArrayType, Dim
 from plait.engine.kernel import control, memory
+from plait.engine.kernel.functions import call_routine, view_from, words_of
 from plait.engine.kernel.scalars import constant, convert, lesser, multiply_add, quotient, select
-from plait.engine.kernel.views import Buffer, View
+from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents, maximum, minimum, multiply
 from plait.engine.primitives.elementwise import literal_value
 from plait.engine.primitives.logic import where
@@ -137,20 +138,14 @@ def _unrolled(x: np.ndarray, x_kept: np.ndarray, y: np.ndarray, y_kept: np.ndarr
 
 
 def _blocked(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:
-    """The plain product, and then its rows with a NaN again. All products share that code."""
+    """The plain product, and then its rows with a NaN again."""
     multiply_matrices(x, y, result)
-    views = (x, x_kept, y, y_kept, result)
-
-    def task(_: Any, *words: Any) -> None:
-        parts = [words[k : k + 5] for k in range(0, len(words), 5)]
-        pairs = zip(views, parts, strict=True)
-        _mend_rows(*(View(Buffer(), p[0], view.dtype, p[1:3], p[3:]) for view, p in pairs))
-
-    words = [word for view in views for word in (view.pointer, *view.shape, *view.strides)]
-    control.shared_tasks((_blocked, x.dtype), 1, task, words, parallel=False)
+    call_routine(_mend_rows, x.dtype, *words_of(x, x_kept, y, y_kept, result))
 
 
-def _mend_rows(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:
+def _mend_rows(dtype: np.dtype, *words: Any) -> None:
+    rest, dtypes = iter(words), (dtype, BOOL, dtype, BOOL, dtype)
+    x, x_kept, y, y_kept, result = (view_from(rest, each, 2) for each in dtypes)
     (rows, columns), depth, lanes = result.shape, x.shape[1], memory.lanes_for(x.dtype)
     wide = np.result_type(x.dtype, np.float64)
     room = memory.empty([_MENDED_AT_ONCE], wide)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
@@ -21,15 +22,6 @@ from plait.engine.primitives.arithmetic import add, add_cotangents, multiply
 from plait.engine.primitives.precision import LONGEST_NARROW_SUM, sum_dtype
 from plait.engine.primitives.reductions import Reduce
 from plait.engine.primitives.shapes import broadcast, move_axis, permute
-
-# Below these sizes a fused loop beats a blocked product.
-_THINNEST_BLOCKED = 5
-_LEAST_BLAS_WORK = 1000
-# The same for a product with a vector. A larger matrix is better read once, in a fused loop.
-_THINNEST_APPLIED, _LARGEST_APPLIED = 16, 1 << 16
-# From here on the tuning of BLAS outweighs the cost of its separate threads.
-_SMALLEST_FOR_BLAS = 1024
-_COSTLY_WORK = 1 << 10
 
 
 class Dot(Primitive):
@@ -135,20 +127,22 @@ class Dot(Primitive):
     def _suits_blocking(self, x: ArrayType, y: ArrayType) -> bool:
         m, k, n = map(estimate, self._runs(x.shape, y.shape)[1:])
         if x.dtype.kind != "f":
-            thick = min(m, k, n) >= _THINNEST_BLOCKED
-            return x.is_inexact and thick and m * k * n >= _LEAST_BLAS_WORK
+            thick = min(m, k, n) >= tuning.THINNEST_BLOCKED
+            return x.is_inexact and thick and m * k * n >= tuning.LEAST_BLAS_WORK
         if min(m, n) == 1:
             is_static = not (x.variables or y.variables)
             return (
-                is_static and min(m * n, k) >= _THINNEST_APPLIED and m * k * n <= _LARGEST_APPLIED
+                is_static
+                and min(m * n, k) >= tuning.THINNEST_APPLIED
+                and m * k * n <= tuning.LARGEST_APPLIED
             )
         # With two small sides, the third does better in SIMD lanes.
         has_lanes = any(map(is_small, [(m, k), (k, n), (m, n)]))
-        return k >= _THINNEST_BLOCKED and min(m, n) > 1 and not has_lanes
+        return k >= tuning.THINNEST_BLOCKED and min(m, n) > 1 and not has_lanes
 
     def is_costly(self, x: ArrayType, y: ArrayType) -> bool:
         _, rows, summed, columns = map(estimate, self._runs(x.shape, y.shape))
-        return summed >= 16 and rows * summed * columns >= _COSTLY_WORK
+        return summed >= 16 and rows * summed * columns >= tuning.PRODUCT_WORTH_SAVING
 
     def simplify(self, producer: Any, x: Array, y: Array) -> Any:
         # The order of a blocked product depends only on its shapes.
@@ -265,7 +259,9 @@ def multiply_matrices(x: View, y: View, result: View) -> None:
 
 def _gemm(x: View, y: View, result: View) -> None:
     (m, k), n = x.shape, y.shape[1]
-    is_huge = all(isinstance(extent, int) and extent >= _SMALLEST_FOR_BLAS for extent in (m, k, n))
+    is_huge = all(
+        isinstance(extent, int) and extent >= tuning.SMALLEST_SIDE_FOR_BLAS for extent in (m, k, n)
+    )
     is_static = all(isinstance(extent, int) for extent in (m, k, n))
     if x.dtype.kind == "f" and is_static and min(m, n) == 1 < min(m * n, k):
         matrix, vector, total = (x, y.T, result.T) if n == 1 else (y.T, x, result)

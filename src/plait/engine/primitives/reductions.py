@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.ir import ArrayType, Dim
@@ -39,8 +40,6 @@ from plait.engine.primitives.shapes import (
     reshape,
 )
 from plait.engine.primitives.slices import Concatenate, slice_axis
-
-_NARROWEST_RUNNING_ROW = 8
 
 
 def _pairwise(combine: Any, values: list[Any]) -> Any:
@@ -234,7 +233,7 @@ class Cumulative(Primitive):
         if self.inner or not isinstance(maker, Transpose):
             return None
         row = operands[0].type.shape[maker.order[-1] + 1 :]
-        is_wide = estimate(row) >= _NARROWEST_RUNNING_ROW
+        is_wide = estimate(row) >= tuning.NARROWEST_RUNNING_ROW
         return maker(self.replace(inner=len(row))(*operands)) if row and is_wide else None
 
     def axes(self, x: ArrayType) -> Axes:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample
@@ -35,8 +36,6 @@ from plait.engine.primitives.shapes import (
     without,
     zeros,
 )
-
-_SHORTEST_GATHERED_ROW = 32
 
 
 class _Windowed(Primitive):
@@ -321,7 +320,7 @@ class Concatenate(Primitive):
             takes_rows = None not in part.whole_axes(x.type)[1:] and part.steps[0] == 1
             if not takes_rows or capture_key(x) != capture_key(source):
                 return None
-        if source.type.row().estimated_size < _SHORTEST_GATHERED_ROW:
+        if source.type.row().estimated_size < tuning.SHORTEST_GATHERED_ROW:
             return None
         spans = self.spans([part.shape for part, _ in parts])
         position, shift = Iota(sum(spans[-1]))(), size_array(parts[0][0].starts[0])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
@@ -20,7 +21,6 @@ from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.shapes import all_mapped, iota, move_axis
 from plait.engine.primitives.slices import reversed_along
 
-_LONGEST_NETWORK = 12
 _MERGE_STEP_WORK = 12
 
 
@@ -96,7 +96,7 @@ class Sort(Primitive):
 
     def unroll(self, *operands: np.ndarray) -> Any:
         *leading, length = operands[0].shape
-        if length > _LONGEST_NETWORK:
+        if length > tuning.LONGEST_SORTING_NETWORK:
             return NotImplemented
         results = [x.copy() for x in operands]
         for row in np.ndindex(*leading):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.control.loop_staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Sample
@@ -17,8 +18,6 @@ from plait.engine.kernel.views import View
 from plait.engine.primitives.checks import at_least_zero
 from plait.engine.primitives.shapes import Rearrangement, move_axis, or_zeros, reshape
 from plait.engine.primitives.slices import Slice, UpdateSlice, axis_window, slice_axis
-
-_UNROLLED_TAPS = 4
 
 
 class Windows(Rearrangement):
@@ -54,7 +53,7 @@ class Windows(Rearrangement):
             return UpdateSlice(*window)(total, Slice(*window)(total) + part)
 
         total, parts = or_zeros(x.take(), x.type), move_axis(cotangent, self.axis + short, 0)
-        if isinstance(taps, int) and taps <= _UNROLLED_TAPS:
+        if isinstance(taps, int) and taps <= tuning.MOST_UNROLLED_WINDOW_TAPS:
             for tap in range(taps):
                 total = added(
                     total, tap, reshape(slice_axis(parts, 0, tap, 1), parts.type.shape[1:])

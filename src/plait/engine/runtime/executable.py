@@ -2,93 +2,91 @@
 
 from __future__ import annotations
 
-import ctypes
+import pickle
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from plait.engine.base.errors import format_source
-from plait.engine.base.state import blaming, using
-from plait.engine.compiler.lowering.entry import generate
+from plait.engine import tuning
+from plait.engine.base.collector import collector_paused
 from plait.engine.compiler.lowering.timing import Clocks
-from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.compiler.pipeline import (
+    TO_KERNELS,
+    TO_MACHINE_CODE,
+    TO_TEXT,
+    Compilation,
+    Options,
+)
 from plait.engine.core.array import Array
-from plait.engine.core.traces import EAGER
 from plait.engine.cpu import llvm
 from plait.engine.ir import Program
 from plait.engine.ir.caching import cached_property
-from plait.engine.kernel.code import Site
-from plait.engine.runtime import support
-from plait.engine.runtime.digest import describe
-from plait.engine.runtime.entry import Entry, make_entry
+from plait.engine.ir.fingerprint import fingerprint
+from plait.engine.kernel.functions import Routine
+from plait.engine.runtime import linking, sites
+from plait.engine.runtime.python.entry import Entry, make_entry
 
-# Code that reads and writes fewer elements, without a loop, is over before the GIL would be.
-_MOST_BRIEF_ELEMENTS = 4096
-
-_library = lru_cache(maxsize=64)(support.load)
+_library = lru_cache(maxsize=64)(linking.load)
 
 
 class _Code:
-    def __init__(self, object_file: bytes, program: Program) -> None:
-        self.library = _library(object_file)
+    def __init__(self, object_file: bytes, routines: Sequence[Routine], program: Program) -> None:
+        self.library = _library(object_file, tuple(routines))
         self.address = self.library.address("program")
-        types = [x.type for e in program.equations for x in (*e.operands, *e.results)]
-        is_plain = not any(e.operation.subprograms for e in program.equations)
-        is_static = not any(type.variables for type in types)
-        size = sum(type.estimated_size for type in types)
-        has_tasks = b"plait_run_" in object_file
-        self.is_brief = is_plain and is_static and size < _MOST_BRIEF_ELEMENTS and not has_tasks
+        self.is_brief = not (routines or b"plait_run_tasks" in object_file) and _is_light(program)
 
 
-class _Sites:
-    """Raises a failed check's error, or calls back. Cached code finds its sites on first need."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.sites: list[Site] | None = None
-
-    def generate(self, clocks: Clocks | None = None) -> str:
-        module = generate(self.program, llvm.host(), clocks)[1]
-        self.sites = list(module.sites)
-        return module.text()
-
-    def __call__(self, number: int, address: int, count: int) -> None:
-        if self.sites is None:
-            self.generate()
-        handler, source = self.sites[number]  # type: ignore[index]
-        with blaming(source), using(EAGER):
-            error = handler(*(ctypes.c_int64 * count).from_address(address))
-        if isinstance(error, MemoryError) and source:  # Unlike plait's errors, it names no line.
-            error.add_note(format_source(source))
-        if error is not None:
-            raise error
+def _is_light(program: Program) -> bool:
+    size = 0
+    for equation in program.equations:
+        types = [x.type for x in (*equation.operands, *equation.results)]
+        size += sum(type.estimated_size for type in types)
+        is_static = not (equation.operation.subprograms or any(type.variables for type in types))
+        if not is_static or size >= tuning.MOST_ELEMENTS_WITH_GIL:
+            return False
+    return True
 
 
 class Executable:
+    """`program` is the simplified one, and `layout` says how a call passes its arrays."""
+
     def __init__(self, program: Program, clocks: Clocks | None = None) -> None:
-        self.program = simplify(program)
-        self.sites = _Sites(self.program)
-        if clocks is None:
-            object_file = self._object_file()
-        else:
-            object_file = llvm.machine_code(self.sites.generate(clocks), llvm.host())
-        self.code = _Code(object_file, self.program)
+        with collector_paused():
+            compilation = Compilation(Options(llvm.host(), clocks=clocks))
+            self.program = compilation.simplified(program)
+            self.layout = compilation.options.layout
+            is_opaque = clocks is not None or fingerprint(self.program).is_opaque
+            build = self._cached_by_text if is_opaque else self._cached_by_program
+            object_file, routines, known_sites = build(compilation)
+        self.code = _Code(object_file, routines, self.program)
+        self.handler = sites.Handler(known_sites, self.program)
 
-    def _object_file(self) -> bytes:
-        if (description := describe(self.program)) is not None:
-            return support.cached_code(description, self.sites.generate)
-        text = self.sites.generate()
-        return support.cached_code(text, lambda: text)
+    def _cached_by_program(self, compilation: Compilation) -> Any:
+        def compiled() -> bytes:
+            module = compilation.run(TO_KERNELS, self.program)
+            object_file = compilation.run((*TO_TEXT, *TO_MACHINE_CODE), module)
+            stored_sites = sites.stored(list(module.sites), self.program)
+            return pickle.dumps((object_file, list(module.routines), stored_sites))
 
-    def checked_entry(self, weak_inputs: Sequence[bool], weak_outputs: Any = None) -> Entry:
+        return pickle.loads(linking.cached(repr(fingerprint(self.program).form), compiled))
+
+    def _cached_by_text(self, compilation: Compilation) -> Any:
+        """For code that depends on more than the fingerprint's form, only LLVM's work is saved."""
+        module = compilation.run(TO_KERNELS, self.program)
+        text = compilation.run(TO_TEXT, module)
+        object_file = linking.cached(text, lambda: compilation.run(TO_MACHINE_CODE, text))
+        return object_file, list(module.routines), list(module.sites)
+
+    def checked_entry(self, weak_inputs: Sequence[bool] | None, weak_outputs: Any = None) -> Entry:
         """See `make_entry`."""
-        return make_entry(self.program, self.code, self.sites, weak_inputs, weak_outputs)
+        given = self.program, self.layout, self.code, self.handler
+        return make_entry(*given, weak_inputs, weak_outputs)
 
     @cached_property
     def _trusting_entry(self) -> Entry:
-        return make_entry(self.program, self.code, self.sites, None, None)
+        return self.checked_entry(None)
 
     def run(self, operands: Sequence[Any]) -> list[np.ndarray]:
         """`operands` are NumPy arrays that are known to have the program's types."""

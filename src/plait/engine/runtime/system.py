@@ -8,6 +8,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from plait.engine.base.errors import ArgumentError
+
+MOST_THREADS = 1024
+
 _PROCESS = Path("/proc/self")
 
 
@@ -61,3 +65,21 @@ def usable_memory() -> int:
     for folder in _control_groups("memory"):
         limits += _limit(folder, "memory.max", "memory.limit_in_bytes")
     return min(limits)
+
+
+def _is_thread_count(setting: str) -> bool:
+    return setting.isdecimal() and 1 <= int(setting) <= MOST_THREADS
+
+
+def thread_count() -> int:
+    """`PLAIT_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else the cores that may be used."""
+    if setting := os.environ.get("PLAIT_NUM_THREADS", "").strip():
+        if not _is_thread_count(setting):
+            raise ArgumentError(
+                f"PLAIT_NUM_THREADS is {setting!r}.",
+                f"Set it to a whole number from 1 to {MOST_THREADS}, or unset it.",
+            )
+        return int(setting)
+    # OpenMP takes a count for each level of nesting. A bad value is for OpenMP to report.
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if _is_thread_count(outermost) else min(usable_cores(), MOST_THREADS)

@@ -11,7 +11,8 @@ from plait.engine.base.state import state, using
 from plait.engine.core.array import Array
 from plait.engine.core.derivatives import Differentiation, LinearRecording
 from plait.engine.core.interpreter import run
-from plait.engine.ir import ArrayType, Program
+from plait.engine.core.traces import EAGER, Recording
+from plait.engine.ir import ArrayType, Equation, Program
 from plait.engine.ir.prune import keep_inputs, prune
 from plait.engine.primitives.shapes import or_zeros
 
@@ -33,6 +34,18 @@ def replay(program: Program) -> Flat:
 
 def jvp_program(program: Program, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
     return jvp(replay(program), primals, tangents)
+
+
+def gets_tangents(equation: Equation, given: Sequence[bool]) -> list[bool]:
+    """Which results of an equation get a tangent, if the flagged operands have one."""
+    atoms = list(dict.fromkeys(equation.uses))
+    program = Program(atoms, [equation], equation.results)
+    active = set(compress(equation.operands, given))
+    with using(Recording(EAGER, embed=True)) as recording:
+        inputs = recording.new_inputs_like(atoms, {})
+        pairs = zip(atoms, inputs, strict=True)
+        tangents = [recording.new_input(x.type) if var in active else None for var, x in pairs]
+        return present(jvp_program(program, inputs, tangents)[1])
 
 
 def written_out(flags: Sequence[bool], tangents: Sequence[Any], primals: Sequence[Any]) -> list:

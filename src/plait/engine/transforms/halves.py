@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import compress
 from typing import NamedTuple
 
+from plait.engine import tuning
 from plait.engine.base.lists import merge, separate
 from plait.engine.base.state import using
 from plait.engine.core.derivatives import LinearRecording
@@ -17,7 +18,6 @@ from plait.engine.primitives.indexing import Gather
 from plait.engine.primitives.slices import Slice
 from plait.engine.transforms.repeatable import repeatable
 
-SMALL_READ = 64
 # Given an equation and the results that are needed of it, whether to save and not recompute them.
 Policy = Callable[[Equation, list[Var]], bool]
 
@@ -110,7 +110,9 @@ def save_costly(equation: Equation, needed: list[Var]) -> bool:
     """Save long sums and what else is slow to recompute, and small reads from large arrays."""
     if is_read(equation):
         return (
-            needed[0].type.estimated_size <= SMALL_READ < equation.operands[0].type.estimated_size
+            needed[0].type.estimated_size
+            <= tuning.LARGEST_SAVED_READ
+            < equation.operands[0].type.estimated_size
         )
     operation, types = equation.operation, [operand.type for operand in equation.operands]
     is_sum = not (operation.subprograms or operation.updates_in_place)

@@ -7,30 +7,22 @@ pass down another branch than the forward pass took.
 
 from __future__ import annotations
 
-from typing import Any
-
 from plait.engine.ir import Equation, Program
 
 
-def _repeatable_in(parameter: Any) -> Any:
-    if type(parameter) is tuple:
-        return tuple(map(_repeatable_in, parameter))
-    if not isinstance(parameter, Program):
-        return parameter
-    if repeatable not in parameter.derived:
-        equations = tuple(map(repeatable, parameter.equations))
-        changed = Program(parameter.inputs, equations, parameter.outputs)
-        parameter.derived[repeatable] = None if equations == parameter.equations else changed
-    return parameter.derived[repeatable] or parameter
+def _repeatable_program(program: Program) -> Program:
+    if repeatable not in program.derived:
+        equations = tuple(map(repeatable, program.equations))
+        changed = Program(program.inputs, equations, program.outputs)
+        program.derived[repeatable] = None if equations == program.equations else changed
+    return program.derived[repeatable] or program
 
 
 def repeatable(equation: Equation) -> Equation:
     """`equation`, with results that do not depend on the code around it."""
     operation = equation.operation
     if operation.subprograms:
-        operation = type(operation)(*_repeatable_in(operation.parameters))
+        operation = operation.map_programs(_repeatable_program)
     if operation.has_free_order(*(x.type for x in equation.operands)):
         operation = operation.as_repeatable()
-    if operation == equation.operation:
-        return equation
-    return Equation(operation, equation.operands, equation.results, equation.source)
+    return equation if operation == equation.operation else equation.with_operation(operation)

@@ -23,7 +23,7 @@ from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.control.custom import call_with_rule
 from plait.engine.control.pullback import Pullback
 from plait.engine.core.array import Array
-from plait.engine.core.derivatives import NoDerivative
+from plait.engine.core.primitive import NoDerivative
 from plait.engine.primitives.shapes import or_zeros
 from plait.engine.primitives.undefined import undefined_where, without_slope
 from plait.engine.transforms import forward

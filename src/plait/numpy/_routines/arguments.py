@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Shape
-from plait.engine.primitives.checks import Complaint, as_index, require
+from plait.engine.primitives.checks import as_index, require
 from plait.engine.primitives.conversions import stop_gradient
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.shapes import full, iota, move_axis, reshape
@@ -28,7 +28,7 @@ def demand(
     if isinstance(holds, Array):
         holds = pnp.all(holds) if holds.ndim else holds
         holds = bool(holds) if holds.is_known() and not values else holds
-    require(holds, Complaint(kind, cause, remedy), *values)
+    require(holds, Failure(kind, cause, remedy), *values)
 
 
 def of_rank(x: Any, name: str, *ranks: int) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import plait.numpy as pnp
 from plait.api.vmap import vmap
 from plait.engine.base.errors import ArgumentError, IndexingError, ShapeError, TooLargeError
+from plait.engine.control.cond import Branches
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL, Dim
@@ -220,8 +221,6 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
     One more function than conditions is the default. A function sees only its own elements, one
     at a time, so it cannot spoil the derivative of the others.
     """
-    from plait.lax import switch
-
     x = to_array(x)
     if not isinstance(condlist, list | tuple) and to_array(condlist).type.shape in (
         (),
@@ -238,12 +237,15 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
     for number, condition in enumerate(conditions):
         choice = pnp.where(condition, number, choice)
 
-    def piece(function: Any, element: Array) -> Array:
+    def piece(function: Any, element: Array) -> list[Array]:
         value = function(element, *args, **kw) if callable(function) else function
-        return converted(to_array(value), x.dtype)
+        return [reshape(converted(to_array(value), x.dtype), ())]
 
-    pieces = [partial(piece, function) for function in [*funclist, 0][: len(conditions) + 1]]
-    values = vmap(lambda k, element: switch(k, pieces, element))(flat(choice), flat(x))
+    def chosen(number: Array, element: Array) -> Array:
+        functions = [*funclist, 0][: len(conditions) + 1]
+        return Branches([partial(piece, f, element) for f in functions]).select(number)[0]
+
+    values = vmap(chosen)(flat(choice), flat(x))
     return reshape(values, x.type.shape)
 
 

@@ -10,6 +10,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
+from plait.engine.primitives.bessel import BesselI
 from plait.engine.primitives.checks import as_dim, as_size, at_least_zero
 from plait.engine.primitives.correlation import Correlation
 from plait.engine.primitives.indexing import gather
@@ -172,9 +173,7 @@ def hanning(M: Any) -> Array:
 
 def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and order 0."""
-    from plait.scipy import special
-
-    return special.i0(as_real(x, "i0's x"))
+    return BesselI(0, False)(as_real(x, "i0's x"))
 
 
 def kaiser(M: Any, beta: Any) -> Array:

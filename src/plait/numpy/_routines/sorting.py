@@ -8,7 +8,13 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.engine.base.dtypes import complex_dtype
-from plait.engine.base.errors import ArgumentError, IndexingError, ShapeError, UnsupportedError
+from plait.engine.base.errors import (
+    ArgumentError,
+    Failure,
+    IndexingError,
+    ShapeError,
+    UnsupportedError,
+)
 from plait.engine.core.array import Array, user_size
 from plait.engine.primitives.checks import as_size, require
 from plait.engine.primitives.conversions import converted, stop_gradient
@@ -140,8 +146,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     return argsort(x, axis) if order is None else order
 
 
-def _too_many(k: int, extent: int) -> ShapeError:
-    return ShapeError(f"cannot take the top {k} of {extent} elements.", "Make k smaller.")
+_TOO_MANY = Failure(ShapeError, "cannot take the top {} of {} elements.", "Make k smaller.")
 
 
 def top_k(
@@ -159,7 +164,7 @@ def top_k(
     x, count, descending = to_array(a), as_size(k), mode == "largest"
     axis = normalize_axis(axis, x.ndim)
     length = x.type.shape[axis]
-    require(user_size(count) <= x.shape[axis], _too_many, user_size(count), x.shape[axis])
+    require(user_size(count) <= x.shape[axis], _TOO_MANY, user_size(count), x.shape[axis])
     most = x.type.with_shape([length]).estimated_size * _LARGEST_SHARE_IN_A_HEAP
     if isinstance(count, int) and 0 < count <= most and is_worth_selecting(x, axis):
         rows = pnp.moveaxis(stop_gradient(x), axis, -1)

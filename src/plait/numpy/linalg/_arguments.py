@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from plait.engine.base.errors import DTypeError, IndexingError, ShapeError
+from plait.engine.base.errors import DTypeError, Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Dim
@@ -59,11 +59,11 @@ def square_matrices(name: str, a: Any) -> Array:
     return square(name, *inexact(a))
 
 
-def _bad_pivots(rows: int) -> IndexingError:
-    return IndexingError(
-        f"these are not the pivots of {rows} rows: entry k must be from k to {rows - 1}.",
-        "Pass the pivots that lu_factor returns, which count from 0.",
-    )
+_BAD_PIVOTS = Failure(
+    IndexingError,
+    "these are not the pivots of {} rows: entry k must be from k to {}.",
+    "Pass the pivots that lu_factor returns, which count from 0.",
+)
 
 
 def checked_pivots(pivots: Any, rows: Any) -> Array:
@@ -71,7 +71,7 @@ def checked_pivots(pivots: Any, rows: Any) -> Array:
     if pivots.dtype.kind not in "iu" or not pivots.ndim:
         raise DTypeError(f"pivots must be an array of integers, not {pivots.type}.")
     steps = iota(pivots.type.shape, pivots.ndim - 1)
-    require(((steps <= pivots) & (pivots < rows)).all(), _bad_pivots, rows)
+    require(((steps <= pivots) & (pivots < rows)).all(), _BAD_PIVOTS, rows, rows - 1)
     return converted(pivots, PIVOT)
 
 

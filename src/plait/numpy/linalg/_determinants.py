@@ -1,6 +1,6 @@
 """Determinants, with derivatives of every order at every rank.
 
-These primitives stand above `plait.engine.primitives`, because their rules need a branch and `einsum`.
+These primitives stand outside the engine, because their rules need a branch and `einsum`.
 """
 
 from __future__ import annotations
@@ -15,10 +15,11 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.engine.core.array import Array
+from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.primitives.arithmetic import add_cotangents, multiply
-from plait.engine.primitives.linalg.base import Composite
+from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
@@ -60,7 +61,7 @@ def det(a: Any) -> Array:
     return Determinant()(*factored(square_matrices("det", a)))
 
 
-class Determinant(Composite):
+class Determinant(Expanded, OnMatrices):
     """The operands are `factored(a)`."""
 
     def result_type(self, a: ArrayType, *_: ArrayType) -> ArrayType:
@@ -103,7 +104,7 @@ def _written_out_cofactors(a: Array) -> Array:
     return pnp.stack([pnp.stack([cofactor(i, j) for j in range(n)], -1) for i in range(n)], -2)
 
 
-class Cofactors(Composite):
+class Cofactors(Expanded, OnMatrices):
     """The gradient of the determinant, differentiated along each of some directions.
 
     The operands are `factored(a)` and the directions. Derivatives are symmetric in their

@@ -11,7 +11,7 @@ from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.ir.types import estimate
-from plait.engine.primitives.arithmetic import negative_power_error
+from plait.engine.primitives.arithmetic import NEGATIVE_POWER
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.linalg.matrices import identity
 from plait.numpy._promotion import normalize_axis, to_array
@@ -83,7 +83,7 @@ def _traced_power(a: Array, n: Array) -> Array:
     if a.type.is_inexact:
         a = lax.cond(n < 0, inv, lambda a: a, a)
     else:
-        require(n >= 0, negative_power_error)
+        require(n >= 0, NEGATIVE_POWER)
 
     def step(state: Any) -> Any:
         result, base, bits = state

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.base.lists import merge, separate
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
@@ -42,14 +42,13 @@ def _index(op: Any, operands: Sequence[Any]) -> list[Any]:
     return list(map(static, operands if placeholders is None else map(filled, placeholders)))
 
 
-def _zero_step() -> ArgumentError:
-    return ArgumentError("the step of a slice cannot be zero.")
+_ZERO_STEP = Failure(ArgumentError, "the step of a slice cannot be zero.")
 
 
 def _positions(part: slice, extent: Dim) -> Array:
     """What a slice selects, when even the sign of its step is known only at run time."""
     step, length = cast(part.step, INDEX), size_array(extent)
-    require(step != 0, _zero_step)
+    require(step != 0, _ZERO_STEP)
     first, last = pnp.where(step > 0, 0, length - 1), pnp.where(step > 0, length, -1)
 
     def clamped(bound: Array | None, default: Array) -> Array:

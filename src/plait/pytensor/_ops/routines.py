@@ -8,7 +8,7 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait import lax
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.control.cond import Branches
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
@@ -56,15 +56,16 @@ def ravel_index(site: Site, *operands: Array) -> Array:
     return pnp.ravel_multi_index(indices, elements(operands[-1]), site.op.mode, site.op.order)
 
 
-def _outside_the_shape() -> ArgumentError:
-    return ArgumentError("an index for unravel_index is out of range for the shape.")
+_OUTSIDE_THE_SHAPE = Failure(
+    ArgumentError, "an index for unravel_index is out of range for the shape."
+)
 
 
 @translates("UnravelIndex")
 def unravel_index(site: Site, indices: Array, shape: Array) -> Any:
     direction = 1 if site.op.order == "C" else -1
     sizes = [cast(size, INDEX) for size in elements(shape)][::direction]
-    require(pnp.all((indices >= 0) & (indices < cast(shape, INDEX).prod())), _outside_the_shape)
+    require(pnp.all((indices >= 0) & (indices < cast(shape, INDEX).prod())), _OUTSIDE_THE_SHAPE)
     return pnp.unravel_index(indices, sizes)[::direction]
 
 

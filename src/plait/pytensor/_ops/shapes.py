@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ShapeError
+from plait.engine.base.errors import Failure, ShapeError
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import mark_nonnegative
@@ -67,8 +67,7 @@ def extent(site: Site, x: Array) -> Array:
     return size_array(x.type.shape[site.op.i])
 
 
-def _not_as_specified(axis: int, actual: int, expected: int) -> AssertionError:
-    return AssertionError(f"SpecifyShape: axis {axis} has size {actual}, expected {expected}.")
+_NOT_AS_SPECIFIED = Failure(AssertionError, "SpecifyShape: axis {} has size {}, expected {}.")
 
 
 @translates("SpecifyShape")
@@ -77,7 +76,7 @@ def specify_shape(site: Site, x: Array, *sizes: Array | None) -> Array:
     for axis, size in enumerate(sizes):
         if size is not None and (expected := as_dim(size)) != shape[axis]:
             pair = size_array(shape[axis]), size_array(expected)
-            require(pair[0] == pair[1], _not_as_specified, axis, *pair)
+            require(pair[0] == pair[1], _NOT_AS_SPECIFIED, axis, *pair)
             shape[axis] = expected if isinstance(shape[axis], Size) else shape[axis]
     return conform(x, tuple(shape))
 
@@ -139,8 +138,7 @@ def join(site: Site, *parts: Array) -> Array:
     return pnp.concatenate(arrays, static_axis(site, axis, parts[0].ndim))
 
 
-def _wrong_total(total: int, length: int) -> ShapeError:
-    return ShapeError(f"the sizes of a split sum to {total}, but the axis has size {length}.")
+_WRONG_TOTAL = Failure(ShapeError, "the sizes of a split sum to {}, but the axis has size {}.")
 
 
 @translates("Split")
@@ -151,5 +149,5 @@ def split(site: Site, x: Array, *operands: Array) -> list[Array]:
     *starts, total = accumulate(lengths, initial=0)
     if total != x.type.shape[axis]:
         pair = size_array(total), size_array(x.type.shape[axis])
-        require(pair[0] == pair[1], _wrong_total, *pair)
+        require(pair[0] == pair[1], _WRONG_TOTAL, *pair)
     return [slice_axis(x, axis, *span) for span in zip(starts, lengths, strict=True)]

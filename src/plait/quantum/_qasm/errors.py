@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from plait.engine.base.errors import ArgumentError
+from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import Complaint, require
+from plait.engine.primitives.checks import require
 
 MOST_QUBITS = MOST_BITS = 10_000
 MOST_STEPS = 1_000_000
@@ -43,7 +43,7 @@ def refuse_unless(holds: Any, cause: str) -> None:
     if isinstance(holds, Array):
         listing, line = _place.get()
         text = listing.message(line, cause).replace("{", "{{").replace("}", "}}")
-        require(holds, Complaint(QasmError, text))
+        require(holds, Failure(QasmError, text))
     elif not holds:
         raise Refusal(cause)
 

@@ -10,7 +10,6 @@
 | `engine`    | generated code that takes blocks of the state through those stages |
 | `kernels`   | generated code for one gate on one block                           |
 | `planes`    | complex vectors with their real and imaginary parts apart          |
-| `routines`  | how that code is compiled once and linked to programs              |
 | `sinusoids` | the primitive that turns angles into entries                       |
 | `pauli`     | the primitives and generated code for sums of Pauli words          |
 """

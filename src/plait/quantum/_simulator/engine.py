@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.cpu import llvm
 from plait.engine.ir import INDEX, ArrayType
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control
-from plait.engine.kernel.code import FUEL
 from plait.engine.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
 from plait.engine.kernel.views import Buffer, View
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
@@ -216,7 +216,7 @@ class Engine:
                 visit(task, _Block(frame, bits, start, offsets), *tools)
                 return [next_subset(start, outer)]
 
-            control.loop(length, step, [deposit_bits(first, outer)], work=FUEL)
+            control.loop(length, step, [deposit_bits(first, outer)], work=tuning.WORK_BETWEEN_POLLS)
 
         in_chunks(1 << count_bits(outer), self.settings.block_tasks, chunk)
 

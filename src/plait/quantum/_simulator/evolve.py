@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.api.vmap import vmap
 from plait.engine.base.config import config
-from plait.engine.base.lists import compact
+from plait.engine.base.lists import compact, separate
 from plait.engine.base.state import using
 from plait.engine.control.call import call_of
 from plait.engine.core.array import Array
+from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Primitive, apply, not_linear
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import call_routine
+from plait.engine.kernel.instructions import POINTER
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.shapes import all_mapped, or_zeros, reshape
 from plait.engine.transforms.forward import jvp
 from plait.quantum._simulator import rows as reference
+from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.doubling import Doubling
-from plait.quantum._simulator.engine import Engine, Settings, configure
-from plait.quantum._simulator.routines import Routine
+from plait.quantum._simulator.engine import Engine, configure
 from plait.quantum._simulator.rows import Layout
 
 # In updates of an amplitude on NumPy: a call into it, and a compilation of a call to a routine.
@@ -70,8 +75,9 @@ class OnStates(Primitive):
         raise NotImplementedError
 
 
-def _generate(variant: Any, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
+def _generate(variant: Any, *words: Any) -> None:
     common, method, *arguments = variant
+    integers, pointers = separate([x.dtype == POINTER for x in words], words)
     getattr(Engine(common, pointers, integers), method)(*arguments)
 
 
@@ -100,26 +106,22 @@ class _OnTable(OnStates):
     def work(self, rows: np.ndarray, entries: np.ndarray, *_: np.ndarray) -> tuple[int, int]:
         return len(rows), len(entries) << self.layout.qubits
 
-    def _routine(self, rows: ArrayType, entries: ArrayType) -> tuple[Routine, Settings]:
-        variant, settings = configure(self.layout, rows, entries)
-        method, count = self._method()
-        return Routine(_generate, (variant, *method), 3 + count, 4 + len(settings)), settings
+    def expand(self, rows: Array, *operands: Array) -> Any:
+        step_by_step = getattr(stepwise, self._method()[0])
+        return vmap(partial(step_by_step, self.layout, rows))(*operands)
 
-    def _method(self) -> tuple[tuple[Any, ...], int]:
-        """The name and arguments of the `Engine`'s method, and its number of further arrays."""
+    def _method(self) -> tuple[Any, ...]:
+        """The name and arguments of the `Engine`'s method."""
         raise NotImplementedError
-
-    def simplify(self, producer: Any, rows: Array, entries: Array, *_: Array) -> None:
-        self._routine(rows.type, entries.type)[0].link()
 
     def _run(self, context: Any, *further: View) -> None:
         rows, entries, initial = (memory.dense(context.operand(k)) for k in range(3))
-        routine, settings = self._routine(*context.operand_types[:2])
-        variant: Any = routine.variant
-        manner = "across the batch" if variant[0].across_batch else "in blocks"
+        variant, settings = configure(self.layout, *context.operand_types[:2])
+        manner = "across the batch" if variant.across_batch else "in blocks"
         current.module.note("kernel", f"{self.name} of {self.layout.qubits} qubits, {manner}")
         sizes = [rows.shape[0], *entries.shape, initial.shape[1]]
-        routine([rows, entries, initial, *further], [*sizes, *settings])
+        pointers = [x.pointer for x in (rows, entries, initial, *further)]
+        call_routine(_generate, (variant, *self._method()), *pointers, *sizes, *settings)
 
 
 class Evolve(_OnTable):
@@ -132,8 +134,8 @@ class Evolve(_OnTable):
         slopes = _or_zeros(tangents[1:], primals[1:])
         return EvolveTangent(self.layout)(*primals, result, *slopes)
 
-    def _method(self) -> tuple[tuple[Any, ...], int]:
-        return ("evolve",), 1
+    def _method(self) -> tuple[Any, ...]:
+        return ("evolve",)
 
     def lower(self, context: Any, *operands: View) -> View:
         self._run(context, result := _dense_result(context))
@@ -158,8 +160,8 @@ class EvolveTangent(_OnTable):
         _require_known(self, operands[:4])
         return [None] * 4 + list(Sweep(self.layout)(*operands[:4], cotangent))
 
-    def _method(self) -> tuple[tuple[Any, ...], int]:
-        return ("tangent",), 3
+    def _method(self) -> tuple[Any, ...]:
+        return ("tangent",)
 
     def lower(self, context: Any, *operands: View) -> View:
         self._run(context, *map(memory.dense, operands[4:]), result := _dense_result(context))
@@ -195,8 +197,8 @@ class Sweep(_OnTable):
         slopes = _or_zeros(cotangents, operands[1:3])
         return [None] * 4 + [EvolveTangent(self.layout)(*operands[:4], *slopes)]
 
-    def _method(self) -> tuple[tuple[Any, ...], int]:
-        return ("sweep", self.layout.is_unitary), 3
+    def _method(self) -> tuple[Any, ...]:
+        return "sweep", self.layout.is_unitary
 
     def lower(self, context: Any, *operands: View) -> list[View]:
         final = memory.dense(context.claim(3)) if self.layout.is_unitary else operands[3]
@@ -207,7 +209,7 @@ class Sweep(_OnTable):
         return [result, cotangents]
 
 
-class Curvature(OnStates):
+class Curvature(Expanded, OnStates):
     """The tangent of `Sweep` for a fixed cotangent. Being a Hessian, it is its own transpose.
 
     The operands are the rows, entries, initial states and cotangents, and then the tangents of the
@@ -221,7 +223,7 @@ class Curvature(OnStates):
     def result_type(self, rows: ArrayType, entries: ArrayType, initial: ArrayType, *_: Any) -> Any:
         return entries, initial
 
-    def decomposed(self, rows: Array, entries: Array, initial: Array, *rest: Array) -> list[Array]:
+    def expand(self, rows: Array, entries: Array, initial: Array, *rest: Array) -> list[Array]:
         table, (cotangent, entry_slopes, initial_slopes) = (
             Doubling(self.layout, rows, entries.shape[1]),
             rest,
@@ -236,15 +238,8 @@ class Curvature(OnStates):
         )
         return [table.entry_cotangents(totals), first[:, : initial.shape[1]]]
 
-    def evaluate(self, *operands: np.ndarray) -> Any:
-        with using(EAGER):
-            return [x.contents for x in self.decomposed(*map(Array, operands))]
-
-    def simplify(self, producer: Any, *operands: Array) -> Any:
-        return self.decomposed(*operands)
-
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
-        return jvp(self.decomposed, primals, tangents)
+        return jvp(self.expand, primals, tangents)
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Array | None]:
         _require_known(self, operands[:4])

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from plait.engine.kernel import control
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Complex, Scalar, constant, lift, select
 from plait.engine.kernel.views import View
 from plait.quantum._simulator.planes import (
@@ -215,7 +215,7 @@ class Kernels:
 
         def small(arity: int) -> None:
             groups, size = _Groups(frame, row, fixed, row.value), 2**arity
-            height = 2 if arity == 1 or _has_32_registers() else 1
+            height = 2 if arity == 1 or current.module.target.vector_registers >= 32 else 1
             rights = [_member(flips, c) for c in range(size)]
 
             def strip(k: Scalar) -> None:
@@ -247,8 +247,3 @@ class Kernels:
             control.branch(which < 1, term)
 
         control.loop(2, half)
-
-
-def _has_32_registers() -> bool:
-    target = current.module.target
-    return "+avx512f" in target.features or not target.triple.startswith("x86")

@@ -16,7 +16,7 @@ from plait.engine.core.primitive import Linear, not_linear
 from plait.engine.ir import INDEX, ArrayType
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import (
     Complex,
     Scalar,

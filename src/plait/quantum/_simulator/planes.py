@@ -12,9 +12,9 @@ from plait.engine.kernel.access import load, offset_pointer, store
 from plait.engine.kernel.scalars import (
     Complex,
     Scalar,
+    builtin,
     constant,
     fused_product,
-    intrinsic,
     lane_numbers,
     lesser,
     lift,
@@ -24,6 +24,7 @@ from plait.engine.kernel.scalars import (
     shuffle,
     spread,
 )
+from plait.engine.kernel.tasks import run_tasks
 
 MOST_TASKS = 64
 
@@ -37,7 +38,7 @@ def zero(dtype: Any, lanes: int) -> Any:
 
 
 def count_bits(mask: Any) -> Scalar:
-    return intrinsic("ctpop", lift(mask))
+    return builtin("ctpop", lift(mask))
 
 
 def lowest_bit(mask: Any) -> Any:
@@ -94,7 +95,7 @@ def in_chunks(count: Any, most: Any, run: Callable[[Scalar, Any, Any], None]) ->
         first, last = (quotient(k * count, tasks) for k in (number, number + 1))
         run(number, first, last - first)
 
-    control.tasks(tasks, task)
+    run_tasks(tasks, task)
 
 
 class Planes(NamedTuple):

@@ -17,17 +17,17 @@ from plait.engine.core.primitive import Linear, Primitive, not_linear
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import control, maths, memory
 from plait.engine.kernel.access import load, store
+from plait.engine.kernel.functions import call_routine
 from plait.engine.kernel.scalars import Scalar, constant, lane_numbers, lesser, quotient, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.shapes import all_mapped
 from plait.quantum._simulator.planes import Planes
-from plait.quantum._simulator.routines import Routine
 
 
-def _generate(_: None, pointers: Sequence[Scalar], integers: Sequence[Scalar]) -> None:
+def _generate(_: None, *words: Scalar) -> None:
     """Compute `entries` from `weights` or, if `is_dot`, `weights` from `entries`."""
-    (angles, speeds, weights, *arrays), (count, harmonics, size, is_dot) = pointers, integers
+    (angles, speeds, weights, *arrays), (count, harmonics, size, is_dot) = words[:5], words[5:]
     tables, entries = (Planes(pointer, FLOAT, 1) for pointer in arrays)
     lanes = memory.lanes_for(FLOAT)
     waves = memory.empty([2 * lanes], FLOAT).pointer
@@ -64,9 +64,6 @@ def _generate(_: None, pointers: Sequence[Scalar], integers: Sequence[Scalar]) -
     control.loop(quotient(count + (lanes - 1), lanes), step, work=100 * lanes)
 
 
-_ROUTINE = Routine(_generate, None, 5, 4)
-
-
 class _Waves(Primitive):
     """For each float64 `x`, the sum over `k` of `A[k] cos(speeds[k] x) + B[k] sin(speeds[k] x)`,
     combined with a second operand. `tables` holds the complex vectors `A[k]` and `B[k]` in turn."""
@@ -83,7 +80,7 @@ class _Waves(Primitive):
     def evaluate(self, angles: np.ndarray, other: np.ndarray) -> np.ndarray:
         return self._computed(np, angles, other)
 
-    def decomposed(self, angles: Array, other: Array) -> Array:
+    def expand(self, angles: Array, other: Array) -> Array:
         return self._computed(pnp, angles, other)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Array:
@@ -110,16 +107,14 @@ class _Waves(Primitive):
     def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
         return self(*all_mapped(lanes, mapped, operands))
 
-    def simplify(self, producer: Any, *operands: Array) -> None:
-        _ROUTINE.link()
-
     def lower(self, context: Any, *operands: View) -> View:
         angles, other = map(memory.dense, operands)
         result = context.new_result(accept=lambda view: view.is_dense)
         weights, entries = (result, other) if self.is_dot else (other, result)
         speeds, tables = np.array(self.speeds, FLOAT), np.array(self.tables, COMPLEX)
         arrays = [angles, memory.table(speeds), weights, memory.table(tables), entries]
-        _ROUTINE(arrays, [angles.size, len(speeds), tables.shape[1], int(self.is_dot)])
+        integers = angles.size, len(speeds), tables.shape[1], int(self.is_dot)
+        call_routine(_generate, None, *(x.pointer for x in arrays), *integers)
         return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait import numpy as pnp
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.primitives.checks import as_size, require
 from plait.engine.primitives.shapes import iota
@@ -85,13 +85,12 @@ def convolution_matrix(a: Any, n: Any, mode: str = "full") -> Array:
     )
 
 
-def _too_short(length: int, least: int) -> ShapeError:
-    return ShapeError(f"this matrix needs a vector of at least {least} entries, not {length}.")
+_TOO_SHORT = Failure(ShapeError, "this matrix needs a vector of at least {1} entries, not {0}.")
 
 
 def _vectors(a: Any, least: int) -> Array:
     a = pnp.atleast_1d(pnp.asarray(a))
-    require(a.shape[-1] >= least, _too_short, a.shape[-1], least)
+    require(a.shape[-1] >= least, _TOO_SHORT, a.shape[-1], least)
     return a
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import plait.numpy as pnp
-from plait.engine.base.errors import ArgumentError, ShapeError
+from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.ir import Dim
@@ -34,8 +34,9 @@ def _operands(in1: Any, in2: Any, mode: str) -> list[Array]:
     return [x, y]
 
 
-def _neither_covers() -> ShapeError:
-    return ShapeError("for mode='valid', one operand must be at least as large on every axis.")
+_NEITHER_COVERS = Failure(
+    ShapeError, "for mode='valid', one operand must be at least as large on every axis."
+)
 
 
 def _parts(x: Array, y: Array, axes: Sequence[int], mode: str, late: bool) -> list[tuple[Dim, Dim]]:
@@ -49,7 +50,7 @@ def _parts(x: Array, y: Array, axes: Sequence[int], mode: str, late: bool) -> li
     if mode == "same":
         return [(divided_up(k, 2) - 1 if not late else k - divided_up(k, 2), n) for n, k in pairs]
     gaps = pnp.array([size_array(n - k) for n, k in pairs], int)
-    require((gaps >= 0).all() | (gaps <= 0).all(), _neither_covers)
+    require((gaps >= 0).all() | (gaps <= 0).all(), _NEITHER_COVERS)
     shorter = [as_dim(pnp.minimum(size_array(n), size_array(k))) for n, k in pairs]
     return [(m - 1, n + k - 2 * m + 1) for (n, k), m in zip(pairs, shorter, strict=True)]
 

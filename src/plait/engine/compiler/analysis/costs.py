@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from plait.engine import tuning
 from plait.engine.compiler.analysis.cuts import is_all_small
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.control.cond import Cond
@@ -13,18 +16,16 @@ from plait.engine.core.sizes import SizeValue
 from plait.engine.ir import ArrayType, Equation, Program
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import memory
-from plait.engine.kernel.code import FUEL, Target, building
-from plait.engine.kernel.scalars import address
+from plait.engine.kernel.builder import building
+from plait.engine.kernel.instructions import POINTER
+from plait.engine.kernel.scalars import parameter
+from plait.engine.kernel.target import Target
 from plait.engine.kernel.views import Buffer, View
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.indexing import Gather
 from plait.engine.primitives.shapes import Reshape
 from plait.engine.primitives.sorting import SearchSorted
 
-_ASSUMED_WHILE_STEPS = 100
-_CALLBACK_WORK = 10_000
-_WORK_PER_BISECTION = 6
-_SLOW_INSTRUCTIONS, _SLOW_INSTRUCTION_WORK = ("div ", "sqrt"), 10
 # Work decides how sums are chunked, which must not vary from one machine to the next.
 _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
 
@@ -33,42 +34,51 @@ _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)
 def _unrolled_size(primitive: Any, types: tuple[ArrayType, ...]) -> int | None:
     """The work that `unroll` generates, or `None` if it declines these types."""
     with building(_ANY_CPU) as module:
-        views = [
-            View(Buffer(), address(f"@x{k}"), type.dtype, type.shape)
-            for k, type in enumerate(types)
-        ]
+        views = [View(Buffer(), parameter(POINTER), type.dtype, type.shape) for type in types]
         operands = list(map(memory.in_registers, views))
-        loads = len(module.function.entry.instructions)
+        loads = len(module.function.body.instructions)
         if primitive.unroll(*operands) is NotImplemented:
             return None
-        texts = [value.text for block in module.function.blocks for value in block.instructions]
-        slow = sum(any(name in text for name in _SLOW_INSTRUCTIONS) for text in texts)
-        return len(texts) - loads + (_SLOW_INSTRUCTION_WORK - 1) * slow
+        weights = [
+            tuning.WORK_PER_DIVISION if x.op in ("div", "udiv") or x.detail == "sqrt" else 1
+            for x in module.function.body.walk()
+            if x.op not in ("branch", "loop", "exit_unless", "fail_if")
+        ]
+        return sum(weights) - loads
+
+
+@lru_cache(maxsize=1024)
+def element_work(operation: Elementwise, dtypes: tuple[np.dtype, ...]) -> int | None:
+    return _unrolled_size(operation, tuple(ArrayType((), dtype) for dtype in dtypes))
 
 
 def _probe(equation: Equation) -> int | None:
-    operation, types = equation.operation, tuple(x.type for x in equation.operands)
+    operation = equation.operation
     if isinstance(operation, Elementwise):
-        types = tuple(type.with_shape(()) for type in types)
-    return _unrolled_size(operation, types)
+        return element_work(operation, tuple([x.type.dtype for x in equation.operands]))
+    return _unrolled_size(operation, tuple([x.type for x in equation.operands]))
 
 
 def equation_work(equation: Equation) -> int:
     operation = equation.operation
     if isinstance(operation, Nest):
-        steps = _ASSUMED_WHILE_STEPS if operation.length is None else estimate([operation.length])
+        steps = (
+            tuning.ASSUMED_WHILE_STEPS if operation.length is None else estimate([operation.length])
+        )
         return steps * work(operation.body)
     if operation.subprograms:
         return max(map(work, operation.subprograms))
     if operation.calls_python:
-        return _CALLBACK_WORK
+        return tuning.CALLBACK_WORK
     if operation.is_view or isinstance(operation, Gather):
         return 1
     if isinstance(operation, Elementwise):
-        return equation.results[0].type.estimated_size * (_probe(equation) or _CALLBACK_WORK // 100)
+        return equation.results[0].type.estimated_size * (
+            _probe(equation) or tuning.CALLBACK_WORK // 100
+        )
     if isinstance(operation, SearchSorted):
         table, queries = (x.type.estimated_size for x in equation.operands)
-        return queries * table.bit_length() * _WORK_PER_BISECTION
+        return queries * table.bit_length() * tuning.WORK_PER_BISECTION
     if is_all_small(equation) and (size := _probe(equation)) is not None:
         return size
     types = [x.type for x in equation.operands[operation.updates_in_place :]]
@@ -80,7 +90,10 @@ def equation_work(equation: Equation) -> int:
     # Products and factorizations take about one more factor of their shorter side.
     is_cubic = largest.ndim > 1 and operation.is_costly(*[x.type for x in equation.operands])
     side = min(estimate([dim]) for dim in largest.shape) if is_cubic else 2
-    return largest.estimated_size * max(2, side // 4) + bool(largest.variables) * FUEL // 64
+    return (
+        largest.estimated_size * max(2, side // 4)
+        + bool(largest.variables) * tuning.WORK_BETWEEN_POLLS // 64
+    )
 
 
 def work(program: Program) -> int:

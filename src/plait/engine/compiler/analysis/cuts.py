@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.core.primitive import Axes
 from plait.engine.ir import Atom, Dim, Equation, Var
@@ -13,10 +14,6 @@ from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast, Iota, Transpose, renumbered
 from plait.engine.primitives.slices import Concatenate, Slice
 from plait.engine.primitives.windows import Windows
-
-# An axis this short is left to be unrolled inside the loop over a longer one.
-_SHORT_AXIS = 4
-_DEEPEST_RECOMPUTATION = 12
 
 
 class Cut(NamedTuple):
@@ -35,7 +32,7 @@ class Cut(NamedTuple):
 
 
 def is_all_small(equation: Equation) -> bool:
-    return all(x.type.is_small for x in (*equation.operands, *equation.results))
+    return all(x.type.is_small for x in (*equation.results, *equation.operands))
 
 
 def _cut_along(equation: Equation, axes: Axes, label: int) -> Cut:
@@ -59,6 +56,10 @@ def _cut_of_nest(equation: Equation) -> Cut:
         [*nest.folds, *[None] * stacked],
         {k: nest.captured + k for k in range(nest.carried)},
     )
+
+
+def _is_short(cut: Cut) -> bool:
+    return isinstance(cut.extent, int) and cut.extent <= tuning.SHORT_AXIS
 
 
 def _joins_large_rows(equation: Equation) -> bool:
@@ -85,6 +86,7 @@ class Cuts:
         self._depths: dict[Any, int] = {}
         self._repeated: set[Any] = set()  # They have no order of memory to speak of.
         self._generated: set[Any] = set()  # They read no large array.
+        self._choices: dict[Any, tuple[Any, Cut | None]] = {}  # Equal equations are cut alike.
         for equation in equations:
             if isinstance(equation.operation, Nest):
                 if equation.operation.is_independent:
@@ -125,19 +127,30 @@ class Cuts:
             cuts_rows = isinstance(operation, Slice) and None in operation.whole_axes(x.type)[2:]
             if cuts_rows or x in self._gapped:
                 self._gapped.add(equation.results[0])
-        axes = operation.axes(*[x.type for x in equation.operands])
-        if axes is None or not (ranking := self._rank_labels(equation, axes)):
+        atoms = (*equation.operands, *equation.results)
+        key = operation, *[(x.type.key, self.orders.get(x), x in self._repeated) for x in atoms]
+        if (choice := self._choices.get(key)) is None:
+            choice = self._choices[key] = self._choose(equation)
+        axes, cut = choice
+        if cut is None:
             return
         self._try_floating(equation, axes)
         if operation.is_view or _joins_large_rows(equation):
             return
-        cuts = [_cut_along(equation, axes, label) for label in ranking]
-        longer = [cut for cut in cuts if cut.extent != 1] or cuts
-        short = [isinstance(cut.extent, int) and cut.extent <= _SHORT_AXIS for cut in longer]
-        cut = self.chosen[equation] = longer[short == [True, False]]
+        self.chosen[equation] = cut
         for var, axis in zip(equation.results, cut.result_axes, strict=True):
             if axis:
                 self.orders[var] = (axis, *(a for a in range(var.type.ndim) if a != axis))
+
+    def _choose(self, equation: Equation) -> tuple[Any, Cut | None]:
+        """The outermost axis in memory, unless it is short and the only other one is not."""
+        axes = equation.operation.axes(*[x.type for x in equation.operands])
+        if axes is None or not (ranking := self._rank_labels(equation, axes)):
+            return axes, None
+        cuts = [_cut_along(equation, axes, label) for label in ranking]
+        outer, *inner = [cut for cut in cuts if cut.extent != 1] or cuts
+        prefers_inner = len(inner) == 1 and _is_short(outer) and not _is_short(inner[0])
+        return axes, inner[0] if prefers_inner else outer
 
     def _rank_labels(self, equation: Equation, axes: Axes) -> list[int]:
         """The labels, in the memory order of the largest array that has no other axes."""
@@ -155,11 +168,12 @@ class Cuts:
 
     def _try_floating(self, equation: Equation, axes: Axes) -> None:
         operation, operands = equation.operation, equation.operands
-        generated = all(x in self._generated or x.type.is_small for x in operands)
-        cheap = isinstance(operation, Iota | Elementwise) and not operation.can_fail
+        generated = all(x.type.is_small or x in self._generated for x in operands)
+        cheap = generated and isinstance(operation, Iota | Elementwise) and not operation.can_fail
+        if not (cheap or operation.is_view or _joins_large_rows(equation)):
+            return
         depth = 1 + sum(self._depths.get(x, 0) for x in operands)
-        is_moved = operation.is_view or _joins_large_rows(equation)
-        if (is_moved or (cheap and generated)) and depth <= _DEEPEST_RECOMPUTATION:
+        if depth <= tuning.DEEPEST_RECOMPUTATION:
             (result,) = equation.results
             self.floating[result], self._depths[result] = (equation, axes), depth
             if generated:
@@ -179,12 +193,13 @@ class Cuts:
         """What one lane reads, apart from its seeds: each value, and the axis that it is cut on."""
         found: list[tuple[Atom, int | None]] = []
         sizes = [*equation.operation.size_variables]
-        sizes += [v for x in (*equation.operands, *equation.results) for v in x.type.variables]
+        for x in (*equation.operands, *equation.results):
+            sizes += x.type.variables
         for k, (atom, axis) in enumerate(zip(equation.operands, cut.operand_axes, strict=True)):
-            if recomputed := self.recomputation(atom, axis):
+            if atom in self.floating and (recomputed := self.recomputation(atom, axis)):
                 found += self.sources(*recomputed)
             elif isinstance(atom, Var) and atom.equals is not None:
                 sizes += getattr(atom.equals, "variables", ())
             elif k not in cut.seeds.values():
                 found.append((atom, axis))
-        return [*((size, None) for size in sizes), *found]
+        return [*((size, None) for size in sizes), *found] if sizes else found

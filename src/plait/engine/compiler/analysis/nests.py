@@ -38,6 +38,8 @@ class Nest(Loop):
 
 
 def as_nest(loop: Loop) -> Nest:
+    if isinstance(loop, Nest):
+        return loop
     folds = tuple(_carry_fold(loop, k) for k in range(loop.carried))
     return Nest(**dict(zip(loop.fields, loop.parameters, strict=True)), folds=folds)
 

@@ -11,10 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.cuts import Cut, Cuts
+from plait.engine.compiler.analysis.guards import trusts_checks
 from plait.engine.compiler.analysis.nests import Nest
-from plait.engine.compiler.passes.simplify import trusts_checks
 from plait.engine.ir import Atom, Equation, Var
 from plait.engine.ir.program import variables_of
 from plait.engine.ir.types import is_small
@@ -23,11 +24,6 @@ from plait.engine.primitives.indexing import Gather, Scatter
 from plait.engine.primitives.shapes import without
 from plait.engine.primitives.slices import UpdateSlice
 from plait.engine.primitives.sorting import SearchSorted
-
-# Operations a lane that repay a loop of their own, in SIMD lanes, for the memory that it takes.
-_WORTH_A_LOOP = 30
-# A loop over more arrays thrashes the cache, and takes LLVM quadratic time.
-_MOST_ARRAYS = 64
 
 
 class Step:
@@ -40,13 +36,10 @@ class Step:
         self.reads: list[tuple[Any, int | None]] = (
             cuts.sources(equation, self.cut) if self.cut else [(v, None) for v in equation.uses]
         )
+        self.inputs: list[Atom] = [atom for atom, _ in self.reads] + self.seeds
         self.needs: dict[Step, bool] = {}
         self.users: list[Step] = []
         self.time = 0
-
-    @property
-    def inputs(self) -> list[Atom]:
-        return [*(atom for atom, _ in self.reads), *self.seeds]
 
     def follow(self, earlier: Step, can_share: bool = False) -> None:
         if earlier not in self.needs:
@@ -71,7 +64,8 @@ def _steps(equations: Sequence[Equation], outputs: Sequence[Atom], cuts: Cuts) -
     needed: set[Atom] = set(variables_of(outputs))
     steps = []
     for equation in reversed(equations):
-        if all(var in cuts.floating and var not in needed for var in equation.results or [None]):
+        first = equation.results[0] if equation.results else None
+        if first in cuts.floating and first not in needed:
             continue
         steps.append(Step(equation, cuts))
         needed.update(steps[-1].inputs)
@@ -94,7 +88,8 @@ def _link_data(steps: Sequence[Step], outputs: Sequence[Atom]) -> None:
                 first, fold = maker.cut, cut.folds[result]  # type: ignore[union-attr]
                 alike = first and k in first.seeds and fold and first.folds[k] == fold
                 step.follow(maker, bool(alike and first.extent == cut.extent and uses[atom] == 1))  # type: ignore[union-attr]
-        makers.update({var: (step, k) for k, var in enumerate(step.equation.results)})
+        for k, var in enumerate(step.equation.results):
+            makers[var] = step, k
 
 
 def _link_updates(steps: Sequence[Step]) -> None:
@@ -123,9 +118,10 @@ def _link_effects(steps: Sequence[Step]) -> None:
         operation = step.equation.operation
         is_barrier = operation.has_effects or operation.calls_python
         is_barrier = is_barrier or (operation.can_fail and not step.equation.results)
-        read = [*step.equation.operands, *step.inputs]  # Also through the views that it recomputes.
-        if barrier and (is_barrier or operation.can_fail or trusts_checks(operation, read)):
-            step.follow(barrier)
+        if barrier:
+            read = [*step.equation.operands, *step.inputs]  # Also through views that it recomputes.
+            if is_barrier or operation.can_fail or trusts_checks(operation, read):
+                step.follow(barrier)
         if is_barrier:
             for check in checks:
                 step.follow(check)
@@ -136,16 +132,16 @@ def _link_effects(steps: Sequence[Step]) -> None:
 
 def _connected_sets(steps: Sequence[Step]) -> list[list[Step]]:
     """The cut steps, by what passes lanes from one to another at one time."""
-    seen: set[Step] = set()
+    unseen = set(steps)
     sets = []
     for start in steps:
-        if start.cut and start not in seen:
-            seen.add(start)
+        if start.cut and start in unseen:
+            unseen.remove(start)
             members = [start]
             for step in members:
                 for other in (*step.needs, *step.users):
-                    if other.time == step.time and other not in seen:
-                        seen.add(other)
+                    if other.time == step.time and other in unseen:
+                        unseen.remove(other)
                         members.append(other)
             sets.append(members)
     return sets
@@ -176,7 +172,7 @@ def _is_worth_a_loop(steps: Sequence[Step]) -> bool:
         for step in steps
         if isinstance(step.equation.operation, Elementwise | SearchSorted)
     )
-    return work >= _WORTH_A_LOOP
+    return work >= tuning.WORK_WORTH_A_LOOP
 
 
 def _with_costly_ends_apart(group: list[Step]) -> list[list[Step]]:
@@ -199,22 +195,53 @@ def _with_costly_ends_apart(group: list[Step]) -> list[list[Step]]:
     return list(filter(None, [start, [step for step in group if step not in apart], end]))
 
 
+def _rows_read(step: Step) -> list[Atom]:
+    return [atom for atom, axis in step.reads if axis is not None]
+
+
+def _related_sets(group: list[Step]) -> list[list[Step]]:
+    """The steps of a group, by the arrays that they both touch."""
+    touching: dict[Atom, list[Step]] = defaultdict(list)
+    arrays = {step: [*_rows_read(step), *step.seeds, *step.equation.results] for step in group}
+    for step in group:
+        for atom in arrays[step]:
+            touching[atom].append(step)
+    first: dict[Step, Step] = {}
+    sets: dict[Step, list[Step]] = defaultdict(list)
+    for start in group:
+        pending = [start]
+        while pending:
+            if (step := pending.pop()) not in first:
+                first[step] = start
+                pending += [other for atom in arrays[step] for other in touching.pop(atom, ())]
+        sets[first[start]].append(start)
+    return list(sets.values())
+
+
 def _in_narrow_parts(group: list[Step]) -> list[list[Step]]:
     """The steps as loops that each read few arrays, with connected steps together if they fit."""
-    if len(group) == 1:
-        return [group]
     numbers = {step: k for k, members in enumerate(_connected_sets(group)) for step in members}
     own = {var for step in group for var in step.equation.results}
     parts: list[list[Step]] = [[]]
     arrays: set[Atom] = set()
     for step in sorted(group, key=numbers.__getitem__):
-        read = {atom for atom, axis in step.reads if axis is not None and atom not in own}
-        if parts[-1] and len(arrays | read) > max(_MOST_ARRAYS, len(arrays)):
+        read = set(_rows_read(step)) - own
+        if parts[-1] and len(arrays | read) > max(tuning.MOST_ARRAYS_IN_A_LOOP, len(arrays)):
             parts.append([])
             arrays = set()
         parts[-1].append(step)
         arrays |= read
     return parts if len(parts) > 1 else [group]
+
+
+def _in_loops(group: list[Step]) -> list[list[Step]]:
+    """Steps with one time and one extent, as the loops that they should form."""
+    if len(group) == 1:
+        return [group]
+    sets = _related_sets(group)
+    parts = sets if len(sets) > tuning.MOST_UNRELATED_IN_A_LOOP else [group]
+    parts = [narrow for part in parts for narrow in _in_narrow_parts(part)]
+    return [loop for part in parts for loop in _with_costly_ends_apart(part)]
 
 
 def schedule(
@@ -228,7 +255,7 @@ def schedule(
     _link_updates(steps)
     _link_effects(steps)
     for step in steps:
-        waits = (e.time + bool(e.cut and not shares) for e, shares in step.needs.items())
+        waits = [e.time + bool(e.cut and not shares) for e, shares in step.needs.items()]
         earliest = max(waits, default=0)
         step.time = earliest + (earliest + bool(step.cut)) % 2
     for members in sorted(_connected_sets(steps), key=lambda members: -members[0].time):
@@ -236,8 +263,7 @@ def schedule(
     groups: dict[Any, list[Step]] = defaultdict(list)
     for step in sorted(steps, key=lambda step: step.time):
         groups[(step.time, step.cut.extent) if step.cut else step].append(step)
-    narrow = [part for group in groups.values() for part in _in_narrow_parts(group)]
-    return [part for group in narrow for part in _with_costly_ends_apart(group)]
+    return [loop for group in groups.values() for loop in _in_loops(group)]
 
 
 def leaving_results(groups: Sequence[Sequence[Step]], outputs: Sequence[Atom]) -> set[Var]:

@@ -42,7 +42,7 @@ def hand_over(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
     for slot in sources:
         slot.release()
     for slot in targets:
-        slot.function.free_slots.remove(slot)
+        del slot.function.free_slots[slot]
 
 
 class _Branching:

@@ -1,10 +1,12 @@
-"""A simplified program as an LLVM module, and how a call passes its arrays."""
+"""The outermost function of a program's code, and how a call passes its arrays."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from plait.engine.base.config import config
+from plait.engine import tuning
 from plait.engine.compiler.lowering.equations import lower_program
 from plait.engine.compiler.lowering.frames import (
     OWN_BLOCK,
@@ -14,63 +16,51 @@ from plait.engine.compiler.lowering.frames import (
     temporaries,
 )
 from plait.engine.compiler.lowering.timing import Clocks
-from plait.engine.compiler.passes.folding import LARGEST_EMBEDDED
-from plait.engine.compiler.passes.fuse import fuse
-from plait.engine.compiler.passes.tiling import tile_stencils
 from plait.engine.ir import INDEX, ArrayType, Literal, Program
-from plait.engine.ir.verify import verify
-from plait.engine.kernel.access import load, store
-from plait.engine.kernel.code import Module, Target, building
-from plait.engine.kernel.memory import GUARDED, byte_count, in_registers, trim
-from plait.engine.kernel.scalars import POINTER, address, argument, lift
+from plait.engine.ir.fingerprint import fingerprint, is_passed
+from plait.engine.kernel.access import load_unchanging, offset_pointer, store
+from plait.engine.kernel.builder import Module, building
+from plait.engine.kernel.instructions import POINTER
+from plait.engine.kernel.memory import GUARDED, byte_count, in_registers
+from plait.engine.kernel.scalars import call, lift, parameter
+from plait.engine.kernel.target import Target
 from plait.engine.kernel.views import Buffer, View
-
-# The caller allocates results up to this many bytes. The code hands over blocks for larger ones.
-_LARGEST_PREALLOCATED = -1 if GUARDED else 1 << 16
-
-
-def is_passed(atom: object) -> bool:
-    """Whether it is a constant too large to be part of the code."""
-    return isinstance(atom, Literal) and atom.value.size > LARGEST_EMBEDDED
 
 
 def is_preallocated(type: ArrayType) -> bool:
-    return not type.variables and type.estimated_size * type.dtype.itemsize <= _LARGEST_PREALLOCATED
+    """Whether the caller provides a result's memory. For the others the code hands over a block."""
+    size = type.estimated_size * type.dtype.itemsize
+    return not (type.variables or GUARDED) and size <= tuning.LARGEST_PREALLOCATED
 
 
 class Layout(NamedTuple):
-    """The cells of a call: the address of each input, then of each constant, then for each output
-    its address and its extents."""
+    """The cells of a call, in order.
 
-    constants: list[Literal]
-    output_cells: list[int]
+    They hold the address of each input, then that of each constant, and then for each output its
+    address and its extents.
+    """
+
+    constants: Sequence[Literal]
+    output_cells: Sequence[int]
     size: int
 
-
-def _all_atoms(program: Program) -> list[object]:
-    atoms: list[object] = [*program.outputs]
-    for equation in program.equations:
-        atoms += equation.operands
-        for inner in equation.operation.subprograms:
-            atoms += _all_atoms(inner)
-    return atoms
-
-
-def layout(program: Program) -> Layout:
-    constants = list(dict.fromkeys(filter(is_passed, _all_atoms(program))))
-    cell, cells = len(program.inputs) + len(constants), []
-    for output in program.outputs:
-        cells.append(cell)
-        cell += 1 + output.type.ndim
-    return Layout(constants, cells, cell)  # type: ignore[arg-type]
+    @classmethod
+    def of(cls, program: Program) -> Layout:
+        """For a simplified program. Later passes keep its layout."""
+        constants = list(filter(is_passed, fingerprint(program).externals))
+        cell, cells = len(program.inputs) + len(constants), []
+        for output in program.outputs:
+            cells.append(cell)
+            cell += 1 + output.type.ndim
+        return cls(constants, cells, cell)
 
 
 def _lower_entry(program: Program, places: Layout, module: Module) -> None:
-    cells = argument("%cells", POINTER)
+    cells = parameter(POINTER)
     sizes = Frame(program)
 
     def view_at(cell: int, type: ArrayType, writable: bool = False) -> View:
-        base = load(cells, cell, POINTER)
+        base = load_unchanging(cells, cell, POINTER)
         return View(Buffer(writable=writable), base, type.dtype, sizes.shape(type.shape))
 
     inputs: list[Any] = []
@@ -95,22 +85,31 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
         slots = take_blocks(blocks, [types[k].dtype for k in handed])
     for k, slot in zip(handed, slots, strict=True):
         shape = frame.shape(types[k].shape)
-        trim(slot, byte_count(shape, types[k].dtype.itemsize))
-        words = [slot.read()[0], *map(lift, shape)]
-        for cell, word in enumerate(words, places.output_cells[k]):
-            store(cells, cell, word)
-        slot.write([address("null"), 0])
+        cell, size = places.output_cells[k], byte_count(shape, types[k].dtype.itemsize)
+        call("plait_hand_over", None, slot.address, size, offset_pointer(cells, cell, INDEX))
+        for axis, extent in enumerate(shape if types[k].variables else (), cell + 1):
+            store(cells, axis, lift(extent))
 
 
-def generate(
-    program: Program, target: Target, clocks: Clocks | None = None
-) -> tuple[Program, Module]:
-    """The fused form of a simplified program, and its code."""
-    fused = fuse(tile_stencils(program))
-    if config.verify:
-        verify(fused)
+def _outlined_bodies(program: Program) -> set[Program]:
+    """The sub-programs that become functions: the frequent ones, and those among many others."""
+    uses: Counter[Program] = Counter()
+    crowded: set[Program] = set()
+    pending = [program]
+    while pending:
+        inner = [body for e in pending.pop().equations for body in e.operation.subprograms]
+        pending += [body for body in dict.fromkeys(inner) if body not in uses]
+        uses.update(inner)
+        if len(inner) > tuning.MOST_INLINED_LOOPS:
+            crowded.update(inner)
+    return crowded | {body for body, count in uses.items() if count >= tuning.FEWEST_SHARED_USES}
+
+
+def lower(program: Program, places: Layout, target: Target, clocks: Clocks | None) -> Module:
+    """The code of a fused program. Its entry takes the cells of `places`."""
     with building(target) as module:
+        module.outlined_bodies = _outlined_bodies(program)
         if clocks is not None:
             module.watch = clocks.around
-        _lower_entry(fused, layout(program), module)
-    return fused, module
+        _lower_entry(program, places, module)
+    return module

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.state import blaming
 from plait.engine.compiler.analysis.cuts import is_all_small
 from plait.engine.compiler.analysis.nests import Nest
@@ -14,23 +16,23 @@ from plait.engine.compiler.lowering.branches import lower_cond
 from plait.engine.compiler.lowering.frames import Context, Frame, temporaries
 from plait.engine.compiler.lowering.host import lower_on_host
 from plait.engine.compiler.lowering.loops import lower_nest
-from plait.engine.compiler.lowering.packing import packed
+from plait.engine.compiler.lowering.packing import emit_or_call, in_a_loop, packed
 from plait.engine.compiler.lowering.segments import Segmented
 from plait.engine.control.cond import Cond
 from plait.engine.ir import Program, Var
 from plait.engine.kernel import memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import lift
 from plait.engine.kernel.views import View
 from plait.engine.primitives.elementwise import Elementwise
 
-# Up to this size an operation that has no `lower` rule is unrolled instead of called back.
-_LARGEST_UNROLLED = 256
-
 
 def _unrolled(context: Context) -> Any:
     operation = context.equation.operation
-    return operation.unroll(*map(context.registers, range(len(context.operand_types))))
+    operands = list(map(context.registers, range(len(context.operand_types))))
+    if isinstance(operation, Elementwise):
+        return operation.each_element(partial(emit_or_call, operation), operands)
+    return operation.unroll(*operands)
 
 
 def _in_memory(context: Context) -> Any:
@@ -48,9 +50,9 @@ def _results(context: Context) -> Sequence[Any]:
         return lower_cond(context, lower_program)
     rules = [_in_memory]
     if is_all_small(context.equation):
-        rules[:0] = packed, _unrolled
+        rules[:0] = packed, in_a_loop, _unrolled
     elif all(
-        not type.variables and type.estimated_size <= _LARGEST_UNROLLED
+        not type.variables and type.estimated_size <= tuning.LARGEST_UNROLLED
         for type in (*context.operand_types, *context.result_types)
     ):
         rules.append(_unrolled)
@@ -91,8 +93,8 @@ def lower_program(program: Program, inputs: Sequence[Any], destinations: Sequenc
     while position < len(program.equations):
         with temporaries():
             if segment := segments.at.get(position):
-                segments.lower(segment.program, lower_program)
-                dying, position = segment.dying, position + len(segment.program.equations)
+                segments.lower(segment, lower_program)
+                dying, position = segment.dying, position + segment.length
             else:
                 dying = program.dying[position]
                 _lower_equation(Context(frame, program.equations[position], dying))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,8 +22,9 @@ from plait.engine.ir import (
     Var,
     substitute,
 )
+from plait.engine.ir.caching import cached_property
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Scalar, convert, lane_numbers
 from plait.engine.kernel.views import Buffer, Slot, View, dense_strides, plain, same
 from plait.engine.primitives.shapes import Reshape, Transpose, inverse_order
@@ -50,25 +52,29 @@ def fills_its_block(value: Any) -> bool:
 
 def take_blocks(values: Sequence[Any], dtypes: Sequence[np.dtype]) -> list[Slot]:
     """A slot of its own for each value, whose block holds it in C order."""
-    views: list[View] = []
+    buffers: dict[Buffer, None] = {}
     for value, dtype in zip(values, dtypes, strict=True):
-        if not fills_its_block(value) or any(value.buffer is view.buffer for view in views):
+        if not fills_its_block(value) or value.buffer in buffers:
             value = memory.duplicate(memory.in_memory(value, dtype), on_heap=True)
-        views.append(value)
-    slots: Any = [view.buffer.slot for view in views]
-    for view in views:
-        view.buffer.slot = None
+        buffers[value.buffer] = None
+    slots: Any = [buffer.slot for buffer in buffers]
+    for buffer in buffers:
+        buffer.slot = None
     return slots
 
 
 def deliver(homes: Sequence[View], values: Sequence[Any], others: list[Any]) -> None:
     """Copy each value to its home. Those of `others` that this would overwrite are moved first."""
     pending = [*values, *others]
+    held: dict[Buffer, list[int]] = defaultdict(list)
+    for k, value in enumerate(pending):
+        if isinstance(value, View):
+            held[value.buffer].append(k)
     for k, home in enumerate(homes):
         if isinstance(pending[k], View) and home.coincides_with(pending[k]):
             continue
-        for later in range(k, len(pending)):
-            if isinstance(pending[later], View) and pending[later].buffer is home.buffer:
+        for later in held.pop(home.buffer, ()):
+            if later >= k:
                 pending[later] = memory.duplicate(pending[later])
         if isinstance(pending[k], View):
             current.module.note("copy", f"{home.dtype}{memory.describe(home.shape)}")
@@ -181,7 +187,7 @@ class Frame:
         for dim in type.shape:
             if isinstance(dim, Size) and dim != Size.of(dim.variables[0]):  # It may have wrapped.
                 rough = substitute(dim, lambda var: convert(self.values[var][()], np.float64))
-                control.check(abs(rough) < memory.LARGEST_ALLOCATION, memory.cannot_allocate, -1)
+                control.check(abs(rough) < memory.LARGEST_ALLOCATION, memory.NO_MEMORY, -1)
         return memory.empty(self.shape(type.shape), type.dtype, on_heap)
 
     def _place(self, var: Var) -> View | None:
@@ -278,9 +284,13 @@ class Context:
         return self.frame.placed.get(self.equation.results[0])
 
     def owns(self, k: int) -> bool:
-        operands = self.equation.operands
-        is_last_use = operands[k] in self.dying and operands.count(operands[k]) == 1
-        return is_last_use and self.frame.may_overwrite(operands[k])
+        operand = self.equation.operands[k]
+        return operand in self._last_uses and self.frame.may_overwrite(operand)
+
+    @cached_property
+    def _last_uses(self) -> set[Atom]:
+        counts = Counter(self.equation.operands)
+        return {var for var in self.dying if counts[var] == 1}
 
     def claim(self, k: int, result: int | None = None) -> View:
         """Operand `k` as memory to overwrite. A copy goes where `result` is wanted."""

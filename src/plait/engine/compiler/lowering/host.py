@@ -11,8 +11,9 @@ import numpy as np
 from plait.engine.compiler.lowering.frames import Context
 from plait.engine.ir import INDEX, ArrayType, Equation
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
-from plait.engine.kernel.scalars import INT32, call
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import INT32
+from plait.engine.kernel.scalars import call
 from plait.engine.kernel.views import View
 
 
@@ -63,5 +64,5 @@ def lower_on_host(context: Context) -> list[View]:
         words[k] = value
     site = current.module.site(handler)
     status = call("plait_call_back", INT32, control.CALL, site, words.pointer, len(values))
-    control.leave_if(~status.equals(0))
+    control.fail_if(~status.equals(0))
     return results

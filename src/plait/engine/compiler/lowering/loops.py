@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import work
 from plait.engine.compiler.analysis.placement import stays_in_place
 from plait.engine.compiler.lowering.branches import flat, hand_over, unflat, view_of_block
@@ -22,14 +24,12 @@ from plait.engine.compiler.lowering.frames import (
 from plait.engine.compiler.lowering.packing import loop_in_vectors
 from plait.engine.compiler.lowering.parallel import run_lanes
 from plait.engine.ir import ArrayType
+from plait.engine.ir.fingerprint import fingerprint, is_passed
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import FUEL, current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import constant, lift
 from plait.engine.kernel.views import Buffer, Slot, View
 from plait.engine.primitives.elementwise import Elementwise
-
-# A carry up to this size is copied back after each step; a larger one swaps blocks.
-_LARGEST_COPIED_CARRY = 256
 
 
 def _scalar(value: Any) -> Any:
@@ -70,8 +70,8 @@ class Steps:
         self.small = [k for k, type in enumerate(self.types) if type.is_small]
         self.homes: dict[int, View] = {}
         self.slots: dict[int, Slot] = {}
-        for k in range(nest.carried):
-            if k not in self.small:
+        for k, type in enumerate(self.types):
+            if not type.is_small:
                 self._house_carry(k)
         self.initial = flat([context.value(nest.captured + k) for k in self.small])
         self.captured = [context.value(k) for k in range(nest.captured)]
@@ -85,9 +85,29 @@ class Steps:
         ]
         self.joined = [_Growing(context, type) for type in joined]
 
+    @property
+    def can_be_shared(self) -> bool:
+        """Whether its code depends on nothing but `operands`, and gives only scalars."""
+        equation, body = self.context.equation, self.nest.body
+        is_static = not (
+            self.nest.size_variables or any(x.type.variables for x in equation.operands)
+        )
+        has_constants = any(map(is_passed, fingerprint(body).externals))
+        return is_static and not has_constants and current.module.function.lanes == 1
+
+    def operands(self) -> list[Any]:
+        return [self.captured, self.initial, list(self.homes.values()), self.rows, self.stacked]
+
+    def on(self, *operands: list[Any]) -> Steps:
+        """The same steps, on other `operands`."""
+        twin = copy.copy(self)
+        twin.captured, twin.initial, homes, twin.rows, twin.stacked = operands
+        twin.homes = dict(zip(self.homes, homes, strict=True))
+        return twin
+
     def _house_carry(self, k: int) -> None:
         context, type, position = self.context, self.types[k], self.nest.captured + k
-        is_light = not type.variables and type.estimated_size <= _LARGEST_COPIED_CARRY
+        is_light = not type.variables and type.estimated_size <= tuning.LARGEST_COPIED_CARRY
         if is_light or stays_in_place(self.nest, k):
             self.homes[k] = context.claim(position, self.first + k)
         else:
@@ -140,7 +160,11 @@ class Steps:
     def polling_work(self, lanes: int = 1) -> int:
         """The work that each step counts towards a look for Ctrl-C; none if the loop is brief."""
         length, each = self.nest.length, work(self.nest.body)
-        return 0 if isinstance(length, int) and length * each < FUEL else each * lanes
+        return (
+            0
+            if isinstance(length, int) and length * each < tuning.WORK_BETWEEN_POLLS
+            else each * lanes
+        )
 
     def loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
         """A counted loop. Carries that come from elementwise work stay in SIMD vectors."""

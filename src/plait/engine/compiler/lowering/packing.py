@@ -11,16 +11,39 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.compiler.analysis.costs import equation_work
+from plait.engine import tuning
+from plait.engine.compiler.analysis.costs import element_work, equation_work
 from plait.engine.compiler.lowering.frames import Context
-from plait.engine.kernel import control
-from plait.engine.kernel.code import current
+from plait.engine.kernel import control, memory
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import is_frequent, shared_formula
 from plait.engine.kernel.runs import packed_form, packed_parts
-from plait.engine.kernel.scalars import Scalar, constant_vector, from_lanes, lane_numbers, lane_of
+from plait.engine.kernel.scalars import (
+    Scalar,
+    constant_vector,
+    from_lanes,
+    lane_numbers,
+    lane_of,
+    real_dtype,
+)
 from plait.engine.primitives.elementwise import Elementwise
 
-_FEWEST_ELEMENTS = 4
-_COSTLY = 10  # Operations an element.
+
+def _can_be_called(operation: Elementwise, dtypes: Sequence[np.dtype]) -> bool:
+    """Whether it is a formula of real numbers that is long enough to become a function."""
+    work = element_work(operation, tuple(dtypes)) or 0
+    if not tuning.SHORTEST_SHARED_FORMULA <= work <= tuning.LONGEST_SEGMENT_WORK:
+        return False
+    is_real = all(x.kind == "f" for x in (*dtypes, operation.result_dtype(*dtypes)))
+    return is_real and not operation.can_fail and current.module.function.mask is None
+
+
+def emit_or_call(operation: Elementwise, *operands: Any) -> Any:
+    """The code for one element. A long formula that a module has many times becomes a function."""
+    can_be_called = _can_be_called(operation, [x.dtype for x in operands])
+    if can_be_called and is_frequent(operation, tuning.FEWEST_SHARED_FORMULAS):
+        return shared_formula(operation, operation.emit, *operands)
+    return operation.emit(*operands)
 
 
 def _gathered(elements: Any) -> Scalar:
@@ -48,13 +71,15 @@ def packed(context: Context) -> Any:
         return NotImplemented
     (type,) = context.result_types
     size, kinds = type.estimated_size, {x.dtype.kind for x in (type, *context.operand_types)}
-    is_costly = kinds == {"f"} and equation_work(context.equation) >= _COSTLY * size
-    if "c" in kinds or size < (2 if is_costly else _FEWEST_ELEMENTS):
+    is_costly = (
+        kinds == {"f"} and equation_work(context.equation) >= tuning.WORK_WORTH_PACKING * size
+    )
+    if "c" in kinds or size < (2 if is_costly else tuning.FEWEST_PACKED_ELEMENTS):
         return NotImplemented
     parts, operands = packed_parts(size), range(len(context.operand_types))
     vectors = [[_at_hand(context, k, part) for k in operands] for part in parts]
     # Gathering one operand costs no more than taking another one apart.
-    has_vector = any(x is not None and x.lanes > 1 and x.scope is not None for x in vectors[0])
+    has_vector = any(x is not None and x.lanes > 1 and x.region is not None for x in vectors[0])
     if not is_costly and sum(x is None for x in vectors[0]) > has_vector:
         return NotImplemented
     result = np.empty(size, object)
@@ -64,12 +89,39 @@ def packed(context: Context) -> Any:
             for k, x in enumerate(found)
         ]
         function.lanes = len(part)  # Only now, since operands may have had to be loaded.
-        value = operation.emit(*arguments)
+        value = emit_or_call(operation, *arguments)
         function.lanes = 1
         if value is NotImplemented:
             return value
         result[part] = [lane_of(value, lane) for lane in range(len(part))]
     return result.reshape(type.shape)
+
+
+def in_a_loop(context: Context) -> Any:
+    """The result in memory, if the code for each element is too long to write out for all."""
+    operation, types = context.equation.operation, context.operand_types
+    (type,) = context.result_types if isinstance(operation, Elementwise) else (None,)
+    if type is None or type.estimated_size < tuning.FEWEST_PACKED_ELEMENTS:
+        return NotImplemented
+    size, each = type.estimated_size, element_work(operation, tuple([x.dtype for x in types]))
+    is_long = each is not None and each * size > tuning.MOST_UNROLLED_WORK
+    if not is_long or _can_be_called(operation, [x.dtype for x in types]):
+        return NotImplemented
+    result = memory.empty(type.shape, type.dtype)
+    lines = [
+        memory.dense(context.operand(k)).merged(x.ndim) if x.ndim else context.registers(k)
+        for k, x in enumerate(types)
+    ]
+
+    def element(i: Any, _: Any = None) -> None:
+        result.merged(type.ndim)[i] = operation.emit(*(x[i if x.ndim else ()] for x in lines))  # type: ignore[index,union-attr]
+
+    if current.module.function.lanes > 1:
+        control.loop(size, element)
+    else:
+        lanes = min(memory.lanes_for(real_dtype(type.dtype)), tuning.FEWEST_PACKED_ELEMENTS)
+        control.vector_loop(0, size, lanes, element, repeatable=True)
+    return result
 
 
 def loop_in_vectors(
@@ -81,7 +133,7 @@ def loop_in_vectors(
     groups = [
         run[part.start : part.stop]
         for run in runs
-        if len(run) >= _FEWEST_ELEMENTS and isinstance(state[run.start], Scalar)
+        if len(run) >= tuning.FEWEST_PACKED_ELEMENTS and isinstance(state[run.start], Scalar)
         for part in packed_parts(len(run))
     ]
     groups += [range(k, k + 1) for k in sorted(set(range(len(state))).difference(*groups))]

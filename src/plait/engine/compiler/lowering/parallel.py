@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import element_types, suits_lanes, work
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import shared
 from plait.engine.kernel.scalars import (
     Complex,
     constant,
@@ -21,26 +23,12 @@ from plait.engine.kernel.scalars import (
     select,
     shuffle,
 )
+from plait.engine.kernel.tasks import in_task, run_tasks, unordered_loop
 from plait.engine.kernel.views import View, same
 from plait.engine.primitives.arithmetic import add
 
 if TYPE_CHECKING:
     from plait.engine.compiler.lowering.loops import Steps
-
-# The chunks depend on the sizes alone, so that results do not depend on the number of threads.
-_WORK_PER_CHUNK = 60_000
-_MOST_CHUNKS = 64
-# Each chunk but the first folds into arrays of its own, which must be worth clearing and merging.
-_WORK_PER_PRIVATE_ELEMENT = 24
-_MOST_PRIVATE_ELEMENTS = 1 << 23
-_MERGED_AT_ONCE = 512  # So many of the totals stay in the cache while all chunks add to them.
-# Steps below these amounts of work get this many registers' worth of lanes, to hide latency.
-_REGISTERS_BY_WORK = ((10, 4), (150, 2))
-_MOST_UNEVEN_LANES = 16
-_HEAVY_STEP = 60
-_WORTH_TWO_COPIES = 600
-_MOST_SCALAR_STEPS = 2
-_MOST_EQUATIONS_AROUND_INLINE = 300
 
 
 def _neutral(fold: Any, dtype: np.dtype) -> Any:
@@ -77,9 +65,11 @@ def _lane_count(nest: Any, length: Any) -> int:
     lanes = min(8, *map(memory.lanes_for, computed))
     loops = any(equation.operation.subprograms for equation in nest.body.equations)
     each = work(nest.body)
-    registers = 2 if loops else next((n for limit, n in _REGISTERS_BY_WORK if each < limit), 1)
+    registers = (
+        2 if loops else next((n for limit, n in tuning.REGISTERS_BY_WORK if each < limit), 1)
+    )
     is_even = isinstance(length, int) and length % (lanes * registers) == 0
-    lanes = lanes * registers if is_even else min(lanes * registers, _MOST_UNEVEN_LANES)
+    lanes = lanes * registers if is_even else min(lanes * registers, tuning.MOST_UNEVEN_LANES)
     while isinstance(length, int) and lanes > max(1, length):
         lanes //= 2
     return lanes
@@ -116,8 +106,8 @@ class _Lanes:
         # The last few lanes are filled up with some that are done already, if that does no harm.
         # A light step instead gets a second copy for them, so that the main loop stays simple.
         may_redo = static and not in_place
-        repeatable = may_redo and (self.each >= _HEAVY_STEP or not self.folds)
-        has_rest = not (is_even or repeatable) and self.each < _WORTH_TWO_COPIES
+        repeatable = may_redo and (self.each >= tuning.HEAVY_STEP_WORK or not self.folds)
+        has_rest = not (is_even or repeatable) and self.each < tuning.MOST_WORK_COPIED
         bulk = quotient(count, lanes) * lanes if has_rest else count
 
         def in_lanes(start: Any, count: Any, totals: list[Any], **options: Any) -> list[Any]:
@@ -133,7 +123,7 @@ class _Lanes:
             whole_steps=is_even or has_rest,
             work=steps.polling_work(lanes),
         )
-        if has_rest and may_redo and self.length % lanes > _MOST_SCALAR_STEPS:
+        if has_rest and may_redo and self.length % lanes > tuning.MOST_SCALAR_STEPS:
             totals, has_rest = in_lanes(start + bulk, count - bulk, totals, repeatable=True), False
         parts = [_across_lanes(fold, x, lanes) for fold, x in zip(self.folds, totals, strict=True)]
         state = self._merged(state, parts)
@@ -142,17 +132,22 @@ class _Lanes:
     @property
     def can_be_tasks(self) -> bool:
         is_dense = all(home.is_dense for home in self.steps.homes.values())
-        return is_dense and not control.in_task() and current.module.function.lanes == 1
+        return is_dense and not in_task() and current.module.function.lanes == 1
 
     def chunk_count(self) -> Any:
         if not self.can_be_tasks:
             return 1
         private = sum(home.size for home in self.steps.homes.values())
-        needed = greater(_WORK_PER_CHUNK, private * _WORK_PER_PRIVATE_ELEMENT)
+        needed = greater(tuning.WORK_PER_CHUNK, private * tuning.WORK_PER_PRIVATE_ELEMENT)
         chunks = quotient(self.length, quotient(needed, self.each) + 1)
-        most = quotient(_MOST_PRIVATE_ELEMENTS, greater(private, 1))
-        chunks = greater(1, lesser(chunks, lesser(most, _MOST_CHUNKS)))
+        most = quotient(tuning.MOST_PRIVATE_ELEMENTS, greater(private, 1))
+        chunks = greater(1, lesser(chunks, lesser(most, tuning.MOST_CHUNKS)))
         return 1 << int(math.log2(chunks)) if isinstance(chunks, int) else chunks
+
+    def run(self) -> list[Any]:
+        if same(chunks := self.chunk_count(), 1):
+            return self.span(0, self.length, self.steps.initial, self.steps.homes)
+        return self.in_chunks(chunks)
 
     def in_chunks(self, wanted: Any) -> list[Any]:
         steps, length, lanes = self.steps, self.length, self.lanes
@@ -179,7 +174,7 @@ class _Lanes:
             for parts, total in zip(scalars, totals, strict=True):
                 parts[chunk] = total
 
-        control.tasks(chunks, task)
+        run_tasks(chunks, task)
         for k, parts in arrays.items():
             _fold_rows(self.nest.folds[k], steps.homes[k], parts)
         return control.loop(
@@ -197,16 +192,19 @@ def _fold_rows(fold: Any, total: View, rows: View) -> None:
         control.loop(lines.shape[0], lambda i: memory.for_each([line, lines.at(i)], merge))
 
     size, count = total.size, rows.shape[0]
-    if not isinstance(size, int) or size < 2 * _MERGED_AT_ONCE:
+    if not isinstance(size, int) or size < 2 * tuning.MERGED_AT_ONCE:
         return merge_all(total, rows)
     line, lines = total.restride([size], [1]), rows.restride([count, size], [size, 1])
 
     def block(k: Any) -> None:
-        span = k * _MERGED_AT_ONCE, lesser(_MERGED_AT_ONCE, size - k * _MERGED_AT_ONCE)
+        span = (
+            k * tuning.MERGED_AT_ONCE,
+            lesser(tuning.MERGED_AT_ONCE, size - k * tuning.MERGED_AT_ONCE),
+        )
         merge_all(line.along(0, *span), lines.along(1, *span))
 
-    each = memory.steps_per_task(count * _MERGED_AT_ONCE)
-    return control.unordered_loop(-(-size // _MERGED_AT_ONCE), block, each)
+    each = memory.steps_per_task(count * tuning.MERGED_AT_ONCE)
+    return unordered_loop(-(-size // tuning.MERGED_AT_ONCE), block, each)
 
 
 def run_lanes(steps: Steps) -> list[Any]:
@@ -218,10 +216,8 @@ def run_lanes(steps: Steps) -> list[Any]:
         not same(chunks, 1)
     )
     current.module.note("kernel", ", ".join(manner), steps.nest.body)
-    # Among many kernels each gets a function, which keeps theirs short and lets equal ones merge.
-    around = steps.context.frame.program
-    is_crowded = len(around.equations) + len(around.inputs) > _MOST_EQUATIONS_AROUND_INLINE
-    is_innermost = not any(e.operation.subprograms for e in steps.nest.body.equations)
-    if same(chunks, 1) and not (is_crowded and is_innermost and plan.can_be_tasks):
-        return plan.span(0, plan.length, steps.initial, steps.homes)
-    return plan.in_chunks(chunks)
+    body = steps.nest.body
+    if body in current.module.outlined_bodies and steps.can_be_shared:
+        key = body, steps.nest.length
+        return shared(key, lambda *operands: _Lanes(steps.on(*operands)).run(), *steps.operands())
+    return plan.run()

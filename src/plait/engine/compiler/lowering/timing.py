@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.ir import INDEX, Equation, Source
-from plait.engine.kernel import control
-from plait.engine.kernel.code import Value, current
-from plait.engine.kernel.scalars import POINTER, call, cast, constant
-
-# Reading the clock twice costs about as much as a twentieth of this work.
-_WORTH_TIMING = 5000
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.instructions import POINTER, Instruction
+from plait.engine.kernel.scalars import call, constant, convert
+from plait.engine.kernel.tasks import in_task
 
 
 def work_by_line(equation: Equation, excluded: Any = ()) -> Counter[Source | None]:
@@ -58,14 +57,13 @@ class Clocks:
     @contextmanager
     def around(self, equation: Equation) -> Iterator[None]:
         function, outer = current.module.function, self._running
-        if control.in_task() or function.lanes > 1 or equation_work(equation) < _WORTH_TIMING:
+        if in_task() or function.lanes > 1 or equation_work(equation) < tuning.WORK_WORTH_TIMING:
             yield
             return
         self._running = clock = self.all.setdefault(equation, Clock(equation, outer))
         start = call("plait_nanoseconds", INDEX)
         yield
         for k, amount in enumerate([call("plait_nanoseconds", INDEX) - start, constant(1)]):
-            place = cast("inttoptr", constant(clock.readings[k:].ctypes.data), POINTER)
-            text = "atomicrmw add ptr {0}, i64 {1} monotonic"
-            function.effect(Value("i64", text, [place, amount]))
+            place = convert(constant(clock.readings[k:].ctypes.data), POINTER)
+            function.effect(Instruction("atomic_add", INDEX, 1, [place, amount]))
         self._running = outer

@@ -10,20 +10,18 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+from plait.engine import tuning
 from plait.engine.base.lists import cut, separate
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.cuts import is_all_small
-from plait.engine.compiler.analysis.nests import Nest
+from plait.engine.compiler.analysis.nests import as_nest
+from plait.engine.control.loop import Loop
 from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import add
 from plait.engine.primitives.products import Dot
 from plait.engine.primitives.shapes import Transpose
-
-_FEWEST_STEPS = 64
-_WORK_PER_PASSED_ELEMENT = 8
-_COSTLY = 8
 
 
 def _is_movable(equation: Equation) -> bool:
@@ -72,7 +70,7 @@ class _Parts:
         """Memory grows with the steps only in a loop where it did so anyway."""
         gain, cost = sum(map(equation_work, moved)), _elements(passed)
         is_light = all(var.type.is_small for var in passed) and cost <= 4 * self.elements_per_step
-        return is_light and gain >= _WORK_PER_PASSED_ELEMENT * (cost + 1)
+        return is_light and gain >= tuning.WORK_PER_PASSED_ELEMENT * (cost + 1)
 
     def loop(self, carries: Any, rows: Any, stacked: Any, keep_checks: bool = False) -> Equation:
         nest, outputs = self.nest, [*(c.output for c in carries), *(inner for inner, _ in stacked)]
@@ -103,7 +101,7 @@ def _split_before(parts: _Parts) -> list[Equation] | None:
             varying.update(equation.results)
             wanted += equation.uses
         elif not costly.isdisjoint(equation.uses) or (
-            equation_work(equation) >= _COSTLY * _elements(equation.results)
+            equation_work(equation) >= tuning.WORK_PER_PASSED_ELEMENT * _elements(equation.results)
         ):
             costly.update(equation.results)
     passed: Any = [var for var in dict.fromkeys(wanted) if var in costly]
@@ -180,13 +178,26 @@ def _is_thin_product(equation: Equation, parts: _Parts) -> bool:
     return is_static and is_thin and passed <= 8 * parts.elements_per_step
 
 
-def split_loop(equation: Equation) -> list[Equation]:
+def _split_loop(equation: Equation) -> list[Equation]:
     """The equation, or several that do the same."""
-    nest = equation.operation
-    if not isinstance(nest, Nest) or nest.is_independent or nest.size_count:
+    loop = equation.operation
+    if not isinstance(loop, Loop) or loop.size_count or loop.has_effects or loop.calls_python:
         return [equation]
-    if nest.has_effects or nest.calls_python or estimate([nest.length]) < _FEWEST_STEPS:  # type: ignore[list-item]
+    nest = as_nest(loop)
+    if nest.is_independent or estimate([nest.length]) < tuning.FEWEST_STEPS_FOR_FISSION:  # type: ignore[list-item]
         return [equation]
+    equation = equation.with_operation(nest)
     rest, *products = _gather_products(_Parts(equation)) or [equation]
     *before, rest = _split_before(_Parts(rest)) or [rest]
     return [*before, *(_split_after(_Parts(rest)) or [rest]), *products]
+
+
+def split_loops(program: Program) -> Program:
+    equations = []
+    for equation in program.equations:
+        if equation.operation.subprograms:
+            inside = equation.operation.map_programs(split_loops)
+            equations += _split_loop(equation.with_operation(inside))
+        else:
+            equations.append(equation)
+    return Program(program.inputs, equations, program.outputs)

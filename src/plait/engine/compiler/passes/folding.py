@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.base.errors import PlaitError
 from plait.engine.base.state import blaming, hooks, using
 from plait.engine.core.array import Array
@@ -20,11 +21,6 @@ from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.products import Dot
 from plait.engine.primitives.reductions import Reduce
 from plait.engine.primitives.shapes import Broadcast
-
-# Constants with more elements are passed to the code, not written into it.
-LARGEST_EMBEDDED = 256
-# So many small operations take less time in the program than compiling them apart would.
-_MOST_LEFT_UNFOLDED = 64
 
 
 def result_types(primitive: Any, operands: Sequence[Array]) -> Sequence[ArrayType]:
@@ -65,7 +61,7 @@ def _count_inexact_constants(program: Program) -> int:
 class Folder:
     """For passes after the cache key is taken, which does not cover large constants' contents."""
 
-    largest: float = LARGEST_EMBEDDED
+    largest: float = tuning.LARGEST_EMBEDDED
 
     def __init__(self) -> None:
         # So that a call that is inlined many times folds to one constant, and not to many copies.
@@ -108,7 +104,7 @@ class FirstFolder(Folder):
 
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self._folds_small = _count_inexact_constants(program) > _MOST_LEFT_UNFOLDED
+        self._folds_small = _count_inexact_constants(program) > tuning.MOST_LEFT_UNFOLDED
 
     def natively(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array] | None:
         if not self._applies(primitive, operands):

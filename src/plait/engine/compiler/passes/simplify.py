@@ -6,20 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from plait.engine.base.state import blaming, using
+from plait.engine.compiler.analysis.guards import trusts_checks
 from plait.engine.compiler.passes.folding import FirstFolder, Folder, result_types
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
 from plait.engine.core.traces import EAGER, Recorded, Recording, Trace, definition
 from plait.engine.ir import Program
 from plait.engine.ir.prune import prune
-from plait.engine.primitives.indexing import Gather, Scatter
 from plait.engine.primitives.shapes import full, zeros
-
-
-def trusts_checks(primitive: Any, operands: Sequence[Any]) -> bool:
-    """Whether it may be safe only because of a check before it, whose result it does not use."""
-    sized = primitive.size_variables or any(x.type.variables for x in operands)
-    return bool(sized or primitive.subprograms or isinstance(primitive, Gather | Scatter))
 
 
 class Simplifier(Recording):

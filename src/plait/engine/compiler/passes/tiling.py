@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from plait.engine import tuning
 from plait.engine.base.lists import cut
 from plait.engine.base.state import blaming, using
 from plait.engine.compiler.analysis.costs import equation_work
@@ -28,14 +29,6 @@ from plait.engine.primitives.arithmetic import maximum, minimum
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.shapes import zeros
 from plait.engine.primitives.slices import UpdateSlice, axis_window, slice_axis
-
-# The bytes that a step on one band touches. A step that touches a few times more waits for memory.
-_BAND_BYTES, _FEWEST_BANDS = 8 << 20, 3
-# With less work a step updates only a part, in place. With more it does not wait for memory.
-_LEAST_WORK_PER_BYTE, _MOST_WORK_PER_BYTE = 1 / 16, 2
-# A round copies the arrays in and out, which fewer steps do not repay.
-_FEWEST_STEPS, _MOST_STEPS = 6, 50
-_ROWS_PER_HALO_ROW = 10
 
 
 class _Plan(NamedTuple):
@@ -61,21 +54,26 @@ def _plan(whole: Any) -> _Plan | None:
     if not isinstance(whole, Loop) or whole.length is None:
         return None
     length = estimate([whole.length])
-    if length < _FEWEST_STEPS or (rows := Rows.of(whole)) is None:
+    if length < tuning.FEWEST_TILED_STEPS or (rows := Rows.of(whole)) is None:
         return None
     touched = sum(x.type.estimated_size * x.type.dtype.itemsize for x in rows.in_memory)
-    band_height = rows.height * _BAND_BYTES // max(touched, 1)
-    if touched < _FEWEST_BANDS * _BAND_BYTES or band_height < 8 * EDGE:
+    band_height = rows.height * tuning.BAND_BYTES // max(touched, 1)
+    if touched < tuning.FEWEST_BANDS * tuning.BAND_BYTES or band_height < 8 * EDGE:
         return None
     # Each band repeats what is not tall.
     work = sum(
-        equation_work(e) * (1 if any(map(rows.is_tall, e.results)) else touched // _BAND_BYTES)
+        equation_work(e)
+        * (1 if any(map(rows.is_tall, e.results)) else touched // tuning.BAND_BYTES)
         for e in whole.body.equations
     )
-    if not _LEAST_WORK_PER_BYTE <= work / touched <= _MOST_WORK_PER_BYTE:
+    if not tuning.LEAST_TILED_WORK_PER_BYTE <= work / touched <= tuning.MOST_TILED_WORK_PER_BYTE:
         return None
-    halos = [halo for halo in rows.halos(_MOST_STEPS) if halo * _ROWS_PER_HALO_ROW <= band_height]
-    if len(halos) < _FEWEST_STEPS:
+    halos = [
+        halo
+        for halo in rows.halos(tuning.MOST_TILED_STEPS)
+        if halo * tuning.ROWS_PER_HALO_ROW <= band_height
+    ]
+    if len(halos) < tuning.FEWEST_TILED_STEPS:
         return None
     steps = _divided_up(length, _divided_up(length, len(halos)))
     halo, tallest = halos[steps - 1], rows.height + EDGE

@@ -25,7 +25,7 @@ from plait.engine.kernel.maths.floats import (
     square_root,
     times,
 )
-from plait.engine.kernel.scalars import Scalar, lane_of, pure, select
+from plait.engine.kernel.scalars import Scalar, lane_of, select, with_lane
 
 
 def _reduction(x: Scalar) -> tuple[float, list[float]]:
@@ -65,9 +65,7 @@ def _for_any_size(name: str, x: Scalar, usual: Scalar) -> Scalar:
     """Leave huge angles to the C library, which has the thousand bits of pi that they need."""
 
     def one_lane(lane: Scalar, values: Scalar) -> list[Scalar]:
-        value = libm(name, lane_of(x, lane))
-        text = f"insertelement {values.llvm_type} {{0}}, {value.llvm_type} {{1}}, i64 {{2}}"
-        return [pure(x.dtype, text, values, value, lane)]
+        return [with_lane(values, lane, libm(name, lane_of(x, lane)))]
 
     def slowly() -> Scalar:
         return libm(name, x) if x.lanes == 1 else control.loop(x.lanes, one_lane, [x])[0]

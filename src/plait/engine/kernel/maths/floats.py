@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.engine.kernel import control
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import (
     Scalar,
     aligned,
     binary,
     bitcast,
-    call_text,
+    builtin,
     constant,
     convert,
     from_lanes,
-    intrinsic,
     lane_of,
     multiply_add,
     pure,
@@ -80,7 +79,7 @@ def sign_bit(x: Scalar) -> Scalar:
 
 
 def copysign(magnitude: Any, sign: Scalar) -> Scalar:
-    return intrinsic("copysign", magnitude, sign)
+    return builtin("copysign", magnitude, sign)
 
 
 def at_least(x: Scalar, low: Any) -> Scalar:
@@ -93,15 +92,15 @@ def at_most(x: Scalar, high: Any) -> Scalar:
 
 
 def plus(a: Any, b: Any) -> Scalar:
-    return binary("fadd", a, b)
+    return binary("add", a, b)
 
 
 def minus(a: Any, b: Any) -> Scalar:
-    return binary("fsub", a, b)
+    return binary("sub", a, b)
 
 
 def times(a: Any, b: Any) -> Scalar:
-    return binary("fmul", a, b)
+    return binary("mul", a, b)
 
 
 def has_fma() -> bool:
@@ -202,7 +201,7 @@ def libm(name: str, *values: Any) -> Scalar:
     x = operands[0]
     if x.lanes > 1:
         return from_lanes([libm(name, *(lane_of(v, i) for v in operands)) for i in range(x.lanes)])
-    return pure(x.dtype, call_text(by_width(x, name, f"{name}f"), x.llvm_type, operands), *operands)
+    return pure("libm", x.dtype, *operands, detail=by_width(x, name, f"{name}f"))
 
 
 def in_double(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
@@ -216,11 +215,11 @@ def in_double(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
 
 
 def square_root(x: Scalar) -> Scalar:
-    return intrinsic("sqrt", x)
+    return builtin("sqrt", x)
 
 
 def nearest_integer(x: Scalar) -> Scalar:
-    return intrinsic("nearbyint", x)
+    return builtin("nearbyint", x)
 
 
 def hypot(x: Scalar, y: Scalar) -> Scalar:

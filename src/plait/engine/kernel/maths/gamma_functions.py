@@ -31,7 +31,7 @@ from plait.engine.kernel.maths.floats import (
     times,
 )
 from plait.engine.kernel.maths.logarithms import log, power
-from plait.engine.kernel.scalars import Scalar, intrinsic, select
+from plait.engine.kernel.scalars import Scalar, builtin, select
 
 # B(2k) / (2k)! for k = 1, 2..., the coefficients of the Euler-Maclaurin formula.
 EULER_MACLAURIN = tuple(
@@ -95,7 +95,7 @@ def gamma(x: Scalar) -> Scalar:
 @in_double
 def digamma(x: Scalar) -> Scalar:
     size = select(x < 0, 1 - x, x)
-    n = intrinsic("floor", size)
+    n = builtin("floor", size)
     fraction = minus(size, n)
     base = fraction + 1
     root, root_low = DIGAMMA_ROOT.pair(x)
@@ -146,7 +146,7 @@ def polygamma(x: Scalar, order: int) -> Scalar:
 
     def reflected() -> Scalar:
         # The terms below 0 are all those to the left of the fraction, less those left of x.
-        floor = intrinsic("floor", x)
+        floor = builtin("floor", x)
         left = _hurwitz_zeta((floor + 1) - x, exponent) - total
         value = _hurwitz_zeta(x - floor, exponent) + (-left if exponent % 2 else left)
         return select(floor.equals(x), INF, value)

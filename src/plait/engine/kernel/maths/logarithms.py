@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from plait.engine.kernel import control
-from plait.engine.kernel.code import current
+from plait.engine.kernel.builder import current
 from plait.engine.kernel.maths.coefficients import CBRT, LN2, LOG, LOG10_2, LOG_EXTENDED, TWO_THIRDS
 from plait.engine.kernel.maths.exponentials import EXPONENT_BITS, Exponent, exp_of_sum, small_expm1
 from plait.engine.kernel.maths.floats import (

@@ -7,12 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ShapeError
-from plait.engine.base.state import using
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, not_linear
-from plait.engine.core.traces import EAGER
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import memory
@@ -23,8 +22,6 @@ from plait.engine.primitives.shapes import all_mapped, move_axis
 # Up to this order NumPy is quicker across a stack than LAPACK is on each of its matrices.
 LARGEST_ACROSS_STACK = 8
 PIVOT = np.dtype(np.int32)
-_COSTLY_ORDER = 12
-_LARGEST_INLINE = 8
 
 
 def lapack(routine: str, dtype: np.dtype) -> Any:
@@ -36,7 +33,7 @@ def lapack(routine: str, dtype: np.dtype) -> Any:
 
 def beats_a_call(x: ArrayType) -> bool:
     """Whether inline code is quicker than LAPACK, although `x` may be too large for SIMD lanes."""
-    return x.estimated_size <= _LARGEST_INLINE**2 and not x.variables
+    return x.estimated_size <= tuning.LARGEST_INLINE_FACTORIZATION**2 and not x.variables
 
 
 def minus_products(total: Any, xs: Iterable[Any], ys: Iterable[Any]) -> Any:
@@ -85,7 +82,9 @@ class OnMatrices(Primitive):
         return self(*all_mapped(lanes, mapped, operands))
 
     def is_costly(self, first: ArrayType, *_: ArrayType) -> bool:
-        return min(estimate([n]) for n in first.shape[-self.core_rank :]) >= _COSTLY_ORDER
+        return (
+            min(estimate([n]) for n in first.shape[-self.core_rank :]) >= tuning.ORDER_WORTH_SAVING
+        )
 
     def axes(self, *operands: ArrayType) -> Axes:
         rank = self.stack_rank(operands[0])
@@ -162,17 +161,3 @@ class OnColumns(OnMatrices):
             return axes
         labels = [None if axis == rank else axis for axis in range(columns.ndim)]
         return Axes([*axes.operands[:-1], labels], [labels])
-
-
-class Composite(OnMatrices):
-    """Other primitives compute it, in `expand`. It exists for its derivative rule."""
-
-    expand: ClassVar[Callable[..., Any]]
-
-    def evaluate(self, *operands: np.ndarray) -> Any:
-        with using(EAGER):
-            results = self.expand(*[Array(np.asarray(x)) for x in operands])
-        return [x.contents for x in results] if self.multiple_results else results.contents
-
-    def simplify(self, producer: Any, *operands: Array) -> Any:
-        return self.expand(*operands)

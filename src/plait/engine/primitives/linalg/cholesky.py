@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Sample, not_linear
-from plait.engine.cpu import libraries, midsize
+from plait.engine.cpu import libraries
 from plait.engine.ir import ArrayType
 from plait.engine.kernel import control, maths, memory
 from plait.engine.kernel.scalars import Complex, constant, convert, lesser, quotient, select
@@ -178,7 +179,7 @@ class _CholeskyDerivative(OnMatrices):
     def simplify(self, producer: Any, factor: Array, x: Array) -> Any:
         """Where solves are generated, the closed formula's extra work costs less than calls do."""
         order = x.type.shape[-1]
-        is_midsize = isinstance(order, int) and order <= midsize.LARGEST_ORDER
+        is_midsize = isinstance(order, int) and order <= tuning.LARGEST_SUBSTITUTED_ORDER
         if not is_midsize or x.dtype.kind != "f" or beats_a_call(x.type.with_shape((order, order))):
             return None
         return self.by_solves(factor, x)

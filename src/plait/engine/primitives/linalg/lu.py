@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.core.array import Array
+from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import Complex, binary, constant, convert, real_dtype, select
+from plait.engine.kernel.scalars import Complex, constant, convert, real_dtype, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, multiply, sign
 from plait.engine.primitives.conversions import converted, real_part, stop_gradient
@@ -20,7 +21,6 @@ from plait.engine.primitives.elementary import log
 from plait.engine.primitives.linalg.base import (
     LARGEST_ACROSS_STACK,
     PIVOT,
-    Composite,
     OnColumns,
     OnMatrices,
     lapack,
@@ -54,11 +54,6 @@ def _exchange(rows: np.ndarray, k: int, pivot: Any) -> None:
 
 def _pivot_size(x: Any) -> Any:
     return abs(x.real) + abs(x.imag) if isinstance(x, Complex) else abs(x)
-
-
-def _rounded_product(x: Any, y: Any) -> Any:
-    """A product that is not fused with a sum, so that proportional rows cancel as in LAPACK."""
-    return x * y if isinstance(x, Complex) else binary("fmul", x, y)
 
 
 class Lu(OnMatrices):
@@ -113,7 +108,8 @@ class Lu(OnMatrices):
             for i in range(k + 1, len(a)):
                 a[i, k] = a[i, k] * scale
                 for j in range(k + 1, a.shape[1]):
-                    a[i, j] = a[i, j] - _rounded_product(a[i, k], a[k, j])
+                    # Not fused, so that proportional rows cancel, as in LAPACK.
+                    a[i, j] = a[i, j] - a[i, k] * a[k, j]
         return a, pivots
 
     def lower_one(self, a: View, packed: View, pivots: View) -> None:
@@ -209,7 +205,7 @@ def factored(a: Array) -> tuple[Array, Array, Array]:
     return a, *lu(stop_gradient(a))
 
 
-class Solve(Composite, OnColumns):
+class Solve(Expanded, OnColumns):
     """`x` with `a @ x == b`, or with the transpose of `a`. The operands are `*factored(a), b`."""
 
     flipped: bool = False
@@ -249,7 +245,7 @@ def signed_pivots(packed: Array, pivots: Array) -> Array:
     return where(stayed, entries, -entries)
 
 
-class LogDeterminant(Composite):
+class LogDeterminant(Expanded, OnMatrices):
     """The determinant's sign or phase, and the logarithm of its modulus, from `factored(a)`."""
 
     multiple_results: ClassVar[bool] = True

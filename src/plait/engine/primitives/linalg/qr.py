@@ -10,14 +10,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.core.array import Array
+from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import maths, memory
-from plait.engine.kernel.scalars import Complex, constant, convert, greater, intrinsic, select
+from plait.engine.kernel.scalars import Complex, builtin, constant, convert, greater, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.conversions import conjugate
-from plait.engine.primitives.linalg.base import Composite, OnMatrices, lapack
+from plait.engine.primitives.linalg.base import OnMatrices, lapack
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
     first_columns,
@@ -83,7 +84,7 @@ class Householder(OnMatrices):
             if len(parts) == 1:
                 break
             aligned = reduce(and_, [x.equals(0) for x in parts[1:]])
-            beta = select(aligned, parts[0], intrinsic("copysign", _length(parts), -parts[0]))
+            beta = select(aligned, parts[0], builtin("copysign", _length(parts), -parts[0]))
             taus[k] = select(aligned, 0, (beta - head) / beta)
             a[k + 1 :, k] = a[k + 1 :, k] * (1 / select(aligned, 1, head - beta))
             a[k, k] = convert(beta, dtype)
@@ -155,7 +156,7 @@ def complement_tangent(whole: Array, count: Dim, d_first: Array) -> Array:
     return overlaid(-rest, d_first)
 
 
-class Qr(Composite):
+class Qr(Expanded, OnMatrices):
     """`Q` and `R`. A `complete` `Q` is square; otherwise it has `steps` columns."""
 
     steps: Dim  # The smaller extent of the matrix.

@@ -13,7 +13,8 @@ from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import INT32, constant, convert, greater, real_dtype
+from plait.engine.kernel.instructions import INT32
+from plait.engine.kernel.scalars import constant, convert, greater, real_dtype
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, maximum, minimum
 from plait.engine.primitives.conversions import conjugate, converted, real_part

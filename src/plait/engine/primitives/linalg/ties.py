@@ -14,12 +14,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.core.array import Array
+from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, ArrayType
 from plait.engine.primitives.arithmetic import absolute, add, add_cotangents, maximum, minimum
 from plait.engine.primitives.conversions import converted, stop_gradient
-from plait.engine.primitives.linalg.base import Composite
+from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
     diagonal,
@@ -77,7 +78,7 @@ def lacks_rank(singular_values: Array, harmless_zeros: int) -> Array:
     return less(harmless_zeros, reduce_sum(converted(are_null(singular_values), INDEX), [last]))
 
 
-class OverGaps(Composite):
+class OverGaps(Expanded, OnMatrices):
     """`x` with `x @ right - left @ x == m`, except that `x` is zero at ties.
 
     The values of `left` and `right` are diagonal. Their tangents are not: they also couple the
@@ -147,7 +148,7 @@ def _halves(operands: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
     return operands[: len(operands) // 2], operands[len(operands) // 2 :]
 
 
-class OfSpacesOnly(Composite):
+class OfSpacesOnly(Expanded, OnMatrices):
     """The cotangents of vectors, with NaN where they depend on the choice of basis within a tie.
 
     The operands are the values, the matrices of vectors, and a cotangent for each matrix.
@@ -193,7 +194,7 @@ def _spread_out(x: Array) -> Array:
     return x / 5 + converted(iota(x.type.shape, 0), x.dtype)
 
 
-class GuardTies(Composite):
+class GuardTies(Expanded, OnMatrices):
     """The identity on values and their vectors, with NaN in the derivatives that a tie lacks.
 
     Those are the first derivatives of its vectors, and the second of its values. The operands are

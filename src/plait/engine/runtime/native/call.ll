@@ -1,14 +1,13 @@
-; The state of a running call, for the parts that look at it.
+; The state of a running call, for the parts that look at it. Whoever calls compiled code makes one.
 
-; status (0: running, 1: a check failed, 2: Python raised), site, number of values, the values,
-; the exception, the calling thread, when it last looked for signals, the Python site handler
-%Call = type { i64, i64, i64, [4 x i64], [3 x ptr], i64, i64, ptr }
-
-@three_integers = private constant [4 x i8] c"LLL\00"
+; 0: the status (0: running, 1: a check failed, 2: the caller stopped it)
+; 1 to 3: the failed check's site, the number of its values, and the values
+; 4: `i32 call_back(call, site, words, count)`, which runs a callback, and gives 1 if that failed
+; 5: `void look(call)`, which sets the status if the caller wants to stop; or null
+; 6, 7: the only thread that may call `look`, and when it last did
+%Call = type { i64, i64, i64, [4 x i64], ptr, ptr, i64, i64 }
 
 declare i64 @pthread_self()
-declare ptr @PyObject_CallFunction(ptr, ptr, ...)
-declare void @Py_DecRef(ptr)
 
 define internal i1 @has_failed(ptr %call) alwaysinline {
   %status = load atomic i64, ptr %call monotonic, align 8
@@ -16,13 +15,9 @@ define internal i1 @has_failed(ptr %call) alwaysinline {
   ret i1 %failed
 }
 
-; With the GIL held: whether `handler(site, words, count)` raised.
-define internal i1 @run_handler(ptr %call, i64 %site, ptr %words, i64 %count) {
-  %field = getelementptr %Call, ptr %call, i32 0, i32 7
-  %handler = load ptr, ptr %field
-  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(
-    ptr %handler, ptr @three_integers, i64 %site, ptr %words, i64 %count)
-  call void @Py_DecRef(ptr %result)
-  %raised = icmp eq ptr %result, null
-  ret i1 %raised
+; Set the status, and tell whether this is the call's first failure. Only that one is reported.
+define internal i1 @fails_first(ptr %call, i64 %status) alwaysinline {
+  %race = cmpxchg ptr %call, i64 0, i64 %status seq_cst seq_cst
+  %first = extractvalue { i64, i1 } %race, 1
+  ret i1 %first
 }

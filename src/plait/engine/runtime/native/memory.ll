@@ -12,7 +12,8 @@ declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
 declare ptr @memmove(ptr, ptr, i64)
 declare i32 @sched_yield()
-declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare i64 @llvm.smax.i64(i64, i64)
+declare void @plait_fail(ptr, i64, i64, i64, i64, i64, i64)
 
 ; After a fork, a thread that is gone may have been changing the list.
 define void @plait_reset() {
@@ -176,7 +177,7 @@ recycle:
 copy:
   %new = phi ptr [%allocated, %fresh], [%kept, %recycle]
   call ptr @memmove(ptr %new, ptr %old, i64 %keep)
-  call void @release(ptr %old)
+  call void @plait_release(ptr %old)
   ret ptr %new
 move:
   %old_raw = call ptr @origin(ptr %old)
@@ -197,7 +198,7 @@ refuse:
   ret ptr null
 }
 
-define internal void @release(ptr %block) {
+define void @plait_release(ptr %block) {
 start:
   %absent = icmp eq ptr %block, null
   br i1 %absent, label %done, label %choose
@@ -242,20 +243,18 @@ done:
   ret void
 }
 
-; The destructor of the capsule that owns a result's block.
-define void @plait_drop_block(ptr %capsule) {
-  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
-  call void @release(ptr %block)
-  ret void
-}
-
-; Give a slot (block, capacity) more than `size` bytes, or return null. See kernel/memory.py.
-define ptr @plait_reserve(ptr %slot, i64 %size, i64 %keep) {
+; Give a slot (block, capacity) more than `size` bytes, or fail at `site` and return null.
+define ptr @plait_reserve(ptr %call, i64 %site, ptr %slot, i64 %size, i64 %keep) {
 start:
+  %old = load ptr, ptr %slot
+  %field = getelementptr i64, ptr %slot, i64 1
+  %held = load i64, ptr %field
+  %suffices = icmp ugt i64 %held, %size
+  br i1 %suffices, label %done, label %check
+check:
   %invalid = icmp slt i64 %size, 0
   br i1 %invalid, label %refuse, label %try
 try:
-  %old = load ptr, ptr %slot
   %needed = add i64 %size, 1
   %twice_kept = mul i64 %keep, 2
   %wanted = call i64 @llvm.smax.i64(i64 %needed, i64 %twice_kept)
@@ -265,7 +264,6 @@ try:
 replace:
   store ptr %new, ptr %slot
   %capacity = call i64 @capacity(ptr %new)
-  %field = getelementptr i64, ptr %slot, i64 1
   ; A guard must be right after each array, so a block that does not grow is not used again.
   %is_fixed = icmp eq i64 %keep, 0
   %used_once = and i1 %is_fixed, $GUARDED
@@ -273,10 +271,37 @@ replace:
   store i64 %offered, ptr %field
   ret ptr %new
 refuse:
+  call void @plait_fail(ptr %call, i64 %site, i64 1, i64 %size, i64 0, i64 0, i64 0)
   ret ptr null
+done:
+  ret ptr %old
 }
 
-declare i64 @llvm.smax.i64(i64, i64)
+; Move a slot's block, which holds a result of `size` bytes, to `cell`. A result may live long, so
+; one that fills little of its block gets a smaller one, if there is memory for that.
+define void @plait_hand_over(ptr %slot, i64 %size, ptr %cell) {
+start:
+  %block = load ptr, ptr %slot
+  store ptr %block, ptr %cell
+  store [2 x i64] zeroinitializer, ptr %slot
+  %capacity = call i64 @capacity(ptr %block)
+  %multiple = mul i64 %size, 4
+  %allowed = add i64 %multiple, 4096
+  %wasteful = icmp sgt i64 %capacity, %allowed
+  br i1 %wasteful, label %trim, label %done
+trim:
+  %needed = add i64 %size, 1
+  %smaller = call ptr @allocate(i64 %needed)
+  %refused = icmp eq ptr %smaller, null
+  br i1 %refused, label %done, label %move
+move:
+  call ptr @memmove(ptr %smaller, ptr %block, i64 %size)
+  call void @plait_release(ptr %block)
+  store ptr %smaller, ptr %cell
+  br label %done
+done:
+  ret void
+}
 
 define void @plait_release_slots(ptr %slots, i64 %count) {
 start:
@@ -285,7 +310,7 @@ next:
   %k = phi i64 [0, %start], [%following, %next]
   %slot = getelementptr [2 x i64], ptr %slots, i64 %k
   %block = load ptr, ptr %slot
-  call void @release(ptr %block)
+  call void @plait_release(ptr %block)
   %following = add i64 %k, 1
   %more = icmp slt i64 %following, %count
   br i1 %more, label %next, label %done

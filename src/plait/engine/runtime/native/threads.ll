@@ -235,7 +235,7 @@ done:
   ret void
 }
 
-define i32 @plait_run_serial(ptr %call, ptr %function, ptr %cells, i64 %count) {
+define internal i32 @run_alone(ptr %call, ptr %function, ptr %cells, i64 %count) {
 start:
   br label %next
 next:
@@ -258,10 +258,13 @@ done:
   ret i32 %result
 }
 
-define i32 @plait_run_parallel(ptr %call, ptr %function, ptr %cells, i64 %count) {
+; Run `function(call, cells, task)` for each task below `count`, on this thread if `parallel` is 0.
+define i32 @plait_run_tasks(ptr %call, ptr %function, ptr %cells, i64 %count, i64 %parallel) {
 start:
   %threads = load i64, ptr @plait_thread_count
-  %has_threads = icmp sgt i64 %threads, 1
+  %has_pool = icmp sgt i64 %threads, 1
+  %is_wanted = icmp ne i64 %parallel, 0
+  %has_threads = and i1 %has_pool, %is_wanted
   %beyond_two = sub i64 %count, 2
   %has_tasks = icmp ult i64 %beyond_two, 2147483646  ; A share counts in 31 bits.
   %shareable = and i1 %has_threads, %has_tasks
@@ -271,7 +274,7 @@ enter:
   %entered = icmp eq i32 %was_busy, 0
   br i1 %entered, label %publish, label %alone
 alone:
-  %status = call i32 @plait_run_serial(ptr %call, ptr %function, ptr %cells, i64 %count)
+  %status = call i32 @run_alone(ptr %call, ptr %function, ptr %cells, i64 %count)
   ret i32 %status
 publish:
   call void @start_workers()

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from plait.engine.base.lists import cut, expand
-from plait.engine.control import masking as _control
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
 from plait.engine.ir import ArrayType

@@ -9,8 +9,8 @@ import numpy as np
 
 from plait.engine.base.state import state, using
 from plait.engine.core.array import Array
-from plait.engine.core.derivatives import Undefined
 from plait.engine.core.traces import Trace
+from plait.engine.core.undefined import Undefined
 from plait.engine.transforms.forward import Flat
 from plait.engine.transforms.selections.changes import Change, value_of
 from plait.engine.transforms.selections.rules import with_changes

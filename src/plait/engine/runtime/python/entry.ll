@@ -1,11 +1,11 @@
 ; The Python builtin behind every compiled function: it checks the arguments, runs the code without
-; the GIL, and wraps the results. runtime/entry.py fills the tables.
+; the GIL, and wraps the results. entry.py fills the tables.
 
 ; code, site handler, inputs, outputs, cells, first contents of the cells, the two tables, is brief
 %Entry = type { ptr, ptr, i64, i64, i64, ptr, ptr, ptr, i64 }
 ; rank (-1: trust the ndarray), extents (~k: the value of input k), dtype, weak_type
 %Input = type { i64, ptr, ptr, ptr }
-; first cell, rank, dtype, the destructor of its block (null: it is preallocated),
+; first cell, rank, dtype, the function that frees its block (null: it is preallocated),
 ; ArrayType (null: leave it an ndarray), weak_type
 %Output = type { i64, i64, ptr, ptr, ptr, ptr }
 ; After the object header: data, rank, extents, strides, base, dtype, flags
@@ -26,9 +26,11 @@ declare double @PyFloat_AsDouble(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyType_GenericAlloc(ptr, i64)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare ptr @PyCapsule_GetContext(ptr)
+declare i32 @PyCapsule_SetContext(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
-declare void @PyErr_Restore(ptr, ptr, ptr)
 
 define internal ptr @object(i64 %k) alwaysinline {
   %place = getelementptr ptr, ptr @plait_objects, i64 %k
@@ -183,6 +185,14 @@ define internal void @set_field(ptr %object, i64 %offset, ptr %value) alwaysinli
   ret void
 }
 
+; The destructor of the capsule that owns a result's block.
+define internal void @drop_block(ptr %capsule) {
+  %block = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  %release = call ptr @PyCapsule_GetContext(ptr %capsule)
+  call void %release(ptr %block)
+  ret void
+}
+
 ; A result, or null. It owns the block in its first cell or, without one, puts its own memory there.
 define internal ptr @new_result(ptr %row, ptr %cells) {
 start:
@@ -190,7 +200,7 @@ start:
   %first = extractvalue %Output %output, 0
   %rank = extractvalue %Output %output, 1
   %dtype = extractvalue %Output %output, 2
-  %drop = extractvalue %Output %output, 3
+  %release = extractvalue %Output %output, 3
   %type = extractvalue %Output %output, 4
   %weak = extractvalue %Output %output, 5
   %cell = getelementptr i64, ptr %cells, i64 %first
@@ -203,11 +213,14 @@ start:
   %flags = select i1 %is_handed, i32 $WRITABLE, i32 0
   br i1 %is_handed, label %own, label %create_array
 own:
-  %capsule = call ptr @PyCapsule_New(ptr %block, ptr null, ptr %drop)
+  %capsule = call ptr @PyCapsule_New(ptr %block, ptr null, ptr @drop_block)
   %no_owner = icmp eq ptr %capsule, null
-  br i1 %no_owner, label %discard, label %create_array
+  br i1 %no_owner, label %discard, label %owned
+owned:
+  call i32 @PyCapsule_SetContext(ptr %capsule, ptr %release)
+  br label %create_array
 create_array:
-  %owner = phi ptr [null, %start], [%capsule, %own]
+  %owner = phi ptr [null, %start], [%capsule, %owned]
   call void @Py_IncRef(ptr %dtype)
   %array = call ptr %create(
     ptr %ndarray, ptr %dtype, i32 %narrow_rank, ptr %extents, ptr null, ptr %block, i32 %flags,
@@ -261,9 +274,9 @@ next:
   br i1 %more, label %look, label %done
 look:
   %row = getelementptr %Output, ptr %table, i64 %k
-  %drop_field = getelementptr %Output, ptr %row, i32 0, i32 3
-  %drop = load ptr, ptr %drop_field
-  %is_preallocated = icmp eq ptr %drop, null
+  %release_field = getelementptr %Output, ptr %row, i32 0, i32 3
+  %release = load ptr, ptr %release_field
+  %is_preallocated = icmp eq ptr %release, null
   %is_due = icmp eq i1 %is_preallocated, %which
   br i1 %is_due, label %make, label %next
 make:
@@ -276,30 +289,10 @@ done:
   ret i1 %good
 }
 
-define internal void @raise(ptr %call) {
-start:
-  %state = load %Call, ptr %call
-  %status = extractvalue %Call %state, 0
-  %is_check = icmp eq i64 %status, 1
-  br i1 %is_check, label %check, label %python
-check:
-  %site = extractvalue %Call %state, 1
-  %count = extractvalue %Call %state, 2
-  %values = getelementptr %Call, ptr %call, i32 0, i32 3
-  call i1 @run_handler(ptr %call, i64 %site, ptr %values, i64 %count)
-  ret void
-python:
-  %kind = extractvalue %Call %state, 4, 0
-  %value = extractvalue %Call %state, 4, 1
-  %traceback = extractvalue %Call %state, 4, 2
-  call void @PyErr_Restore(ptr %kind, ptr %value, ptr %traceback)
-  ret void
-}
-
 ; `self` is a tuple that starts with an ndarray holding the %Entry. Returns None for other arguments.
 define ptr @plait_enter(ptr %self, ptr %leaves) {
 start:
-  %call = alloca %Call
+  %call = alloca %PythonCall
   %holder = call ptr @PyTuple_GetItem(ptr %self, i64 0)
   %description = call ptr @data(ptr %holder)
   %entry = load %Entry, ptr %description
@@ -343,18 +336,15 @@ allocate:
   %ready = call i1 @make_results(ptr %outputs, i64 %output_count, i1 1, ptr %cells, ptr %results)
   br i1 %ready, label %begin, label %give_up
 begin:
-  %thread = call i64 @pthread_self()
-  %with_thread = insertvalue %Call zeroinitializer, i64 %thread, 5
-  %state = insertvalue %Call %with_thread, ptr %handler, 7
-  store %Call %state, ptr %call
+  call void @begin_call(ptr %call, ptr %handler)
   %keeps_gil = icmp ne i64 %brief, 0
   br i1 %keeps_gil, label %run_briefly, label %run
 run_briefly:
-  %brief_status = call i32 %code(ptr %call, ptr %cells, i64 0)
+  %brief_status = call i32 %code(ptr %call, ptr %cells)
   br label %end
 run:
   %saved = call ptr @PyEval_SaveThread()
-  %long_status = call i32 %code(ptr %call, ptr %cells, i64 0)
+  %long_status = call i32 %code(ptr %call, ptr %cells)
   call void @PyEval_RestoreThread(ptr %saved)
   br label %end
 end:

@@ -1,23 +1,60 @@
-"""Python builtins that run compiled code: the tables for `native/entry.ll`."""
+"""Python builtins that run compiled code: the tables for `entry.ll`."""
 
 from __future__ import annotations
 
 import ctypes
+import importlib
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from plait.engine.compiler.lowering.entry import is_preallocated, layout
+from plait.engine.compiler.lowering.entry import Layout, is_preallocated
+from plait.engine.core.array import Array, Constant
 from plait.engine.ir import Program
-from plait.engine.runtime import support
+from plait.engine.runtime import linking
 
 Entry = Callable[[list[Any]], Any]
 _TAKES_ONE_OBJECT = 0x8  # METH_O
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+_NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282  # Places in NumPy's table of C functions.
+
+
+def _slot_offset(name: str) -> int:
+    probe, marker = object.__new__(Array), object()
+    setattr(probe, name, marker)
+    words = (ctypes.c_size_t * (Array.__basicsize__ // 8)).from_address(id(probe))
+    return 8 * list(words).index(id(marker))
+
+
+def _objects() -> list[int]:
+    """The fields of `%Objects`."""
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = linking.capsule_pointer(capsule, None)
+    api = (ctypes.c_size_t * (_SET_BASE_OBJECT + 1)).from_address(table)
+    kinds = [Array, Constant, np.ndarray, float, int]
+    objects = [*kinds, False, True, None, np.dtype(np.float64), np.dtype(np.int64)]
+    return [*map(id, objects), api[_NEW_FROM_DESCR], api[_SET_BASE_OBJECT]]
+
+
+PART = linking.Part(
+    ("native/call", "python/hooks", "python/entry"),
+    ("plait_enter",),
+    {
+        "HEADER_BYTES": object.__basicsize__,
+        "KIND_OFFSET": object.__basicsize__ - 8,
+        "DTYPE_KIND_OFFSET": object.__basicsize__ + 8,
+        "DENSE_AND_ALIGNED": 0x101,
+        "WRITABLE": 0x400,
+    }
+    | {f"{name.upper()}_OFFSET": _slot_offset(name) for name in ("contents", "type", "weak_type")},
+    lambda: {"plait_objects": _objects()},
+)
 
 
 class _MethodDef(ctypes.Structure):
@@ -31,13 +68,14 @@ class _MethodDef(ctypes.Structure):
 
 @cache
 def _method() -> int:
-    method = _MethodDef(b"compiled", support.address("plait_enter"), _TAKES_ONE_OBJECT)
+    method = _MethodDef(b"compiled", linking.address("plait_enter", PART), _TAKES_ONE_OBJECT)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))  # Builtins point to it until the end.
     return ctypes.addressof(method)
 
 
 def make_entry(
     program: Program,
+    places: Layout,
     code: Any,
     handler: Callable[[int, int, int], None],
     weak_inputs: Sequence[bool] | None,
@@ -59,7 +97,6 @@ def make_entry(
         alive.append(thing)
         return id(thing)
 
-    places = layout(program)
     cells = [0] * len(program.inputs) + [pointer(c.value, None) for c in places.constants]
     inputs, outputs = [], []
     for k, var in enumerate(program.inputs):
@@ -75,8 +112,8 @@ def make_entry(
         wrapping = 0, 0
         if weak_outputs is not None and not type.variables:
             wrapping = reference(type), id(bool(weak_outputs[k]))
-        drop = 0 if is_preallocated(type) else support.address("plait_drop_block")
-        outputs.append((cell, type.ndim, reference(type.dtype), drop, *wrapping))
+        release = 0 if is_preallocated(type) else linking.address("plait_release")
+        outputs.append((cell, type.ndim, reference(type.dtype), release, *wrapping))
     counts = len(inputs), len(outputs), len(cells)
     tables = map(pointer, (cells, inputs, outputs))
     description = np.array([code.address, id(handler), *counts, *tables, code.is_brief], np.int64)

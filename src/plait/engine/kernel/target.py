@@ -1,0 +1,26 @@
+"""The CPU that code is generated for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """`triple`, `cpu` and `features` are LLVM's names."""
+
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    has_fma: bool
+
+    @classmethod
+    def named(cls, triple: str, cpu: str, features: str) -> Target:
+        present = set(features.split(","))
+        vector_bytes = 64 if "+avx512f" in present else 32 if "+avx2" in present else 16
+        has_fma = "+fma" in present or triple.startswith(("aarch64", "arm64"))
+        return cls(triple, cpu, features, vector_bytes, has_fma)
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if "+avx512f" in self.features or not self.triple.startswith("x86") else 16

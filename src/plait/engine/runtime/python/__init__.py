@@ -1,0 +1,1 @@
+"""What lets Python call compiled code, and be called back by it."""

@@ -1,0 +1,266 @@
+"""The constants that decide the speed of compilation and of compiled code, each with its reason."""
+
+# --- Registers
+
+# An array is small, and lives in registers, if it has this many elements or fewer, or if it is a
+# matrix within the next two limits. Beyond them a loop is as fast, and compiles sooner.
+LONGEST_SMALL_VECTOR = 12
+LARGEST_SMALL_MATRIX = 36
+LONGEST_SMALL_SIDE = 9
+
+# Up to this size, unrolling an operation that has no `lower` rule beats calling Python back.
+LARGEST_UNROLLED = 256
+
+# A small array's elements share a SIMD vector if there are this many, or if each takes this much
+# work.
+FEWEST_PACKED_ELEMENTS = 4
+WORK_WORTH_PACKING = 10
+
+# Elementwise work on a small array that would take more code than this runs in a loop.
+MOST_UNROLLED_WORK = 1500
+
+# A sorting network's length grows with the square of the row's.
+LONGEST_SORTING_NETWORK = 12
+
+# A factorization's unrolled code grows with the cube of the order.
+LARGEST_INLINE_FACTORIZATION = 8
+
+# --- Estimates of work, in scalar operations
+
+# Stand-ins for what is not known while compiling.
+ASSUMED_EXTENT = 1000
+ASSUMED_WHILE_STEPS = 100
+CALLBACK_WORK = 10_000
+
+# One step of a search, and one division or square root, take about as long as so many additions.
+WORK_PER_BISECTION = 6
+WORK_PER_DIVISION = 10
+
+# Loops look for Ctrl-C after this much work, which keeps the looks to well under 1% of the time.
+WORK_BETWEEN_POLLS = 1 << 18
+
+# A copy of so few elements is not worth counting towards such a look.
+LONGEST_UNCOUNTED_COPY = 1024
+
+# `profile` times what is about twenty times longer than reading the clock twice.
+WORK_WORTH_TIMING = 5000
+
+# Code without a loop that touches fewer elements is over before the GIL would be released.
+MOST_ELEMENTS_WITH_GIL = 4096
+
+# An eager loop that runs so few equations in all takes far less time on NumPy than compiling would.
+MOST_INTERPRETED_EQUATIONS = 100
+
+# --- Compilation
+
+# In instructions. LLVM's time for each instruction grows with the length of its function.
+LONGEST_FUNCTION = 8000
+
+# A longer function that has so few instructions for each call spends its time in those calls.
+SHORTEST_GLUE = 300
+MOST_INSTRUCTIONS_PER_CALL = 24
+
+# A program with more loops side by side gives each a function, to keep its own function simple.
+MOST_INLINED_LOOPS = 32
+
+# A function with more heap blocks reserves and exchanges them by calls, which compile sooner.
+MOST_INLINED_SLOTS = 32
+
+# Constants with more elements are passed to the code, so other data can use the same cached code.
+LARGEST_EMBEDDED = 256
+
+# So many small inexact operations on constants cost less at run time than compiling them apart
+# does.
+MOST_LEFT_UNFOLDED = 64
+
+# Code that occurs this often becomes a function. For fewer uses, a call saves too little to
+# compile.
+FEWEST_SHARED_USES = 3
+
+# Runs of small operations are cut into segments between these lengths, to find those that repeat. A
+# shorter one would not repay its call, and a longer one is less likely to recur.
+SHORTEST_SEGMENT_WORK = 150
+LONGEST_SEGMENT_WORK = 900
+
+# A function such as `exp`, with at least this much work, is called once it has been written out so
+# often.
+FEWEST_SHARED_FORMULAS = 12
+SHORTEST_SHARED_FORMULA = 25
+
+# --- Fusion
+
+# An axis this short is unrolled inside the loop over a longer one, and gets no loop of its own.
+SHORT_AXIS = 4
+
+# Each consumer recomputes a chain of views or of functions of the position, up to this length.
+DEEPEST_RECOMPUTATION = 12
+
+# Work for each element that repays the memory of a separate loop, which can use SIMD lanes.
+WORK_WORTH_A_LOOP = 30
+
+# Operations that share no array gain little from one loop. If there are more, such as the updates
+# of a model's parameters, each gets its own, and equal ones are compiled once.
+MOST_UNRELATED_IN_A_LOOP = 4
+
+# A loop over more arrays thrashes the cache, and takes LLVM quadratic time.
+MOST_ARRAYS_IN_A_LOOP = 64
+
+# Elementwise work on rows this short runs over the flat array, so that no SIMD lane idles.
+LONGEST_FLATTENED_ROW = 128
+
+# Work leaves a sequential loop of so many steps, if it repays storing the values that pass between.
+FEWEST_STEPS_FOR_FISSION = 64
+WORK_PER_PASSED_ELEMENT = 8
+
+# Rows of a `roll` are read in place if they are long enough to hide the computed index.
+SHORTEST_GATHERED_ROW = 32
+
+# A running sum down columns goes row by row if a row fills a vector.
+NARROWEST_RUNNING_ROW = 8
+
+# A convolution with so few taps is a stencil. With more, the code would be too long.
+MOST_UNROLLED_TAPS = 50
+
+# The transpose of a window this narrow is written out, so that it fuses.
+MOST_UNROLLED_WINDOW_TAPS = 4
+
+# --- SIMD lanes
+
+# A step with less work than the first number runs in so many registers at once, to hide latency.
+REGISTERS_BY_WORK = ((10, 4), (150, 2))
+
+# With more lanes, too much would be left over at the end of an axis that they do not divide.
+MOST_UNEVEN_LANES = 16
+
+# What is left over repeats some lanes if a step is heavy. A light step gets a second copy of its
+# code for them, up to the next limit, and that copy is scalar for very few steps.
+HEAVY_STEP_WORK = 60
+MOST_WORK_COPIED = 600
+MOST_SCALAR_STEPS = 2
+
+# Up to this stride, one wide load and a shuffle beat a load for each lane.
+WIDEST_SHUFFLED_STRIDE = 4
+
+# Rows up to this long, without gaps between them, move in whole vectors.
+LONGEST_INTERLEAVED_RUN = 6
+
+# --- Threads
+
+# A chunk of a loop should outlast the hand-over to another thread. Chunks depend on sizes alone, so
+# that results do not depend on the number of threads.
+WORK_PER_CHUNK = 60_000
+MOST_CHUNKS = 64
+
+# Each chunk but the first adds into arrays of its own, which must be worth clearing and merging.
+WORK_PER_PRIVATE_ELEMENT = 24
+MOST_PRIVATE_ELEMENTS = 1 << 23
+
+# So many of the totals stay in the cache while all chunks add to them.
+MERGED_AT_ONCE = 512
+
+# Elements that take about as long to copy as a chunk takes.
+COPIED_PER_TASK = 1 << 15
+
+# A thread that has begun its share of the tasks is left this long to finish it, since moving a
+# task's data to another core can take many times longer than the task.
+PATIENCE_NANOSECONDS = 100_000
+
+# An idle worker spins this long before it sleeps. Waking it takes about as long.
+SPIN_NANOSECONDS = 300_000
+
+# OpenBLAS's threaded LU takes about 6 MB of stack. A new thread's default can be 0.5 MB.
+WORKER_STACK_BYTES = 16 << 20
+
+# Ctrl-C is seen this soon. Each look takes the GIL, which another thread may hold for milliseconds.
+SIGNAL_NANOSECONDS = 50_000_000
+
+# --- Memory
+
+# In bytes. Freed blocks from this size on are kept, since fresh pages cost more than computing on
+# them, up to the next limit in all.
+SMALLEST_KEPT_BLOCK = 1 << 16
+MOST_KEPT_BYTES = 1 << 28
+
+# NumPy asks for huge pages from the same size on.
+SMALLEST_IN_HUGE_PAGES = 1 << 22
+
+# In bytes. A smaller array lies in its function's scratch memory, and needs no call to allocate it.
+LARGEST_SCRATCH_ARRAY = 1 << 16
+
+# More scratch memory comes from the heap, since a user's thread may have a small stack.
+LARGEST_STACK_FRAME = 1 << 16
+
+# The caller allocates results up to this many bytes. A larger one keeps the block it was made in.
+LARGEST_PREALLOCATED = 1 << 16
+
+# In elements. Copying such a carry back after each step is as quick as exchanging two blocks.
+LARGEST_COPIED_CARRY = 256
+
+# A row this short is copied without a loop.
+LONGEST_UNROLLED_COPY = 8
+
+# A transposition moves square tiles whose rows fill a cache line.
+TRANSPOSED_TILE = 8
+
+# --- Stencils over arrays that exceed the cache
+
+# What a step on one band touches. A step that touches a few times more waits for memory.
+BAND_BYTES = 8 << 20
+FEWEST_BANDS = 3
+
+# With less work, a step updates only a part of its array. With more, it does not wait for memory.
+LEAST_TILED_WORK_PER_BYTE = 1 / 16
+MOST_TILED_WORK_PER_BYTE = 2
+
+# A round of steps copies the arrays in and out, which fewer steps do not repay.
+FEWEST_TILED_STEPS = 6
+MOST_TILED_STEPS = 50
+
+# The rows that two bands both compute stay a small share of all.
+ROWS_PER_HALO_ROW = 10
+
+# --- Matrix products
+
+# With a shorter side, or a complex product with less work, a fused loop beats a blocked product.
+THINNEST_BLOCKED = 5
+LEAST_BLAS_WORK = 1000
+
+# The same for a matrix times a vector. A larger matrix is better read once, in a fused loop.
+THINNEST_APPLIED = 16
+LARGEST_APPLIED = 1 << 16
+
+# From here on, the tuning of BLAS outweighs the cost of its separate threads.
+SMALLEST_SIDE_FOR_BLAS = 1024
+
+# A strip this deep stays in the first-level cache, and a block of these rows and columns in the
+# second.
+PRODUCT_DEPTH = 256
+PRODUCT_ROWS = 288
+PRODUCT_COLUMNS = 128
+
+# Multiplications that repay copying the operands into panels, and waking the threads.
+PRODUCT_WORTH_PACKING = 1 << 17
+PRODUCT_WORTH_THREADS = 1 << 20
+
+# Up to this order, a triangular solve is over before a call of BLAS would be.
+LARGEST_SUBSTITUTED_ORDER = 96
+
+# Multiplications that outlast the hand-over to another thread.
+MIDSIZE_WORK_PER_TASK = 1 << 18
+
+# The table of roots is part of the code.
+LONGEST_NATIVE_FFT = 1 << 14
+
+# --- What reverse mode saves
+
+# A product with this many multiplications, or a factorization of this order, is slower to recompute
+# than to store.
+PRODUCT_WORTH_SAVING = 1 << 10
+ORDER_WORTH_SAVING = 12
+
+# So many elements of a larger array are saved, so that the array need not be.
+LARGEST_SAVED_READ = 64
+
+# A journal also holds positions and old values, so the writes must be this much smaller than the
+# array.
+LEAST_SAVING_OF_A_JOURNAL = 4
