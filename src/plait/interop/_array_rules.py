@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
+from plait.engine.primitives.arithmetic import CompensatedAdd, add, maximum, minimum, multiply
 from plait.engine.primitives.fourier import Fft, RealFft
 from plait.engine.primitives.indexing import Gather, Scatter
 from plait.engine.primitives.masked_products import MaskedDot
@@ -22,6 +22,7 @@ from plait.engine.primitives.windows import Windows
 from plait.interop._rules import TRANSLATIONS, translates
 
 _REDUCTIONS: Any = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}
+_REDUCTIONS[CompensatedAdd()] = jnp.sum
 _RUNNING = {add: lax.cumsum, multiply: lax.cumprod, maximum: lax.cummax, minimum: lax.cummin}
 _UPDATES = {None: "set", add: "add", multiply: "multiply", maximum: "max", minimum: "min"}
 

@@ -18,14 +18,13 @@ from plait.engine.kernel.maths.floats import (
     multiply_add,
     sign_bit,
     square_root,
-    times,
 )
 from plait.engine.kernel.maths.logarithms import log
 from plait.engine.kernel.scalars import Scalar, select
 
 
 def _near_zero(x: Scalar, order: int, fit: Polynomial) -> Scalar:
-    square = times(x, x)
+    square = x * x
     value = multiply_add(square, fit(square), 1)
     return value * (0.5 * x) if order else value
 
@@ -107,7 +106,7 @@ def bessel_k(x: Scalar, order: int, scaled: bool) -> Scalar:
     """If `scaled`, times `exp(x)`."""
 
     def lowest(x: Scalar, order: int) -> Scalar:
-        regular, singular = (fits.K0, fits.K1)[order](times(x, x)), log(x) * _near_i(x, order)
+        regular, singular = (fits.K0, fits.K1)[order](x * x), log(x) * _near_i(x, order)
         near = 1 / x + (singular + x * regular) if order else regular - singular
         inverse_root = 1 / square_root(x)
         far = (fits.K0_FAR, fits.K1_FAR)[order](inverse_root) * inverse_root

@@ -17,13 +17,10 @@ from plait.engine.kernel.maths.floats import (
     has_fma,
     libm,
     like,
-    minus,
     multiply_add,
     nearest_integer,
-    plus,
     sign_bit,
     square_root,
-    times,
 )
 from plait.engine.kernel.scalars import Scalar, lane_of, select, with_lane
 
@@ -41,14 +38,14 @@ def _reduce(x: Scalar) -> tuple[Scalar, Scalar]:
     """Bits that end in the number of quarter turns, and the rest of the angle (Cody and Waite)."""
     rounder = format_of(x).rounder
     held = multiply_add(x, 2 / math.pi, rounder)
-    turns = minus(held, rounder)
+    turns = held - rounder
     for piece in _reduction(x)[1]:
         x = multiply_add(turns, -piece, x)
     return bits_of(held), x
 
 
 def _small_sin_cos(r: Scalar) -> tuple[Scalar, Scalar]:
-    square = times(r, r)
+    square = r * r
     excess = multiply_add(square, SIN(square), 0)  # Adding 0 keeps sin(-0) negative.
     return multiply_add(r, excess, r), multiply_add(square, COS(square), 1)
 
@@ -89,10 +86,10 @@ def tan(x: Scalar) -> Scalar:
 
 def sin_cos_pi(x: Scalar) -> tuple[Scalar, Scalar]:
     """`sin(pi * x)` and `cos(pi * x)`, with exact zeros."""
-    x = minus(x, times(nearest_integer(times(x, 0.5)), 2))
+    x = x - nearest_integer(x * 0.5) * 2
     rounder = format_of(x).rounder
     held = multiply_add(x, 2, rounder)
-    r = times(multiply_add(minus(held, rounder), -0.5, x), math.pi)
+    r = multiply_add(held - rounder, -0.5, x) * math.pi
     return _sin_after_turns(bits_of(held), r), _sin_after_turns(bits_of(held), r, extra=1)
 
 
@@ -100,19 +97,19 @@ def _first_quadrant_angle(y: Scalar, x: Scalar, mirrored: Scalar | None = None) 
     """The angle of a point with `x, y >= 0`, or of its mirror image in the y axis."""
     steep = y > x
     low, high = select(steep, x, y), select(steep, y, x)
-    diagonal = low > times(high, math.tan(math.pi / 8))
+    diagonal = low > high * math.tan(math.pi / 8)
     # Halving keeps the sum finite; it would cost subnormal numbers a bit.
     half = select(high > 2, 0.5, like(x, 1))
-    rise = select(diagonal, times(minus(low, high), half), low)
-    run = select(diagonal, multiply_add(low, half, times(high, half)), high)
+    rise = select(diagonal, (low - high) * half, low)
+    run = select(diagonal, multiply_add(low, half, high * half), high)
     t = select(low.equals(high), 0, rise / run)
     eighths = select(diagonal | low.equals(INF), 1, like(x, 0))
     eighths, t = select(steep, 2 - eighths, eighths), select(steep, -t, t)
     if mirrored is not None:
         eighths, t = select(mirrored, 4 - eighths, eighths), select(mirrored, -t, t)
-    square = times(t, t)
+    square = t * t
     lead, rest = HALF_PI.pair(x, spare_bits=2)
-    small = plus(multiply_add(times(t, square), ARCTAN(square), times(eighths, rest / 2)), t)
+    small = multiply_add(t * square, ARCTAN(square), eighths * (rest / 2)) + t
     return multiply_add(eighths, lead / 2, small)
 
 
@@ -125,7 +122,7 @@ def arctan(x: Scalar) -> Scalar:
 
 
 def _other_side(x: Scalar) -> Scalar:
-    square = multiply_add(-x, x, 1) if has_fma() else times(minus(1, x), plus(1, x))
+    square = multiply_add(-x, x, 1) if has_fma() else (1 - x) * (1 + x)
     return square_root(square)
 
 

@@ -20,11 +20,8 @@ from plait.engine.kernel.maths.floats import (
     format_of,
     hypot,
     like,
-    minus,
     nearest_integer,
-    plus,
     square_root,
-    times,
 )
 from plait.engine.kernel.scalars import Complex, Scalar, constant, select
 
@@ -39,8 +36,8 @@ def _over_i(z: Complex) -> Complex:
 
 def _product(wave: Scalar, growth: Scalar) -> Scalar:
     """A zero factor wins over an infinite or undefined one."""
-    zero = times(copysign(1, wave), copysign(0, growth))
-    return select(wave.equals(0) | growth.equals(0), zero, times(wave, growth))
+    zero = copysign(1, wave) * copysign(0, growth)
+    return select(wave.equals(0) | growth.equals(0), zero, wave * growth)
 
 
 def _larger_part(z: Complex) -> Scalar:
@@ -51,7 +48,7 @@ def _larger_part(z: Complex) -> Scalar:
 def _excess(x: Scalar) -> tuple[Scalar, Scalar]:
     """`x` brought to where `exp` is finite, and the factor that makes up for that."""
     bounded = copysign(at_most(abs(x), by_width(x, 708.0, 87.0)), x)
-    return bounded, exponentials.exp(minus(abs(x), abs(bounded)))
+    return bounded, exponentials.exp(abs(x) - abs(bounded))
 
 
 def _scaled(z: Complex, factor: Scalar) -> Complex:
@@ -65,7 +62,7 @@ def _has_no_angle(z: Complex) -> Scalar:
 def _exponential(z: Complex, real_version: Callable[[Scalar], Scalar], limit: float) -> Complex:
     """`real_version(z.real)` at the angle `z.imag`. Above `limit` that factor may overflow."""
     bounded = at_most(z.real, limit)
-    rest = select(z.real > bounded, real_version(minus(z.real, bounded)), 1)
+    rest = select(z.real > bounded, real_version(z.real - bounded), 1)
     turn = Complex(circular.cos(z.imag), circular.sin(z.imag))
     result = _scaled(_scaled(turn, real_version(bounded)), rest)
     # Without an angle, only the modulus of an infinite argument is known.
@@ -79,12 +76,12 @@ def exp(z: Complex) -> Complex:
 
 
 def exp2(z: Complex) -> Complex:
-    turned = Complex(z.real, times(z.imag, math.log(2)))
+    turned = Complex(z.real, z.imag * math.log(2))
     return _exponential(turned, exponentials.exp2, by_width(z.real, 1022.0, 126.0))
 
 
 def expm1(z: Complex) -> Complex:
-    half_sine, whole = circular.sin(times(z.imag, 0.5)), exp(z)
+    half_sine, whole = circular.sin(z.imag * 0.5), exp(z)
     near = exponentials.expm1(z.real) * circular.cos(z.imag) - 2 * half_sine * half_sine
     return Complex(select(abs(z.real) < 1, near, whole.real - 1), whole.imag)
 
@@ -114,7 +111,7 @@ def log(z: Complex) -> Complex:
     x, y = abs(z.real), abs(z.imag)
     larger, smaller = select(x < y, y, x), select(x < y, x, y)
     (a, a_low), (b, b_low) = exact_product(larger, larger), exact_product(smaller, smaller)
-    excess = plus(plus(minus(a, 1), b), plus(a_low, b_low))
+    excess = a - 1 + b + (a_low + b_low)
     return Complex(_log_modulus(z, excess), circular.arctan2(z.imag, z.real))
 
 

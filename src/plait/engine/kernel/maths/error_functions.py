@@ -20,11 +20,8 @@ from plait.engine.kernel.maths.floats import (
     at_most,
     by_width,
     copysign,
-    minus,
     multiply_add,
-    plus,
     square_root,
-    times,
 )
 from plait.engine.kernel.maths.logarithms import log, log1p
 from plait.engine.kernel.scalars import Scalar, select
@@ -32,21 +29,21 @@ from plait.engine.kernel.scalars import Scalar, select
 
 def _small_erf(x: Scalar) -> Scalar:
     """For `|x| <= 1`."""
-    return multiply_add(x, ERF(times(x, x)), x)
+    return multiply_add(x, ERF(x * x), x)
 
 
 def erf(x: Scalar) -> Scalar:
     size = abs(x)
     log_erfc, limit = by_width(x, (LOG_ERFC, 6.0), (LOG_ERFC_SINGLE, 4.0))
-    far = minus(1, exp(log_erfc(at_most(size, limit))))
+    far = 1 - exp(log_erfc(at_most(size, limit)))
     return copysign(select(size < 1, _small_erf(size), far), x)
 
 
 def _positive_erfcx(x: Scalar) -> Scalar:
     """After Shepherd and Laframboise (1981)."""
     bounded = at_most(x, 1e20)
-    excess = ERFCX(minus(bounded, 4) / plus(bounded, 4))
-    return select(x.equals(0), 1, multiply_add(excess, 0.5, 0.5) / plus(x, 0.5))
+    excess = ERFCX((bounded - 4) / (bounded + 4))
+    return select(x.equals(0), 1, multiply_add(excess, 0.5, 0.5) / (x + 0.5))
 
 
 def erfcx(x: Scalar) -> Scalar:
@@ -56,23 +53,23 @@ def erfcx(x: Scalar) -> Scalar:
 
 def erfc(x: Scalar) -> Scalar:
     tail = exp_of_square(x, -1, _positive_erfcx(abs(x)))
-    return select(abs(x) < 0.5, minus(1, _small_erf(x)), select(x < 0, minus(2, tail), tail))
+    return select(abs(x) < 0.5, 1 - _small_erf(x), select(x < 0, 2 - tail, tail))
 
 
 def _scaled_normal_tail(x: Scalar) -> Scalar:
     """`ndtr(-|x|) * exp(x**2 / 2)`."""
-    return times(_positive_erfcx(times(abs(x), math.sqrt(0.5))), 0.5)
+    return _positive_erfcx(abs(x) * math.sqrt(0.5)) * 0.5
 
 
 def ndtr(x: Scalar) -> Scalar:
     tail = exp_of_square(x, -0.5, _scaled_normal_tail(x))
-    near = multiply_add(_small_erf(times(x, math.sqrt(0.5))), 0.5, 0.5)
-    return select(abs(x) < 0.7, near, select(x < 0, tail, minus(1, tail)))
+    near = multiply_add(_small_erf(x * math.sqrt(0.5)), 0.5, 0.5)
+    return select(abs(x) < 0.7, near, select(x < 0, tail, 1 - tail))
 
 
 def log_ndtr(x: Scalar) -> Scalar:
     scaled = _scaled_normal_tail(x)
-    left = multiply_add(times(x, -0.5), x, log(scaled))
+    left = multiply_add(x * -0.5, x, log(scaled))
     return select(x < 0, left, log1p(-exp_of_square(x, -0.5, scaled)))
 
 
@@ -89,9 +86,9 @@ def _inverse_ratio(complement: Scalar) -> Scalar:
 
 
 def erf_inv(x: Scalar) -> Scalar:
-    return times(x, _inverse_ratio(times(minus(1, x), plus(1, x))))
+    return x * _inverse_ratio((1 - x) * (1 + x))
 
 
 def ndtri(p: Scalar) -> Scalar:
-    ratio = _inverse_ratio(times(times(p, 4), minus(1, p)))
-    return times(times(minus(p, 0.5), math.sqrt(8)), ratio)
+    ratio = _inverse_ratio(p * 4 * (1 - p))
+    return (p - 0.5) * math.sqrt(8) * ratio

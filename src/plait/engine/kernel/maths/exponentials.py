@@ -16,10 +16,7 @@ from plait.engine.kernel.maths.floats import (
     exact_sum,
     format_of,
     from_bits,
-    minus,
     multiply_add,
-    plus,
-    times,
 )
 from plait.engine.kernel.scalars import Scalar, select
 
@@ -42,11 +39,11 @@ class Exponent(NamedTuple):
     def nearest(cls, x: Scalar, factor: float = 1.0) -> Exponent:
         """The integer nearest to `x * factor`."""
         offset = cls.offset(x)
-        return cls(plus(x, offset) if factor == 1 else multiply_add(x, factor, offset))
+        return cls(x + offset if factor == 1 else multiply_add(x, factor, offset))
 
     @property
     def value(self) -> Scalar:
-        return minus(self.held, self.offset(self.held))
+        return self.held - self.offset(self.held)
 
     def at_least(self, low: int) -> Exponent:
         return Exponent(at_least(self.held, self.offset(self.held) + low))
@@ -60,7 +57,7 @@ class Exponent(NamedTuple):
         """`x * 2**(n + extra)`, in two steps so that it underflows and overflows as it should."""
         width, bits = format_of(x).fraction_bits, bits_of(self.held) + extra
         half = bits >> 1
-        return times(times(x, from_bits(half << width)), from_bits((bits - half) << width))
+        return x * from_bits(half << width) * from_bits(bits - half << width)
 
 
 def within_range(x: Scalar) -> Scalar:
@@ -77,7 +74,7 @@ def _reduce(x: Scalar) -> tuple[Exponent, Scalar]:
 
 def small_expm1(r: Scalar) -> Scalar:
     """For `|r| <= log(2) / 2`."""
-    return multiply_add(times(r, r), EXP(r), r)
+    return multiply_add(r * r, EXP(r), r)
 
 
 def _small_exp(r: Scalar) -> Scalar:
@@ -97,28 +94,28 @@ def exp_of_sum(x: Scalar, correction: Scalar, factor: Scalar | None = None) -> S
     high, low = LN2.pair(x, EXPONENT_BITS)
     r = multiply_add(n.value, -high, bounded)
     r_low = multiply_add(n.value, -low, select(bounded.equals(x), correction, 0))
-    whole = plus(r, r_low)
+    whole = r + r_low
     lead, error = exact_sum(1, r)
-    result = plus(lead, multiply_add(times(whole, whole), EXP(whole), plus(error, r_low)))
-    return n.scale(result if factor is None else times(result, factor))
+    result = lead + multiply_add(whole * whole, EXP(whole), error + r_low)
+    return n.scale(result if factor is None else result * factor)
 
 
 def exp_of_square(x: Scalar, multiple: float, factor: Scalar | None = None) -> Scalar:
     """`factor * exp(multiple * x**2)`, without the error of the square; `multiple` is ±2**k."""
-    return exp_of_sum(*exact_product(times(x, multiple), x), factor)
+    return exp_of_sum(*exact_product(x * multiple, x), factor)
 
 
 def exp2(x: Scalar) -> Scalar:
     limit = by_width(x, 1100.0, 160.0)
     x = at_most(at_least(x, -limit), limit)
     n = Exponent.nearest(x)
-    return n.scale(_small_exp(times(minus(x, n.value), math.log(2))))
+    return n.scale(_small_exp((x - n.value) * math.log(2)))
 
 
 def expm1(x: Scalar) -> Scalar:
     n, r = _reduce(at_most(at_least(x, -40), by_width(x, 710.0, 89.0)))
     half = n.power(-1)  # The whole of 2**n may overflow where the result does not.
-    result = times(multiply_add(half, small_expm1(r), minus(half, 0.5)), 2)
+    result = multiply_add(half, small_expm1(r), half - 0.5) * 2
     return select(abs(x) < format_of(x).epsilon / 4, x, result)
 
 
@@ -128,8 +125,8 @@ def cosh(x: Scalar) -> Scalar:
 
 
 def sinh(x: Scalar) -> Scalar:
-    size, square, half = abs(x), times(x, x), exp(abs(x), -1)
-    near = multiply_add(times(size, square), SINH(square), size)
+    size, square, half = abs(x), x * x, exp(abs(x), -1)
+    near = multiply_add(size * square, SINH(square), size)
     return copysign(select(size < 1, near, half - 0.25 / half), x)
 
 
@@ -141,8 +138,8 @@ def _reduce_decay(x: Scalar, rate: float) -> tuple[Exponent, Scalar]:
 def _unsigned_tanh(x: Scalar) -> Scalar:
     n, r = _reduce_decay(x, 2)
     power = n.at_least(-60).power()
-    drop = multiply_add(power, small_expm1(r), minus(power, 1))
-    return drop / minus(-2, drop)
+    drop = multiply_add(power, small_expm1(r), power - 1)
+    return drop / (-2 - drop)
 
 
 def tanh(x: Scalar) -> Scalar:
@@ -153,11 +150,11 @@ def sech_squared(x: Scalar) -> Scalar:
     """As `exp(-2|x|) * (1 + tanh|x|)**2`, which adds little to the work of `tanh(x)`."""
     n, r = _reduce_decay(x, 2)
     t = _unsigned_tanh(x)
-    square = multiply_add(t, plus(t, 2), 1)
+    square = multiply_add(t, t + 2, 1)
     return n.scale(multiply_add(square, small_expm1(r), square))
 
 
 def logistic(x: Scalar) -> Scalar:
     n, r = _reduce_decay(x, 1)
     decay = n.scale(_small_exp(r))
-    return select(x < 0, decay, 1) / plus(decay, 1)
+    return select(x < 0, decay, 1) / (decay + 1)

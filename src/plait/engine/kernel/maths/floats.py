@@ -14,7 +14,6 @@ from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import (
     Scalar,
     aligned,
-    binary,
     bitcast,
     builtin,
     constant,
@@ -91,41 +90,29 @@ def at_most(x: Scalar, high: Any) -> Scalar:
     return select(x > high, high, x)
 
 
-def plus(a: Any, b: Any) -> Scalar:
-    return binary("add", a, b)
-
-
-def minus(a: Any, b: Any) -> Scalar:
-    return binary("sub", a, b)
-
-
-def times(a: Any, b: Any) -> Scalar:
-    return binary("mul", a, b)
-
-
 def has_fma() -> bool:
     return current.module.target.has_fma
 
 
 def exact_sum(larger: Any, smaller: Any) -> tuple[Scalar, Scalar]:
     """The rounded sum and its error (Dekker, 1971)."""
-    total = plus(larger, smaller)
-    return total, minus(smaller, minus(total, larger))
+    total = larger + smaller
+    return total, smaller - (total - larger)
 
 
 def _halves(x: Scalar) -> tuple[Scalar, Scalar]:
     high = from_bits(bits_of(x) & (-1 << format_of(x).fraction_bits // 2 + 1))
-    return high, minus(x, high)
+    return high, x - high
 
 
 def exact_product(a: Any, b: Any) -> tuple[Scalar, Scalar]:
     """The rounded product and its error."""
     a, b = aligned(a, b)
-    product = times(a, b)
+    product = a * b
     if has_fma():
         return product, multiply_add(a, b, -product)
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    error = minus(times(a_high, b_high), product)
+    error = a_high * b_high - product
     for pair in ((a_high, b_low), (a_low, b_high), (a_low, b_low)):
         error = multiply_add(*pair, error)
     return product, error
@@ -136,7 +123,7 @@ def residual(target: Scalar, a: Scalar, b: Scalar) -> Scalar:
     if has_fma():
         return multiply_add(-a, b, target)
     product, error = exact_product(a, b)
-    return minus(minus(target, product), error)
+    return target - product - error
 
 
 class LongConstant(NamedTuple):
@@ -166,7 +153,7 @@ def polynomial(x: Scalar, coefficients: Sequence[Any]) -> Scalar:
     for _ in range((len(terms) > 3) + (len(terms) > 8)):
         pairs = zip(terms[::2], terms[1::2], strict=False)
         terms = [multiply_add(x, b, a) for a, b in pairs] + terms[len(terms) // 2 * 2 :]
-        x = times(x, x)
+        x = x * x
     total = terms.pop()
     while terms:
         total = multiply_add(total, x, terms.pop())
@@ -182,7 +169,7 @@ class Polynomial(NamedTuple):
 
     def __call__(self, x: Scalar) -> Scalar:
         coefficients = by_width(x, self.double, self.single or self.double)
-        return polynomial(minus(x, self.centre) if self.centre else x, coefficients)
+        return polynomial(x - self.centre if self.centre else x, coefficients)
 
 
 def amended(usual: Scalar, unusual: Scalar, remedy: Callable[[], Scalar]) -> Scalar:
@@ -229,7 +216,7 @@ def hypot(x: Scalar, y: Scalar) -> Scalar:
     scale = select(larger > limit, 1 / factor, select(larger < 1 / limit, factor, like(x, 1)))
     undo = select(larger > limit, factor, select(larger < 1 / limit, 1 / factor, like(x, 1)))
     larger, smaller = larger * scale, smaller * scale
-    length = square_root(multiply_add(larger, larger, times(smaller, smaller))) * undo
+    length = square_root(multiply_add(larger, larger, smaller * smaller)) * undo
     return select(x.equals(INF) | y.equals(INF), INF, length)
 
 

@@ -25,10 +25,8 @@ from plait.engine.kernel.maths.floats import (
     at_most,
     in_double,
     like,
-    minus,
     nearest_integer,
     polynomial,
-    times,
 )
 from plait.engine.kernel.maths.logarithms import log, power
 from plait.engine.kernel.scalars import Scalar, builtin, select
@@ -46,17 +44,17 @@ _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 def _stirling_rest(x: Scalar) -> Scalar:
     inverse = 1 / x
-    return inverse * STIRLING(times(inverse, inverse))
+    return inverse * STIRLING(inverse * inverse)
 
 
 def _shifted_to_two(x: Scalar, limit: int) -> tuple[Scalar, Scalar]:
     """`lgamma(2 + t)` for the `t = x - round(x)`, and the factors between `2 + t` and `x`."""
     n = nearest_integer(x)
-    t = minus(x, n)
+    t = x - n
     product = select(n < 1, x * (1 + x), select(n < 2, x, 1))
     for k in range(2, limit):
-        product = select(n > k, times(product, t + k), product)
-    return times(t, LOG_GAMMA(t)), product
+        product = select(n > k, product * (t + k), product)
+    return t * LOG_GAMMA(t), product
 
 
 @in_double
@@ -96,17 +94,17 @@ def gamma(x: Scalar) -> Scalar:
 def digamma(x: Scalar) -> Scalar:
     size = select(x < 0, 1 - x, x)
     n = builtin("floor", size)
-    fraction = minus(size, n)
+    fraction = size - n
     base = fraction + 1
     root, root_low = DIGAMMA_ROOT.pair(x)
     # The reciprocals that lie between are summed as one fraction.
-    top, bottom = minus(minus(fraction, root - 1), root_low) * DIGAMMA(base), base
+    top, bottom = (fraction - (root - 1) - root_low) * DIGAMMA(base), base
     for k in range(1, 7):
         step = fraction + k
         top, bottom = select(n > k, top * step + bottom, top), select(n > k, bottom * step, bottom)
     inverse = 1 / size
     near = top / bottom - select(n < 1, inverse, 0)
-    far = log(size) - inverse * (0.5 + inverse * DIGAMMA_FAR(times(inverse, inverse)))
+    far = log(size) - inverse * (0.5 + inverse * DIGAMMA_FAR(inverse * inverse))
     result = select(size < 8, near, far)
 
     def reflected() -> Scalar:

@@ -25,14 +25,11 @@ from plait.engine.kernel.maths.floats import (
     format_of,
     from_bits,
     like,
-    minus,
     multiply_add,
     nearest_integer,
-    plus,
     residual,
     sign_bit,
     square_root,
-    times,
 )
 from plait.engine.kernel.scalars import Scalar, select
 
@@ -44,7 +41,7 @@ def _normalised(x: Scalar, offset: float) -> list[Scalar]:
     def any_number() -> list[Scalar]:
         width, tiny = form.fraction_bits, x < form.smallest_normal
         below = select(x > 0, offset - width, select(x.equals(0), -INF, like(x, NAN)))
-        scaled = select(tiny, times(x, 2.0**width), x)
+        scaled = select(tiny, x * 2.0**width, x)
         return [scaled, select(tiny, below, select(x < INF, offset, x))]
 
     if current.module.function.lanes > 1:
@@ -63,13 +60,13 @@ def _split(x: Scalar) -> tuple[Scalar, Scalar]:
     bits = bits_of(x) + (one - lowest)
     m = from_bits((bits & (1 << width) - 1) + lowest)
     # The exponent field, put below a leading bit, reads as a float with no conversion.
-    return plus(from_bits((bits >> width) | bits_of(like(x, 2.0**width))), offset), m
+    return from_bits(bits >> width | bits_of(like(x, 2.0**width))) + offset, m
 
 
 def _log_near_one(m: Scalar) -> Scalar:
-    f = minus(m, 1)
-    s = f / plus(m, 1)
-    square = times(s, s)
+    f = m - 1
+    s = f / (m + 1)
+    square = s * s
     return multiply_add(s, multiply_add(square, LOG(square), -f), f)  # 2 * s is f - s * f.
 
 
@@ -93,21 +90,21 @@ def log2(x: Scalar) -> Scalar:
 
 
 def log1p(x: Scalar) -> Scalar:
-    rounded = plus(x, 1)
-    lost = minus(x, minus(rounded, 1)) / rounded
-    return select(x.equals(0), x, plus(log(rounded), select(lost.is_nan(), 0, lost)))
+    rounded = x + 1
+    lost = (x - (rounded - 1)) / rounded
+    return select(x.equals(0), x, log(rounded) + select(lost.is_nan(), 0, lost))
 
 
 def arcsinh(x: Scalar) -> Scalar:
-    size, square = abs(x), times(x, x)
+    size, square = abs(x), x * x
     huge = size > 1 / format_of(x).epsilon
-    growth = size + square / (1 + square_root(plus(square, 1)))
+    growth = size + square / (1 + square_root(square + 1))
     return copysign(_log1p_or_doubled(huge, size, growth), x)
 
 
 def arccosh(x: Scalar) -> Scalar:
-    excess = minus(x, 1)
-    growth = select(x < 1, NAN, excess + square_root(times(excess, plus(x, 1))))
+    excess = x - 1
+    growth = select(x < 1, NAN, excess + square_root(excess * (x + 1)))
     return _log1p_or_doubled(x > 1 / format_of(x).epsilon, x, growth)
 
 
@@ -118,12 +115,12 @@ def _log1p_or_doubled(huge: Scalar, x: Scalar, growth: Scalar) -> Scalar:
 
 def arctanh(x: Scalar) -> Scalar:
     size = abs(x)
-    return copysign(0.5 * log1p(plus(size, size) / minus(1, size)), x)
+    return copysign(0.5 * log1p((size + size) / (1 - size)), x)
 
 
 def logit(p: Scalar) -> Scalar:
     centred = multiply_add(p, 2, -1)
-    return select(abs(centred) < 0.5, 2 * arctanh(centred), log(p / minus(1, p)))
+    return select(abs(centred) < 0.5, 2 * arctanh(centred), log(p / (1 - p)))
 
 
 def cbrt(x: Scalar) -> Scalar:
@@ -134,20 +131,20 @@ def cbrt(x: Scalar) -> Scalar:
     def by_rest(ratio: float) -> Scalar:
         return select(rest > 0, ratio, select(rest < 0, 1 / ratio, like(x, 1)))
 
-    target, guess = times(m, by_rest(2)), times(CBRT(m), by_rest(math.cbrt(2)))
+    target, guess = m * by_rest(2), CBRT(m) * by_rest(math.cbrt(2))
     square, error = exact_product(guess, guess)
     missing = multiply_add(error, -guess, residual(target, square, guess))
     root = multiply_add(guess, missing / (3 * target - 2 * missing), guess)  # Halley's step.
-    return select(abs(k) < INF, copysign(times(root, third.power()), x), x)
+    return select(abs(k) < INF, copysign(root * third.power(), x), x)
 
 
 def _extended_log(x: Scalar) -> tuple[Scalar, Scalar]:
     """The logarithm as a sum of two floats, with as many extra bits as an exponent has."""
     k, m = _split(x)
-    f, divisor = minus(m, 1), plus(m, 1)
+    f, divisor = m - 1, m + 1
     reciprocal = 1 / divisor
-    s = times(f, reciprocal)
-    s_low = multiply_add(s, minus(minus(divisor, 1), m), residual(f, s, divisor)) * reciprocal
+    s = f * reciprocal
+    s_low = multiply_add(s, divisor - 1 - m, residual(f, s, divisor)) * reciprocal
     square, square_low = exact_product(s, s)
     cube, cube_low = exact_product(square, s)
     cube_low = multiply_add(square_low, s, cube_low)
@@ -159,7 +156,7 @@ def _extended_log(x: Scalar) -> tuple[Scalar, Scalar]:
     low = multiply_add(cube, factor_low, multiply_add(cube_low, factor, low))
     low = multiply_add(s_low, 2 + 2 * square * (1 + square), low)  # Times the slope of 2 * atanh.
     ln2, ln2_low = LN2.pair(x, EXPONENT_BITS)
-    lead, lead_error = exact_sum(times(k, ln2), plus(s, s))
+    lead, lead_error = exact_sum(k * ln2, s + s)
     total, error = exact_sum(lead, tail)
     total, low = exact_sum(total, multiply_add(k, ln2_low, low + (lead_error + error)))
     return select(abs(k) < INF, total, k), low
@@ -177,28 +174,28 @@ def _modest_power(size: Scalar, y: float) -> Scalar:
     fraction, exponent = math.frexp(y)
     width = format_of(size).fraction_bits - EXPONENT_BITS
     y_high = math.ldexp(round(math.ldexp(fraction, width)), exponent - width)
-    whole = times(k, y_high)
-    rest = multiply_add(_log_near_one(m), y, times(k, (y - y_high) * math.log(2)))
+    whole = k * y_high
+    rest = multiply_add(_log_near_one(m), y, k * ((y - y_high) * math.log(2)))
     n = Exponent.nearest(multiply_add(rest, math.log2(math.e), whole))
-    r = multiply_add(minus(whole, n.value), math.log(2), rest)
+    r = multiply_add(whole - n.value, math.log(2), rest)
     limit = at_least(whole, 0)
-    return select(abs(k) < INF, n.scale(plus(small_expm1(r), 1)), limit)
+    return select(abs(k) < INF, n.scale(small_expm1(r) + 1), limit)
 
 
 def _short_power(x: Scalar, y: float) -> Scalar | None:
     """A short way for the exponents that programs spell out, or `None`."""
     if y in (0, 1, 2, -1):
-        return {0: like(x, 1), 1: x, 2: times(x, x), -1: 1 / x}[int(y)]
+        return {0: like(x, 1), 1: x, 2: x * x, -1: 1 / x}[int(y)]
     if y == 0.5:
         return square_root(x)
     if not math.isfinite(y) or y == int(y):
         return None
-    base = select(x.equals(-INF), INF, plus(x, 0))  # Adding 0 turns -0 into 0.
+    base = select(x.equals(-INF), INF, x + 0)  # Adding 0 turns -0 into 0.
     if y == -0.5:
         return 1 / square_root(base)
     if abs(y) == 1.5:
         base = base if y > 0 else 1 / base
-        return times(base, square_root(base))
+        return base * square_root(base)
     # Multiples of 1/16 often have exact results, which the long way finds.
     return _modest_power(base, y) if 1e-9 < abs(y) < 1 and y * 16 != int(y * 16) else None
 
@@ -213,7 +210,7 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     # Beyond this, y is an even integer, and any base but 1 overflows or underflows.
     limit = by_width(x, 2.0**80, 2.0**40)
     result = _any_power(size, at_most(at_least(y, -limit), limit))
-    whole, half = nearest_integer(y).equals(y), times(y, 0.5)
+    whole, half = nearest_integer(y).equals(y), y * 0.5
     odd = whole & ~nearest_integer(half).equals(half)
     result = select(odd & sign_bit(x), -result, result)
     result = select(~whole & (x < 0) & (x > -INF), NAN, result)
