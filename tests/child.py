@@ -9,7 +9,7 @@ import sys
 _LAUNCH = """
 import resource, runpy, sys
 resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
-sys.path.insert(0, {tests!r})
+sys.path.insert(0, {root!r})
 runpy.run_path({file!r})[{name!r}].__wrapped__(**{arguments!r})
 """
 
@@ -34,7 +34,7 @@ def in_child(test=None, **environment):
 
     @functools.wraps(test)
     def launch(**arguments):
-        place = {"tests": os.path.dirname(__file__), "file": inspect.getfile(test)}
+        place = {"root": os.path.dirname(os.path.dirname(__file__)), "file": inspect.getfile(test)}
         code = _LAUNCH.format(name=test.__name__, arguments=arguments, **place)
         run_python(code, **environment)
 

@@ -10,7 +10,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
 

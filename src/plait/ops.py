@@ -12,8 +12,8 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX
 from plait.engine.primitives import arithmetic
-from plait.engine.primitives.checks import as_size
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import full
 from plait.lax._gather import mode_name
 from plait.numpy._promotion import to_array

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.oracles import assert_close
 
 
 def test_python_scalar_carries_adopt_the_dtype_that_reaches_them_late():

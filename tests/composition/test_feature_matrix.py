@@ -1,6 +1,6 @@
 """Every feature under every transformation. The manual's table is what these tests give.
 
-`PYTHONPATH=tests python tests/composition/test_feature_matrix.py` prints that table.
+`python -m tests.composition.test_feature_matrix` prints that table.
 """
 
 from functools import cache
@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close, differences
 
 import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.experimental.ode import odeint
+from tests.composition.oracles import assert_close, differences
 
 # The lanes take different branches, numbers of steps and sizes.
 LANES = np.array([[0.7, -0.4, 1.3], [-0.9, -0.2, 1.9]])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close, sample
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.oracles import assert_close, sample
 
 
 def test_a_small_array_is_updated_at_a_position_that_differs_between_lanes():

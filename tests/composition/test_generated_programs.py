@@ -1,8 +1,9 @@
 """A seeded slice of the program generator. `docs/transformations.md` says how to run more."""
 
-from composition.generator.cases import check, draw_case
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
+
+from tests.composition.generator.cases import check, draw_case
 
 
 @settings(

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close, differences
 
 import plait
 import plait.numpy as pnp
+from tests.composition.oracles import assert_close, differences
 
 norm = pnp.linalg.norm
 ORIGIN = np.zeros(2)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from composition.oracles import MODES, assert_close, close, differences, sample
 
 import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.scipy.linalg import solve
+from tests.composition.oracles import MODES, assert_close, close, differences, sample
 
 
 def test_associative_scan_under_vmap_with_one_operand_shared():

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from composition.oracles import MODES, assert_close, close, differences, sample
 
 import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.scipy.linalg import expm as builtin_expm
+from tests.composition.oracles import MODES, assert_close, close, differences, sample
 
 
 def test_forward_mode_uses_the_custom_vjp_rule():

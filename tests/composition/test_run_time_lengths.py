@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from composition.oracles import MODES, assert_close, close, differences, sample
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.oracles import MODES, assert_close, close, differences, sample
 
 
 def test_grad_through_while_loop_with_data_dependent_trip_count():

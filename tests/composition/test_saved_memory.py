@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from composition.oracles import sample
 from numpy.testing import assert_allclose
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.oracles import sample
 
 WIDTH, STEPS = 500, 400
 START = 0.5 * sample(0, WIDTH)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close, differences, sample
 
 import plait
 import plait.numpy as pnp
+from tests.composition.oracles import assert_close, differences, sample
 
 
 def test_hessian_of_determinant_at_low_rank_matrices():

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from composition.oracles import assert_close, differences, sample
 
 import plait
 import plait.numpy as pnp
 from plait import grad, jacfwd, jacrev, jit, lax
+from tests.composition.oracles import assert_close, differences, sample
 
 X = np.array([-1.0, 0.0, 4.0, 16.0])
 

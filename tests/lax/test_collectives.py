@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from composition.oracles import MODES, assert_close, differences, sample
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.oracles import MODES, assert_close, differences, sample
 
 X = sample(0, 4, 3)
 

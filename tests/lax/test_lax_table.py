@@ -9,7 +9,12 @@ import math
 import numpy as np
 import pytest
 import scipy.special
-from function_table import (
+from numpy.lib.stride_tricks import sliding_window_view
+
+import plait
+import plait.numpy as pnp
+from plait import lax
+from tests.function_table import (
     Entry,
     Fixed,
     assert_covered,
@@ -23,11 +28,6 @@ from function_table import (
     truth,
     whole,
 )
-from numpy.lib.stride_tricks import sliding_window_view
-
-import plait
-import plait.numpy as pnp
-from plait import lax
 
 seed("lax")
 

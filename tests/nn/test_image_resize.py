@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from function_table import Entry, case, real, seed
 
 import plait
+from tests.function_table import Entry, case, real, seed
 
 Image = pytest.importorskip("PIL.Image")
 FILTERS = {"nearest": "NEAREST", "linear": "BILINEAR", "cubic": "BICUBIC", "lanczos3": "LANCZOS"}

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from jax_records import from_jax
 from numpy.testing import assert_allclose
 
 import plait
 from plait.nn import initializers
+from tests.jax_records import from_jax
 
 KEY = plait.random.key(4)
 SHAPE = (3, 40, 90)  # 120 inputs and 270 outputs for each unit.

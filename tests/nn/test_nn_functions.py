@@ -3,11 +3,21 @@
 import numpy as np
 import pytest
 import scipy.special as sp
-from function_table import Entry, assert_covered, case, edge, positive, real, seed, truth, whole
 from numpy.testing import assert_allclose, assert_array_equal
 
 import plait
 from plait import nn
+from tests.function_table import (
+    Entry,
+    assert_covered,
+    case,
+    edge,
+    positive,
+    real,
+    seed,
+    truth,
+    whole,
+)
 
 seed("nn")
 EXTREMES = np.array([-800.0, -6, -3, -1, 0, 1, 3, 6, 800, np.nan])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from function_table import Entry, case, edge, real, seed, whole
 from scipy import special
 
 import plait
 from plait import optimizers
+from tests.function_table import Entry, case, edge, real, seed, whole
 
 
 def binary(x, y):

@@ -6,11 +6,11 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 from numpy.testing import assert_allclose
-from programs.tables import read_csv
 
 import plait
 import plait.numpy as pnp
 from plait.scipy.linalg import cho_solve, solve_triangular
+from tests.programs.tables import read_csv
 
 
 def bessel_k(order, x):

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 from numpy.testing import assert_allclose
-from programs.tables import read_csv
 
 import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.scipy.linalg import solve_triangular
+from tests.programs.tables import read_csv
 
 
 def levenberg_marquardt(residuals, start, max_steps=500):

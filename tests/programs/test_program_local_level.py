@@ -6,12 +6,12 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 from numpy.testing import assert_allclose
-from programs.tables import read_csv
 
 import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.scipy import stats
+from tests.programs.tables import read_csv
 
 
 class Belief(NamedTuple):

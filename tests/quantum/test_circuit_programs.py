@@ -4,11 +4,20 @@ from functools import reduce
 from pathlib import Path
 
 import numpy as np
-from quantum.closed_forms import assert_close, assert_sampled, cnot, ket, mean, pauli, rot, slope
 
 import plait
 import plait.numpy as pnp
 import plait.quantum as qml
+from tests.quantum.oracles.closed_forms import (
+    assert_close,
+    assert_sampled,
+    cnot,
+    ket,
+    mean,
+    pauli,
+    rot,
+    slope,
+)
 
 DATA = Path(__file__).parent / "data"
 

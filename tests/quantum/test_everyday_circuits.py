@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from quantum.closed_forms import assert_close, assert_sampled
 
 import plait
 import plait.numpy as pnp
 import plait.quantum as qml
 from plait import lax
+from tests.quantum.oracles.closed_forms import assert_close, assert_sampled
 
 
 def on(wires, name="default.qubit", diff_method="best", **settings):

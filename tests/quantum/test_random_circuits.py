@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from quantum import dynamic_circuits
-from quantum.catalogue import CHANNELS, GATES, OBSERVABLES
-from quantum.dense_simulator import flat, simulate, slope
-from quantum.random_circuits import ANGLES, random_circuit
 
 import plait
 import plait.numpy as pnp
 import plait.quantum as qml
+from tests.quantum.oracles import dynamic_circuits
+from tests.quantum.oracles.catalogue import CHANNELS, GATES, OBSERVABLES
+from tests.quantum.oracles.dense_simulator import flat, simulate, slope
+from tests.quantum.oracles.random_circuits import ANGLES, random_circuit
 
 MEASUREMENTS = ["probs", "density_matrix", "purity", "vn_entropy", "state"]
 METHODS = ["best", "adjoint", "backprop", "parameter-shift", "finite-diff"]

@@ -3,12 +3,21 @@
 from functools import reduce
 
 import numpy as np
-from quantum.closed_forms import assert_close, assert_sampled, cnot, ket, mean, pauli, rot, slope
 from scipy.linalg import block_diag
 
 import plait
 import plait.numpy as pnp
 import plait.quantum as qml
+from tests.quantum.oracles.closed_forms import (
+    assert_close,
+    assert_sampled,
+    cnot,
+    ket,
+    mean,
+    pauli,
+    rot,
+    slope,
+)
 
 # Shapes of results
 

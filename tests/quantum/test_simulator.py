@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from quantum.random_circuits import ANGLES, random_circuit
 
 import plait
 import plait.quantum as qml
 from plait.engine.core.array import as_array
-from plait.quantum._execution import Execution
+from plait.quantum._execution.run import Execution
 from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.evolve import Evolve, EvolveTangent, Sweep
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps
+from tests.quantum.oracles.random_circuits import ANGLES, random_circuit
 
 NARROW = ["Toffoli", "IsingZZ", "CRY", "DoubleExcitation", "CSWAP", "ctrl of a phase", "U3"] * 3
 WIDE = ["QubitUnitary on three", "DiagonalQubitUnitary", "ControlledQubitUnitary", "CSWAP"]

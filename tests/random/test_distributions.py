@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from jax_records import from_jax
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import plait
 from plait import random
+from tests.jax_records import from_jax
 
 KEY, SAMPLES, SIGNIFICANCE = random.key(11), 4000, 1e-3
 WEIGHTS = np.array([0.1, 0.0, 0.6, 0.3])

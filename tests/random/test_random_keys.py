@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from jax_records import from_jax
 from numpy.testing import assert_array_equal
 
 import plait
 from plait import random
-from plait.engine.primitives.threefry import threefry
+from plait.engine.primitives.functions.threefry import threefry
+from tests.jax_records import from_jax
 
 
 def test_threefry_gives_the_known_answers_of_random123():

@@ -18,8 +18,8 @@ from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import ArrayType
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 
 
 class ShapeDtypeStruct:

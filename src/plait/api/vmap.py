@@ -13,7 +13,7 @@ from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Dim
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import iota, move_axis, repeat_over
 from plait.engine.transforms.batching import batch, varies_by_lane
 from plait.engine.transforms.forward import Flat

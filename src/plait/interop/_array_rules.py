@@ -9,16 +9,21 @@ import numpy as np
 from jax import lax
 
 from plait.engine.primitives.arithmetic import CompensatedAdd, add, maximum, minimum, multiply
-from plait.engine.primitives.fourier import Fft, RealFft
+from plait.engine.primitives.contractions.fourier import Fft, RealFft
+from plait.engine.primitives.contractions.masked_products import MaskedDot
+from plait.engine.primitives.contractions.products import Dot
+from plait.engine.primitives.contractions.windows import Windows
 from plait.engine.primitives.indexing import Gather, Scatter
-from plait.engine.primitives.masked_products import MaskedDot
-from plait.engine.primitives.products import Dot
-from plait.engine.primitives.ranks import Neighbours, PartitionOrder, TopPositions, sides_of
+from plait.engine.primitives.ordering.ranks import (
+    Neighbours,
+    PartitionOrder,
+    TopPositions,
+    sides_of,
+)
+from plait.engine.primitives.ordering.sorting import SearchSorted, Sort
 from plait.engine.primitives.reductions import Cumulative, Reduce
 from plait.engine.primitives.shapes import Broadcast, Iota, Reshape, Transpose
 from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice
-from plait.engine.primitives.sorting import SearchSorted, Sort
-from plait.engine.primitives.windows import Windows
 from plait.interop._rules import TRANSLATIONS, translates
 
 _REDUCTIONS: Any = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}

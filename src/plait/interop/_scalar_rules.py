@@ -12,16 +12,17 @@ from jax import lax
 from plait.engine.core.pins import Pinned
 from plait.engine.core.sizes import Cast, SizeValue
 from plait.engine.ir import INDEX
-from plait.engine.primitives import arithmetic, conversions, special
-from plait.engine.primitives.bessel import BesselI
+from plait.engine.primitives import arithmetic, conversions
 from plait.engine.primitives.checks import Require
 from plait.engine.primitives.elementary import Expm1, Log1p, SechSquared
 from plait.engine.primitives.elementwise import Elementwise
+from plait.engine.primitives.functions import special
+from plait.engine.primitives.functions.bessel import BesselI
+from plait.engine.primitives.functions.sinc import Sinc
+from plait.engine.primitives.functions.threefry import Threefry
 from plait.engine.primitives.indexing import CheckIndex
 from plait.engine.primitives.kinks import PoleProduct
 from plait.engine.primitives.logic import Where
-from plait.engine.primitives.sinc import Sinc
-from plait.engine.primitives.threefry import Threefry
 from plait.interop._rules import CHECKS, TRANSLATIONS, translates
 
 TRANSLATIONS |= {

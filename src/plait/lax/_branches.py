@@ -17,8 +17,8 @@ from plait.engine.core.array import Array, Constant, as_array, is_array_like
 from plait.engine.core.sizes import may_agree
 from plait.engine.ir import BOOL, INDEX
 from plait.engine.primitives.arithmetic import maximum, minimum
-from plait.engine.primitives.checks import as_index
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_index
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise
 

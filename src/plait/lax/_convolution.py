@@ -11,7 +11,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import divide_exactly, product
-from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import inverse_order, move_axis, permute, reshape
 from plait.lax._products import dot_general
 from plait.lax._windows import padded_windows, positive_steps

@@ -14,8 +14,8 @@ from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.primitives import arithmetic, logic
-from plait.engine.primitives.checks import as_index
 from plait.engine.primitives.conversions import Bitcast, converted, make_complex, wrapped
+from plait.engine.primitives.dims import as_index
 from plait.engine.primitives.reductions import reduce_sum
 from plait.engine.primitives.shapes import iota, reshape
 from plait.numpy._promotion import elementwise_operands, promote_dtypes, to_array

@@ -11,8 +11,9 @@ from plait.engine.base.errors import ArgumentError, DTypeError, Failure, Indexin
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, Dim, Shape
-from plait.engine.primitives.checks import as_shape, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import broadcast, iota, zeros
 from plait.lax._slices import require_ordered
 from plait.numpy._promotion import to_array

@@ -16,8 +16,8 @@ from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import BOOL, INDEX, Dim
 from plait.engine.primitives import narrowing
-from plait.engine.primitives.checks import as_dim, as_size, at_least_zero, require_countable
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim, as_size, at_least_zero, require_countable
 from plait.engine.primitives.shapes import move_axis, repeat_over, reshape, zeros
 from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond

@@ -10,8 +10,8 @@ from plait.engine.base.dtypes import canonical_dtype, promote
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.conversions import converted
-from plait.engine.primitives.products import Dot
 from plait.engine.primitives.shapes import permute
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
 

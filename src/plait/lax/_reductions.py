@@ -16,8 +16,8 @@ from plait.engine.core.traces import stage
 from plait.engine.ir import BOOL, Program
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.logic import bitwise_and, bitwise_or
 from plait.engine.primitives.reductions import Cumulative, reduce_with
 from plait.engine.primitives.shapes import broadcast, move_axis, permute, reshape

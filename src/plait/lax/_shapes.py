@@ -14,8 +14,9 @@ from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim
 from plait.engine.primitives import shapes
-from plait.engine.primitives.checks import as_dim, as_shape, as_size, at_least_zero, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim, as_shape, as_size, at_least_zero
 from plait.engine.primitives.slices import Slice, UpdateSlice
 from plait.lax._slices import slice_in_dim
 from plait.numpy import _promotion

@@ -12,8 +12,9 @@ from plait.engine.core.traces import mark_nonnegative
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import is_nonnegative
 from plait.engine.primitives.arithmetic import maximum, minimum
-from plait.engine.primitives.checks import as_dim, as_size, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim, as_size
 from plait.engine.primitives.indexing import checked_index, gather
 from plait.engine.primitives.logic import where
 from plait.engine.primitives.shapes import move_axis, reshape

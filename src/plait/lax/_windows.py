@@ -8,10 +8,10 @@ from typing import Any
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.ir import Dim
-from plait.engine.primitives.checks import as_dim, at_least_zero
+from plait.engine.primitives.contractions.windows import Windows
+from plait.engine.primitives.dims import as_dim, at_least_zero
 from plait.engine.primitives.shapes import permute, reshape
 from plait.engine.primitives.slices import slice_axis
-from plait.engine.primitives.windows import Windows
 from plait.lax._shapes import dilated_size, pad
 from plait.lax._slices import divided_up
 

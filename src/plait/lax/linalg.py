@@ -8,8 +8,9 @@ from plait import numpy as pnp
 from plait.engine.base.errors import Failure, ShapeError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import conjugate, converted, stop_gradient
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.linalg import lu as elimination
 from plait.engine.primitives.linalg import rare
 from plait.engine.primitives.linalg.base import PIVOT

@@ -14,8 +14,8 @@ from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
 from plait.engine.primitives.arithmetic import add, maximum
-from plait.engine.primitives.checks import as_size
 from plait.engine.primitives.conversions import converted, real_part, stop_gradient
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import broadcast, iota
 from plait.numpy._promotion import as_inexact, normalize_axes, normalize_axis, to_array

@@ -17,8 +17,8 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Shape
 from plait.engine.kernel.scalars import real_dtype
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import reshape, without
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, normalize_axis

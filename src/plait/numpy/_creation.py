@@ -10,8 +10,8 @@ from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
 from plait.engine.ir import Size
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import reshape
 from plait.numpy._arguments import check_choice, dtype_or
 from plait.numpy._joining import stack

@@ -8,7 +8,7 @@ from typing import Any
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.ir import Dim, Shape
-from plait.engine.primitives.checks import as_shape, at_least_zero
+from plait.engine.primitives.dims import as_shape, at_least_zero
 from plait.engine.primitives.indexing import Scatter, gather
 from plait.engine.primitives.shapes import iota, move_axis
 from plait.numpy._arguments import dtype_or, with_rank

@@ -8,8 +8,8 @@ from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL, INDEX
 from plait.engine.primitives import logic
-from plait.engine.primitives.checks import as_size
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.reductions import reduce_sum
 from plait.engine.primitives.shapes import Iota, reshape
 from plait.numpy._access import read, write

@@ -12,8 +12,8 @@ from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.conversions import conjugate, converted
-from plait.engine.primitives.products import Dot
 from plait.engine.primitives.shapes import permute, reshape
 from plait.numpy._arguments import reject_out, with_rank
 from plait.numpy._promotion import (

@@ -11,14 +11,8 @@ from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeEr
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, Dim, Size
-from plait.engine.primitives.checks import (
-    as_dim,
-    as_shape,
-    as_size,
-    at_least_zero,
-    require,
-    require_countable,
-)
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.dims import as_dim, as_shape, as_size, at_least_zero, require_countable
 from plait.engine.primitives.shapes import Iota, reshape
 from plait.numpy._arguments import check_choice, counted, dtype_or, quotient_rounded_up
 from plait.numpy._arithmetic import ceil, floor, maximum, power, sign

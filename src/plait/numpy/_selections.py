@@ -14,8 +14,9 @@ from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, ArrayType, Dim, Shape, Size
 from plait.engine.ir.sizes import is_nonnegative
 from plait.engine.primitives.arithmetic import add, maximum, minimum
-from plait.engine.primitives.checks import as_dim, as_index, at_least_zero, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim, as_index, at_least_zero
 from plait.engine.primitives.indexing import Scatter, checked_index, out_of_range
 from plait.engine.primitives.logic import where
 from plait.engine.primitives.reductions import Cumulative, reduce_sum, reduce_with

@@ -13,7 +13,7 @@ from plait.engine.core.sizes import conform, size_array
 from plait.engine.ir import Dim, Shape
 from plait.engine.ir.sizes import divide_exactly, product
 from plait.engine.primitives import shapes
-from plait.engine.primitives.checks import as_dim, as_shape, as_size, require_countable
+from plait.engine.primitives.dims import as_dim, as_shape, as_size, require_countable
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.slices import Concatenate, reversed_along, slice_axis
 from plait.numpy import _promotion

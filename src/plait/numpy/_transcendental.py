@@ -11,7 +11,7 @@ from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
 from plait.engine.primitives import arithmetic, elementary
 from plait.engine.primitives.conversions import Bitcast, make_complex, stop_gradient
-from plait.engine.primitives.sinc import Sinc
+from plait.engine.primitives.functions.sinc import Sinc
 from plait.numpy._arithmetic import clip
 from plait.numpy._indexing import where
 from plait.numpy._logic import isfinite, isinf

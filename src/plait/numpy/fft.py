@@ -19,9 +19,9 @@ from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array, user_size
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import product
-from plait.engine.primitives.checks import as_dim, as_size
+from plait.engine.primitives.contractions.fourier import Fft, RealFft
 from plait.engine.primitives.conversions import converted
-from plait.engine.primitives.fourier import Fft, RealFft
+from plait.engine.primitives.dims import as_dim, as_size
 from plait.engine.primitives.shapes import inverse_order, iota, permute
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._promotion import as_inexact, normalize_axes, to_array

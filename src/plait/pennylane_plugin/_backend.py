@@ -15,8 +15,8 @@ from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.pennylane_plugin._readings import Reading, reading_of
 from plait.pennylane_plugin._translation import gates_of
-from plait.quantum._devices import Device, Experiment
-from plait.quantum._statistics import Moments, statistics_of
+from plait.quantum._execution.devices import Device, Experiment
+from plait.quantum._execution.statistics import Moments, statistics_of
 
 
 def _no_mid_circuit_measurements() -> UnsupportedError:

@@ -12,7 +12,7 @@ from pennylane.queuing import AnnotatedQueue, QueuingManager
 from plait.engine.base.errors import PlaitError, UnsupportedError
 from plait.engine.base.state import blaming, current_source
 from plait.engine.ir import Source
-from plait.quantum._recording import is_recording
+from plait.quantum._operators.recording import is_recording
 
 
 def _line_outside_pennylane() -> Source | None:

@@ -14,8 +14,8 @@ import pennylane
 
 from plait import ShapeDtypeStruct, quantum
 from plait.pennylane_plugin._translation import observable_of
-from plait.quantum._measurements import DensityMatrixMP
-from plait.quantum._statistics import Statistic, Terms
+from plait.quantum._circuits.measurements import DensityMatrixMP
+from plait.quantum._execution.statistics import Statistic, Terms
 
 
 def _target(subject: Any) -> dict[str, Any]:

@@ -11,11 +11,11 @@ import pennylane
 from plait import quantum
 from plait.engine.core.array import as_array
 from plait.pennylane_plugin._names import IN_PENNYLANE
-from plait.quantum._arithmetic import Composite
-from plait.quantum._hermitian import is_plainly_hermitian
-from plait.quantum._kinds import Kind
-from plait.quantum._matrix_gates import FlipIf
-from plait.quantum._tape import Tape
+from plait.quantum._circuits.kinds import Kind
+from plait.quantum._circuits.tape import Tape
+from plait.quantum._operators.arithmetic import Composite
+from plait.quantum._operators.hermitian import is_plainly_hermitian
+from plait.quantum._operators.matrix_gates import FlipIf
 
 
 def _bare_gates(kind: Kind, values: list[Any], wires: Sequence[Any]) -> list[Any]:

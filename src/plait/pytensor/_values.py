@@ -18,8 +18,8 @@ from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.traces import definition
 from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.ir.types import SHORT_NAMES
-from plait.engine.primitives.checks import as_dim
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim
 from plait.engine.primitives.shapes import Broadcast, Reshape, broadcast
 from plait.engine.primitives.slices import Concatenate
 

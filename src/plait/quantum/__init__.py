@@ -3,7 +3,24 @@
 from plait.api.jitting.jit import jit as qjit
 from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.quantum import qaoa, qchem, templates
-from plait.quantum._arithmetic import (
+from plait.quantum._circuits.dynamic import MidMeasure, cond, for_loop, measure, while_loop
+from plait.quantum._circuits.listing import Conditional, matrix, recorded
+from plait.quantum._circuits.measurements import (
+    MeasurementProcess,
+    counts,
+    density_matrix,
+    expval,
+    mutual_info,
+    probs,
+    purity,
+    sample,
+    state,
+    var,
+    vn_entropy,
+)
+from plait.quantum._execution.devices import Device, Shots, StateTooLargeError, device
+from plait.quantum._execution.qnode import QNode, qnode, set_shots
+from plait.quantum._operators.arithmetic import (
     Hamiltonian,
     Hermitian,
     Prod,
@@ -15,7 +32,8 @@ from plait.quantum._arithmetic import (
     s_prod,
     sum,
 )
-from plait.quantum._channels import (
+from plait.quantum._operators.base import Operation, Operator, apply
+from plait.quantum._operators.channels import (
     AmplitudeDamping,
     BitFlip,
     Channel,
@@ -29,11 +47,7 @@ from plait.quantum._channels import (
     ResetError,
     ThermalRelaxationError,
 )
-from plait.quantum._devices import Device, Shots, StateTooLargeError, device
-from plait.quantum._drawing.figure import draw_mpl
-from plait.quantum._drawing.text import draw
-from plait.quantum._dynamic import MidMeasure, cond, for_loop, measure, while_loop
-from plait.quantum._gates import (
+from plait.quantum._operators.gates import (
     CCZ,
     CH,
     CNOT,
@@ -61,23 +75,13 @@ from plait.quantum._gates import (
     Y,
     Z,
 )
-from plait.quantum._listing import Conditional, matrix, recorded
-from plait.quantum._matrix_gates import BasisState, DiagonalQubitUnitary, QubitUnitary, StatePrep
-from plait.quantum._measurements import (
-    MeasurementProcess,
-    counts,
-    density_matrix,
-    expval,
-    mutual_info,
-    probs,
-    purity,
-    sample,
-    state,
-    var,
-    vn_entropy,
+from plait.quantum._operators.matrix_gates import (
+    BasisState,
+    DiagonalQubitUnitary,
+    QubitUnitary,
+    StatePrep,
 )
-from plait.quantum._metric import metric_tensor
-from plait.quantum._modifiers import (
+from plait.quantum._operators.modifiers import (
     Adjoint,
     Controlled,
     ControlledQubitUnitary,
@@ -89,21 +93,7 @@ from plait.quantum._modifiers import (
     exp,
     pow,
 )
-from plait.quantum._operator import Operation, Operator, apply
-from plait.quantum._optimizers import (
-    AdagradOptimizer,
-    AdamOptimizer,
-    GradientDescentOptimizer,
-    MomentumOptimizer,
-    NesterovMomentumOptimizer,
-    QNGOptimizer,
-    RMSPropOptimizer,
-)
-from plait.quantum._qasm.errors import QasmError
-from plait.quantum._qasm.reading import from_qasm, from_qasm3
-from plait.quantum._qasm.writing import to_openqasm
-from plait.quantum._qnode import QNode, qnode, set_shots
-from plait.quantum._rotations import (
+from plait.quantum._operators.rotations import (
     CRX,
     CRY,
     CRZ,
@@ -138,9 +128,24 @@ from plait.quantum._rotations import (
     SingleExcitationMinus,
     SingleExcitationPlus,
 )
-from plait.quantum._specs import specs
-from plait.quantum._training import grad, jacobian
-from plait.quantum._wires import WireError, Wires
+from plait.quantum._operators.wires import WireError, Wires
+from plait.quantum._qasm.errors import QasmError
+from plait.quantum._qasm.reading import from_qasm, from_qasm3
+from plait.quantum._qasm.writing import to_openqasm
+from plait.quantum._tools.drawing.figure import draw_mpl
+from plait.quantum._tools.drawing.text import draw
+from plait.quantum._tools.metric import metric_tensor
+from plait.quantum._tools.optimizers import (
+    AdagradOptimizer,
+    AdamOptimizer,
+    GradientDescentOptimizer,
+    MomentumOptimizer,
+    NesterovMomentumOptimizer,
+    QNGOptimizer,
+    RMSPropOptimizer,
+)
+from plait.quantum._tools.specs import specs
+from plait.quantum._tools.training import grad, jacobian
 from plait.quantum.templates import (
     QFT,
     UCCSD,

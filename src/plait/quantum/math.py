@@ -13,8 +13,8 @@ from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.numpy._arguments import with_rank
 from plait.numpy._promotion import normalize_axes
-from plait.quantum import _spectral
-from plait.quantum._dense import require_square
+from plait.quantum._execution import spectral as _spectral
+from plait.quantum._operators.dense import require_square
 
 __all__ = [
     "dm_from_state_vector",

@@ -17,7 +17,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.core import pytrees
 from plait.engine.core.array import Tracer
-from plait.quantum._training import marks, tensor
+from plait.quantum._tools.training import marks, tensor
 
 __all__ = ["tensor"]
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.namespaces import lazy_attributes
-from plait.quantum._arithmetic import Hamiltonian, Prod
-from plait.quantum._gates import PAULI_GATES
-from plait.quantum._operator import Operator
-from plait.quantum._recording import retract, stop_recording
+from plait.quantum._operators.arithmetic import Hamiltonian, Prod
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.gates import PAULI_GATES
+from plait.quantum._operators.recording import retract, stop_recording
 from plait.quantum.templates._evolution import ApproxTimeEvolution, pauli_terms
 
 __all__ = [

@@ -14,8 +14,9 @@ from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, Dim, Shape
-from plait.engine.primitives.checks import as_shape, as_size, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.dims import as_shape, as_size
 from plait.engine.primitives.shapes import Iota, move_axis, reshape
 from plait.engine.primitives.slices import slice_axis
 from plait.numpy._promotion import broadcast_to, normalize_axis, promote_dtypes, to_array

@@ -16,9 +16,10 @@ from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import INDEX, Shape
-from plait.engine.primitives.checks import as_shape, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
-from plait.engine.primitives.special import lgamma
+from plait.engine.primitives.dims import as_shape
+from plait.engine.primitives.functions.special import lgamma
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
 from plait.random._keys import hashed_positions, one_key, random_bits, sample_dtype, subkeys

@@ -14,8 +14,8 @@ from plait.api.vmap import vmap
 from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_to, to_array
 from plait.random._keys import hashed_positions, one_key, subkeys

@@ -16,12 +16,12 @@ from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim, Shape
 from plait.engine.primitives.arithmetic import add, multiply
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_shape
+from plait.engine.primitives.functions.threefry import threefry
 from plait.engine.primitives.logic import bitwise_or, bitwise_xor, shift_left, shift_right
 from plait.engine.primitives.shapes import Iota, broadcast, reshape
 from plait.engine.primitives.slices import slice_axis
-from plait.engine.primitives.threefry import threefry
 from plait.numpy._promotion import to_array
 
 PACKED, WORD = np.dtype(np.uint64), np.dtype(np.uint32)

@@ -14,8 +14,8 @@ from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree
 from plait.engine.ir import Shape
-from plait.engine.primitives.checks import as_shape, as_size
 from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.dims import as_shape, as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import broadcast_to, promote_dtypes
 from plait.random._keys import one_key, sample_dtype, subkeys

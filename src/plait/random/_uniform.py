@@ -11,10 +11,10 @@ from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import Shape
 from plait.engine.kernel.scalars import real_dtype
-from plait.engine.primitives.checks import as_shape
 from plait.engine.primitives.conversions import Bitcast, converted, make_complex
+from plait.engine.primitives.dims import as_shape
+from plait.engine.primitives.functions.special import erf_inv
 from plait.engine.primitives.logic import bitwise_or, shift_right, where
-from plait.engine.primitives.special import erf_inv
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
 from plait.random._keys import one_key, random_bits, sample_dtype, subkeys
 

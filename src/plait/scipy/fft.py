@@ -13,7 +13,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy._routines.arguments import demand

@@ -7,10 +7,9 @@ import time
 import traceback
 from collections import Counter
 
-from composition.generator.cases import draw_case
-from composition.generator.reduction import failure, reduced
-
 import plait
+from tests.composition.generator.cases import draw_case
+from tests.composition.generator.reduction import failure, reduced
 
 
 def main():

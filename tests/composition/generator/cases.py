@@ -9,12 +9,12 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-from composition.generator import ties  # noqa: F401  It adds kinds of statement.
-from composition.generator.statements import write_function
-from composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, jit, pattern
 
 import plait
 import plait.numpy as pnp
+from tests.composition.generator import ties  # noqa: F401  It adds kinds of statement.
+from tests.composition.generator.statements import write_function
+from tests.composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, jit, pattern
 
 ROUNDING, TRUNCATION, SINGLE_ROUNDING = 1e-9, 2e-6, 1e-3
 # A jump or a kink may lie within one of these steps, but hardly within all. The last two are for

@@ -4,8 +4,9 @@ import ast
 import copy
 
 import numpy as np
-from composition.generator.cases import check
-from composition.generator.vocabulary import IN_NUMPY, define
+
+from tests.composition.generator.cases import check
+from tests.composition.generator.vocabulary import IN_NUMPY, define
 
 
 def failure(case):

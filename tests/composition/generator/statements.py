@@ -1,6 +1,6 @@
 """The kinds of statement that a generated function is made of. Each keeps its values near 1."""
 
-from composition.generator.writer import (
+from tests.composition.generator.writer import (
     DEEPEST,
     MOST_STEPS,
     Block,
@@ -10,7 +10,7 @@ from composition.generator.writer import (
     elements,
     spelled,
 )
-from quantum.generated import VARIANTS
+from tests.quantum.oracles.generated import VARIANTS
 
 simple, nesting = [], []
 

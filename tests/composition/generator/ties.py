@@ -4,7 +4,7 @@ What they compare is made by `+ - * / sqrt` alone, so NumPy takes the same decis
 the integers and not on the arrays, or is a tie at any value of those, so differences stay smooth.
 """
 
-from composition.generator.statements import (
+from tests.composition.generator.statements import (
     is_filled,
     kind,
     replaced,
@@ -12,7 +12,7 @@ from composition.generator.statements import (
     simple,
     sized_by_data,
 )
-from composition.generator.writer import MOST_STEPS, along
+from tests.composition.generator.writer import MOST_STEPS, along
 
 
 def spacing(b):

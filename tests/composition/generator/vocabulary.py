@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from quantum.generated import circuit_in_numpy, circuit_in_plait
 
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.quantum.oracles.generated import circuit_in_numpy, circuit_in_plait
 
 TALLIES = []
 

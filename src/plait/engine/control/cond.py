@@ -16,6 +16,7 @@ from plait.engine.core.primitive import Sample, apply
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import capture_key, dim_of
 from plait.engine.ir import INDEX, Dim, Program, Var, substitute
+from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.shapes import or_zeros, zeros
 from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import jvp_program, written_out
@@ -61,6 +62,12 @@ class Branches:
         """The outputs of branch `index`, which must be in range."""
         cond, operands, count = self.close(finish)
         return last(count, apply(cond, [index, *operands]))
+
+
+def either(condition: Array, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+    """The result of one of two functions. The other is traced, but does not run."""
+    branches = Branches([lambda: [if_false()], lambda: [if_true()]])
+    return branches.select(converted(condition, INDEX))[0]
 
 
 def _union(flags: Sequence[Sequence[bool]]) -> list[bool]:

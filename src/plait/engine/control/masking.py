@@ -18,7 +18,7 @@ from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import Recording
 from plait.engine.ir import BOOL, ArrayType, Equation, Program, Var
 from plait.engine.ir.sizes import is_nonnegative
-from plait.engine.primitives.correlation import Correlation
+from plait.engine.primitives.contractions.correlation import Correlation
 from plait.engine.primitives.shapes import broadcast
 from plait.engine.transforms.forward import replay
 from plait.engine.transforms.selections import masks

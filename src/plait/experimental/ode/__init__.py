@@ -24,8 +24,8 @@ from plait.engine.control.custom import call_with_rule
 from plait.engine.control.pullback import Pullback
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import NoDerivative
+from plait.engine.primitives.functions.undefined import undefined_where, without_slope
 from plait.engine.primitives.shapes import or_zeros
-from plait.engine.primitives.undefined import undefined_where, without_slope
 from plait.engine.transforms import forward
 from plait.engine.transforms.closures import Closure
 from plait.experimental.ode._adaptive import Crossing, Limits, Path, Watch, adapt

@@ -14,8 +14,8 @@ from plait.engine.primitives.arithmetic import Add, Divide, Multiply, Subtract
 from plait.engine.primitives.conversions import Convert, StopGradient
 from plait.engine.primitives.elementwise import Elementwise, Piecewise, Predicate
 from plait.engine.primitives.logic import Equal, Where
+from plait.engine.primitives.ordering.sorting import SearchSorted
 from plait.engine.primitives.shapes import Broadcast, Rearrangement
-from plait.engine.primitives.sorting import SearchSorted
 from plait.experimental.ode._switch_rules import ORDERINGS, can_switch, is_continuous, is_extremum
 
 

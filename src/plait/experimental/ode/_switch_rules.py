@@ -31,9 +31,9 @@ from plait.engine.primitives.arithmetic import (
 from plait.engine.primitives.conversions import Bitcast, Convert
 from plait.engine.primitives.elementary import Arctan2
 from plait.engine.primitives.logic import Less, LessEqual
-from plait.engine.primitives.ranks import Neighbours, PartitionOrder, TopPositions
+from plait.engine.primitives.ordering.ranks import Neighbours, PartitionOrder, TopPositions
+from plait.engine.primitives.ordering.sorting import SearchSorted, Sort
 from plait.engine.primitives.reductions import Reduce
-from plait.engine.primitives.sorting import SearchSorted, Sort
 
 ORDERINGS = (Sort, Neighbours, PartitionOrder, TopPositions)
 

@@ -21,8 +21,8 @@ from plait.engine.core.traces import stage
 from plait.engine.ir import ArrayType, Equation, Program
 from plait.engine.ir.sizes import product
 from plait.engine.ir.types import estimate
+from plait.engine.primitives.functions.undefined import without_slope
 from plait.engine.primitives.shapes import full, reshape
-from plait.engine.primitives.undefined import without_slope
 from plait.engine.transforms.closures import Closure
 from plait.experimental.ode._dataflow import Dataflow
 from plait.experimental.ode._switch_rules import Switch, switch_of

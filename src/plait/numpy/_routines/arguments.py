@@ -11,8 +11,9 @@ from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Shape
-from plait.engine.primitives.checks import as_index, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import stop_gradient
+from plait.engine.primitives.dims import as_index
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.shapes import full, iota, move_axis, reshape
 from plait.engine.primitives.slices import Concatenate

@@ -9,7 +9,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import broadcast, iota, reshape
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import of_rank, with_shape

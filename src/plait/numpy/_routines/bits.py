@@ -9,7 +9,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import move_axis, reshape
 from plait.numpy._arguments import check_choice, quotient
 from plait.numpy._routines.arguments import along

@@ -9,7 +9,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL
-from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.dims import at_least_zero
 from plait.engine.primitives.shapes import move_axis
 from plait.engine.primitives.slices import slice_axis
 from plait.numpy._arguments import check_choice

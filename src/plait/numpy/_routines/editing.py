@@ -15,12 +15,12 @@ from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL, Dim
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.arithmetic import add
-from plait.engine.primitives.checks import as_dim, as_shape, as_size, require_countable
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.dims import as_dim, as_shape, as_size, require_countable
 from plait.engine.primitives.indexing import Scatter, checked_index, gather
+from plait.engine.primitives.ordering.sorting import sorting_order
 from plait.engine.primitives.shapes import broadcast, iota, move_axis, reshape
 from plait.engine.primitives.slices import slice_axis
-from plait.engine.primitives.sorting import sorting_order
 from plait.numpy._arguments import check_choice, refuse_in_place, reject_out, with_rank
 from plait.numpy._promotion import (
     broadcast_shapes,

@@ -14,9 +14,9 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import BOOL, Dim
 from plait.engine.ir.types import estimate
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.indexing import gather
-from plait.engine.primitives.products import Dot
 from plait.engine.primitives.reductions import reduce_sum
 from plait.engine.primitives.shapes import iota, permute, reshape
 from plait.numpy._arguments import reject_out

@@ -13,7 +13,7 @@ from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.engine.ir import Dim
-from plait.engine.primitives.checks import as_shape
+from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import iota, move_axis, permute, reshape
 from plait.numpy._promotion import broadcast_shapes, normalize_axis, to_array
 from plait.numpy._routines.arguments import with_shape

@@ -12,7 +12,7 @@ from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.arithmetic import add
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.indexing import Scatter
 from plait.engine.primitives.shapes import reshape
 from plait.engine.primitives.slices import slice_axis

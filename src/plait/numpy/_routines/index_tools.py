@@ -14,7 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL
 from plait.engine.ir.sizes import product
-from plait.engine.primitives.checks import as_shape, as_size
+from plait.engine.primitives.dims import as_shape, as_size
 from plait.engine.primitives.indexing import checked_index
 from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice

@@ -11,7 +11,7 @@ from plait.engine.core.array import Array, is_array_like
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import product
-from plait.engine.primitives.checks import as_size, at_least_zero, require_countable
+from plait.engine.primitives.dims import as_size, at_least_zero, require_countable
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.shapes import iota, move_axis
 from plait.engine.primitives.slices import UpdateSlice, reversed_along, slice_axis

@@ -9,7 +9,7 @@ import plait.numpy as pnp
 from plait.engine.base.dtypes import complex_dtype
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.dims import at_least_zero
 from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import (

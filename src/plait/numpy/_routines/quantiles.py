@@ -12,9 +12,9 @@ from plait.engine.ir import INDEX
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.indexing import gather
-from plait.engine.primitives.ranks import Neighbours, is_worth_selecting
+from plait.engine.primitives.ordering.ranks import Neighbours, is_worth_selecting
+from plait.engine.primitives.ordering.sorting import sort_together
 from plait.engine.primitives.shapes import broadcast, iota, permute, reshape
-from plait.engine.primitives.sorting import sort_together
 from plait.numpy._arguments import check_choice, reject_out
 from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, never_empty

@@ -12,10 +12,10 @@ import plait.numpy as pnp
 from plait.engine.core.array import Array
 from plait.engine.ir import Size
 from plait.engine.ir.sizes import product
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.indexing import Scatter, gather
+from plait.engine.primitives.ordering.sorting import sort_together
 from plait.engine.primitives.shapes import broadcast, iota, move_axis, reshape
-from plait.engine.primitives.sorting import sort_together
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import to_array
 from plait.numpy._routines.arguments import along, comparable, flat, never_empty, positions

@@ -10,15 +10,15 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
-from plait.engine.primitives.bessel import BesselI
-from plait.engine.primitives.checks import as_dim, as_size, at_least_zero
-from plait.engine.primitives.correlation import Correlation
+from plait.engine.primitives.contractions.correlation import Correlation
+from plait.engine.primitives.contractions.products import Dot
+from plait.engine.primitives.contractions.windows import Windows
+from plait.engine.primitives.dims import as_dim, as_size, at_least_zero
+from plait.engine.primitives.functions.bessel import BesselI
 from plait.engine.primitives.indexing import gather
-from plait.engine.primitives.products import Dot
+from plait.engine.primitives.ordering.sorting import sort_together
 from plait.engine.primitives.shapes import iota
 from plait.engine.primitives.slices import slice_axis
-from plait.engine.primitives.sorting import sort_together
-from plait.engine.primitives.windows import Windows
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape

@@ -16,13 +16,14 @@ from plait.engine.base.errors import (
     UnsupportedError,
 )
 from plait.engine.core.array import Array, user_size
-from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.indexing import gather
-from plait.engine.primitives.ranks import PartitionOrder, TopPositions, is_worth_selecting
+from plait.engine.primitives.ordering.ranks import PartitionOrder, TopPositions, is_worth_selecting
+from plait.engine.primitives.ordering.sorting import SearchSorted, sort_together, sorting_order
 from plait.engine.primitives.shapes import broadcast, reshape
 from plait.engine.primitives.slices import slice_axis
-from plait.engine.primitives.sorting import SearchSorted, sort_together, sorting_order
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, to_array
 from plait.numpy._replay import replayed

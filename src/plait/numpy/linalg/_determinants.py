@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import lax
 from plait import numpy as pnp
+from plait.engine.control.cond import either
 from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Sample, not_linear
@@ -122,7 +122,7 @@ class Cofactors(Expanded, OnMatrices):
         quick = determinant * lu_solve(packed, pivots, identity(a.type), transpose=True)
         sound = pnp.isfinite(quick) & (pnp.abs(determinant) >= np.finfo(a.dtype).tiny)
         sound = pnp.all(sound, axis=(-2, -1), keepdims=True)
-        return lax.cond(
+        return either(
             pnp.all(sound), lambda: quick, lambda: pnp.where(sound, quick, _cofactors_by_svd(a, ()))
         )
 

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from plait import lax
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.control.cond import either
+from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import NEGATIVE_POWER
@@ -81,16 +82,17 @@ def _traced_power(a: Array, n: Array) -> Array:
     if n.ndim or n.dtype.kind not in "iu":
         raise DTypeError(f"matrix_power needs an integer exponent, not {n.type}.")
     if a.type.is_inexact:
-        a = lax.cond(n < 0, inv, lambda a: a, a)
+        a = either(n < 0, lambda: inv(a), lambda: a)
     else:
         require(n >= 0, NEGATIVE_POWER)
 
-    def step(state: Any) -> Any:
-        result, base, bits = state
-        result = lax.cond(bits % 2 == 1, lambda: result @ base, lambda: result)
-        return result, lax.cond(bits > 1, lambda: base @ base, lambda: base), bits // 2
+    def step(_: Array, current: list[Array], row: list[Array]) -> Any:
+        result, base, bits = current[1:]
+        product = either(bits % 2 == 1, lambda: result @ base, lambda: result)
+        square = either(bits > 1, lambda: base @ base, lambda: base)
+        return [bits > 1, product, square, bits // 2], (), ()
 
-    return lax.while_loop(lambda state: state[2] > 0, step, (identity(a.type), a, abs(n)))[0]
+    return loop(step, None, [n != 0, identity(a.type), a, abs(n)]).carries[1]
 
 
 def matrix_power(a: Any, n: Any) -> Array:

@@ -15,7 +15,7 @@ from plait.api.vmap import vmap
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.traces import definition
 from plait.engine.ir import BOOL
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import Broadcast, Reshape, reshape
 from plait.numpy._promotion import broadcast_shapes, broadcast_to
 from plait.pytensor._rules import Site, translate_plainly, translates

@@ -16,7 +16,8 @@ from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import definition, mark_nonnegative
 from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.ir.sizes import is_nonnegative
-from plait.engine.primitives.checks import Require, at_least_zero
+from plait.engine.primitives.checks import Require
+from plait.engine.primitives.dims import at_least_zero
 from plait.engine.primitives.shapes import repeat_over, reshape, zeros
 from plait.engine.primitives.slices import Concatenate, UpdateSlice, slice_axis
 from plait.numpy._promotion import broadcast_to

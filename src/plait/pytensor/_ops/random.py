@@ -19,7 +19,8 @@ from plait.engine.base.errors import ArgumentError
 from plait.engine.control.callbacks import Callback
 from plait.engine.core.array import Array
 from plait.engine.ir import Shape
-from plait.engine.primitives.checks import Require, as_shape
+from plait.engine.primitives.checks import Require
+from plait.engine.primitives.dims import as_shape
 from plait.numpy._promotion import broadcast_shapes, broadcast_to
 from plait.pytensor._host import Objects
 from plait.pytensor._rules import Site, host_name, translates

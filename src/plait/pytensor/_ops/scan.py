@@ -18,7 +18,7 @@ from plait.engine.control.loop_staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL, Dim
-from plait.engine.primitives.checks import as_size
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.indexing import gather
 from plait.pytensor._ops.histories import Gradient, Output, Part, Recurrence, first_rows
 from plait.pytensor._ops.random import traded_for_key

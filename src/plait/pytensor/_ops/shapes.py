@@ -12,7 +12,8 @@ from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import mark_nonnegative
 from plait.engine.ir import INDEX, ArrayType, Dim, Size
 from plait.engine.ir.sizes import is_nonnegative, product
-from plait.engine.primitives.checks import as_dim, as_shape, as_size, require
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.dims import as_dim, as_shape, as_size
 from plait.engine.primitives.shapes import permute, reshape, zeros
 from plait.engine.primitives.slices import Concatenate, slice_axis
 from plait.numpy._promotion import broadcast_to, normalize_axis

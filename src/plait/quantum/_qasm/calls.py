@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from plait.quantum._arithmetic import Prod
-from plait.quantum._gates import Barrier
-from plait.quantum._modifiers import Adjoint, Controlled, PrincipalPower
-from plait.quantum._operator import Operator
+from plait.quantum._operators.arithmetic import Prod
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.gates import Barrier
+from plait.quantum._operators.modifiers import Adjoint, Controlled, PrincipalPower
 from plait.quantum._qasm.classical import FLOAT, Value, known
 from plait.quantum._qasm.errors import MOST_STEPS, Refusal, too_many_steps
 from plait.quantum._qasm.library import GATES

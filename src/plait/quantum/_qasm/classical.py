@@ -22,7 +22,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait import lax
 from plait.engine.core.array import Array, as_array
-from plait.quantum._nodes import constant_value
+from plait.quantum._operators.nodes import constant_value
 from plait.quantum._qasm.errors import Refusal, refuse_unless
 
 WORD = 64

@@ -9,7 +9,7 @@ from typing import Any
 
 from openqasm3 import ast
 
-from plait.quantum._dynamic import cond, while_loop
+from plait.quantum._circuits.dynamic import cond, while_loop
 from plait.quantum._qasm.calls import Expander
 from plait.quantum._qasm.classical import BOOL, INT, Value, as_arrays, cast, known, truth
 from plait.quantum._qasm.errors import MOST_STEPS, MOST_WHILE_STEPS, Refusal, too_many_steps

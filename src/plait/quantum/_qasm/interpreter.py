@@ -8,8 +8,9 @@ from typing import Any
 
 from openqasm3 import ast
 
-from plait.quantum._dynamic import measure
-from plait.quantum._operator import apply
+from plait.quantum._circuits.dynamic import measure
+from plait.quantum._operators.base import apply
+from plait.quantum._operators.recording import stop_recording
 from plait.quantum._qasm.classical import BIT, Type, Value, cast, value_of
 from plait.quantum._qasm.control import JUMPS, Control, Ended
 from plait.quantum._qasm.errors import MOST_QUBITS, Refusal
@@ -17,7 +18,6 @@ from plait.quantum._qasm.library import DELAY
 from plait.quantum._qasm.operators import binary
 from plait.quantum._qasm.survey import TIMES, Survey
 from plait.quantum._qasm.values import Qubits, Variable, name_of
-from plait.quantum._recording import stop_recording
 
 # From the name of a qubit, such as "q[3]", and its place among all qubits, to its wire.
 Labeller = Callable[[str, int], Any]

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait.quantum import _gates as gates
-from plait.quantum import _rotations as rotations
-from plait.quantum._modifiers import Adjoint, Controlled, MultiControlledX
-from plait.quantum._operator import Operator
+from plait.quantum._operators import gates, rotations
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.modifiers import Adjoint, Controlled, MultiControlledX
 
 INCLUDES = ("qelib1.inc", "stdgates.inc")
 DELAY = "delay_"  # Qiskit's opaque gate in version 2, as `parsing` renames it.

@@ -8,12 +8,12 @@ from typing import Any
 from openqasm3 import ast
 
 from plait.engine.base.errors import ArgumentError
+from plait.quantum._operators.recording import is_recording, trace_circuit
 from plait.quantum._qasm.classical import Value, number
 from plait.quantum._qasm.errors import Listing
 from plait.quantum._qasm.interpreter import Interpreter, Labeller
 from plait.quantum._qasm.parsing import parse
 from plait.quantum._qasm.survey import Survey
-from plait.quantum._recording import is_recording, trace_circuit
 
 
 class Program:

@@ -9,8 +9,8 @@ from typing import Any
 
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.extras import require_extra
+from plait.quantum._operators.wires import WireError, Wires
 from plait.quantum._qasm.errors import QasmError
-from plait.quantum._wires import WireError, Wires
 
 
 def _text_of(source: Any) -> str:

@@ -10,13 +10,15 @@ import numpy as np
 
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import as_array
-from plait.quantum import _dense, _gates, _rotations
-from plait.quantum._channels import Channel
-from plait.quantum._inspection import Condition, peeled
-from plait.quantum._matrix_gates import DiagonalQubitUnitary, StatePrep
-from plait.quantum._operator import Operator
-from plait.quantum._paulis import all_commute
+from plait.quantum._operators import dense as _dense
+from plait.quantum._operators import gates as _gates
+from plait.quantum._operators import rotations as _rotations
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.channels import Channel
+from plait.quantum._operators.matrix_gates import DiagonalQubitUnitary, StatePrep
+from plait.quantum._operators.paulis import all_commute
 from plait.quantum._qasm.library import KINDS
+from plait.quantum._tools.inspection import Condition, peeled
 
 _UNCONTROLLED = "x y z h s t sx swap rx ry rz u1 u2 u3"
 _NAMES: dict[type, str] = {KINDS[name]: name for name in _UNCONTROLLED.split()} | {

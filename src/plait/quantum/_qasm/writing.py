@@ -8,17 +8,23 @@ from itertools import product
 from typing import Any
 
 from plait.engine.base.errors import ArgumentError, UnsupportedError
-from plait.quantum._dynamic import MidMeasure
-from plait.quantum._gates import Hadamard, Identity, S
-from plait.quantum._inspection import Condition, device_of, in_natural_order, peeled, script_of
-from plait.quantum._listing import Script
-from plait.quantum._matrix_gates import QubitUnitary
-from plait.quantum._modifiers import Adjoint
-from plait.quantum._operator import Operator
+from plait.quantum._circuits.dynamic import MidMeasure
+from plait.quantum._circuits.listing import Script
+from plait.quantum._execution.sampling import Setting, eigenbasis
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.gates import Hadamard, Identity, S
+from plait.quantum._operators.matrix_gates import QubitUnitary
+from plait.quantum._operators.modifiers import Adjoint
+from plait.quantum._operators.recording import stop_recording
+from plait.quantum._operators.wires import Register, Wires
 from plait.quantum._qasm.synthesis import Step, steps_of, without_modifiers
-from plait.quantum._recording import stop_recording
-from plait.quantum._sampling import Setting, eigenbasis
-from plait.quantum._wires import Register, Wires
+from plait.quantum._tools.inspection import (
+    Condition,
+    device_of,
+    in_natural_order,
+    peeled,
+    script_of,
+)
 
 _CONTROLLED = {"cx", "cy", "cz", "ch", "crx", "cry", "crz", "ccx", "cswap"}
 _MOST_BITS_IN_A_CONDITION = 12

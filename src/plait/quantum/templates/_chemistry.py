@@ -7,11 +7,11 @@ from typing import Any
 
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
-from plait.quantum._gates import CZ
-from plait.quantum._matrix_gates import BasisState
-from plait.quantum._operator import apply, as_parameter
-from plait.quantum._rotations import DoubleExcitation, SingleExcitation
-from plait.quantum._wires import WireError, Wires
+from plait.quantum._operators.base import apply, as_parameter
+from plait.quantum._operators.gates import CZ
+from plait.quantum._operators.matrix_gates import BasisState
+from plait.quantum._operators.rotations import DoubleExcitation, SingleExcitation
+from plait.quantum._operators.wires import WireError, Wires
 from plait.quantum.templates._template import Template, positive_count
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
-from plait.quantum._gates import Hadamard
-from plait.quantum._matrix_gates import BasisState, StatePrep
-from plait.quantum._rotations import RX, RZ, MultiRZ
-from plait.quantum._wires import Register, Wires
+from plait.quantum._operators.gates import Hadamard
+from plait.quantum._operators.matrix_gates import BasisState, StatePrep
+from plait.quantum._operators.rotations import RX, RZ, MultiRZ
+from plait.quantum._operators.wires import Register, Wires
 from plait.quantum.templates._template import Template, positive_count, ring, rotation_about
 
 

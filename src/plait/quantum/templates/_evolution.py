@@ -8,15 +8,15 @@ from typing import Any
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.core.array import Array
-from plait.quantum._arithmetic import times
-from plait.quantum._checks import check
-from plait.quantum._dense import TOLERANCE
-from plait.quantum._hermitian import is_real
-from plait.quantum._modifiers import Evolution
-from plait.quantum._operator import Operator
-from plait.quantum._paulis import Word, all_commute, pauli_word
-from plait.quantum._rotations import PauliRot
-from plait.quantum._wires import Wires
+from plait.quantum._operators.arithmetic import times
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.checks import check
+from plait.quantum._operators.dense import TOLERANCE
+from plait.quantum._operators.hermitian import is_real
+from plait.quantum._operators.modifiers import Evolution
+from plait.quantum._operators.paulis import Word, all_commute, pauli_word
+from plait.quantum._operators.rotations import PauliRot
+from plait.quantum._operators.wires import Wires
 from plait.quantum.templates._template import Template, positive_count, repeat
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
-from plait.quantum._gates import CNOT, CZ
-from plait.quantum._rotations import RX, RY, Rot
-from plait.quantum._wires import Wires
+from plait.quantum._operators.gates import CNOT, CZ
+from plait.quantum._operators.rotations import RX, RY, Rot
+from plait.quantum._operators.wires import Wires
 from plait.quantum.templates._template import Template, ring
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import ArgumentError
-from plait.quantum._gates import SWAP, Hadamard, PauliX, PauliZ
-from plait.quantum._matrix_gates import BasisState, QubitUnitary
-from plait.quantum._modifiers import Adjoint, Controlled, Pow
-from plait.quantum._nodes import constant_value
-from plait.quantum._operator import Operator
-from plait.quantum._rotations import ControlledPhaseShift, GlobalPhase
-from plait.quantum._wires import WireError, Wires
+from plait.quantum._operators.base import Operator
+from plait.quantum._operators.gates import SWAP, Hadamard, PauliX, PauliZ
+from plait.quantum._operators.matrix_gates import BasisState, QubitUnitary
+from plait.quantum._operators.modifiers import Adjoint, Controlled, Pow
+from plait.quantum._operators.nodes import constant_value
+from plait.quantum._operators.rotations import ControlledPhaseShift, GlobalPhase
+from plait.quantum._operators.wires import WireError, Wires
 from plait.quantum.templates._template import Template
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.lax import fori_loop
-from plait.quantum._operator import Operation
-from plait.quantum._rotations import RX, RY, RZ
-from plait.quantum._wires import WireError
+from plait.quantum._operators.base import Operation
+from plait.quantum._operators.rotations import RX, RY, RZ
+from plait.quantum._operators.wires import WireError
 
 _MOST_UNROLLED_REPEATS = 4
 

@@ -8,11 +8,11 @@ from plait import numpy as pnp
 from plait.engine.base.dtypes import complex_dtype
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.dims import at_least_zero
+from plait.engine.primitives.functions.undefined import without_slope
 from plait.engine.primitives.linalg import rare, spectral
 from plait.engine.primitives.linalg.matrices import adjoint, hermitian_from_lower, hermitian_part
 from plait.engine.primitives.linalg.ties import lacks_rank
-from plait.engine.primitives.undefined import without_slope
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice

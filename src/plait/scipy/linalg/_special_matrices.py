@@ -11,7 +11,8 @@ import numpy as np
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
-from plait.engine.primitives.checks import as_size, require
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes

@@ -13,7 +13,7 @@ from plait.engine.base.dtypes import inexact_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
-from plait.engine.primitives.undefined import without_slope
+from plait.engine.primitives.functions.undefined import without_slope
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
 from plait.scipy.optimize._curvature import Dense, Recent

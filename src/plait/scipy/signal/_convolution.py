@@ -10,9 +10,10 @@ from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.ir import Dim
-from plait.engine.primitives.checks import as_dim, require
-from plait.engine.primitives.correlation import Correlation
-from plait.engine.primitives.products import Dot
+from plait.engine.primitives.checks import require
+from plait.engine.primitives.contractions.correlation import Correlation
+from plait.engine.primitives.contractions.products import Dot
+from plait.engine.primitives.dims import as_dim
 from plait.engine.primitives.slices import slice_axis
 from plait.lax._shapes import pad
 from plait.lax._slices import divided_up

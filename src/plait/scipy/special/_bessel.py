@@ -15,7 +15,7 @@ from plait.api.custom_rules import custom_jvp
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.kernel.maths import coefficients as fits
-from plait.engine.primitives.bessel import BesselI, BesselJ, BesselK
+from plait.engine.primitives.functions.bessel import BesselI, BesselJ, BesselK
 from plait.scipy.special._building import (
     horner,
     in_double,

@@ -11,7 +11,7 @@ import numpy as np
 from plait import numpy as pnp
 from plait.api.custom_rules import custom_jvp
 from plait.engine.core.array import Array
-from plait.engine.primitives import special
+from plait.engine.primitives.functions import special
 from plait.numpy._promotion import broadcast_together, promote_dtypes
 from plait.scipy.special._building import (
     first_case,

@@ -14,7 +14,7 @@ from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN
-from plait.engine.primitives import special
+from plait.engine.primitives.functions import special
 from plait.numpy._promotion import promote_dtypes
 from plait.scipy.special._building import (
     horner,

@@ -11,7 +11,7 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.engine.core.array import Array
-from plait.engine.primitives import special
+from plait.engine.primitives.functions import special
 from plait.numpy._promotion import broadcast_together, elementwise_operands, promote_dtypes
 from plait.scipy.special._building import horner, real_operands
 

@@ -12,7 +12,7 @@ from plait import numpy as pnp
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
 from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN, SUMMED_TERMS
-from plait.engine.primitives.special import Polygamma, zero_with_slope
+from plait.engine.primitives.functions.special import Polygamma, zero_with_slope
 from plait.numpy._promotion import to_array
 from plait.scipy.special._building import (
     horner,

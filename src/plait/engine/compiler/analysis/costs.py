@@ -23,8 +23,8 @@ from plait.engine.kernel.target import Target
 from plait.engine.kernel.views import Buffer, View
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.indexing import Gather
+from plait.engine.primitives.ordering.sorting import SearchSorted
 from plait.engine.primitives.shapes import Reshape
-from plait.engine.primitives.sorting import SearchSorted
 
 # Work decides how sums are chunked, which must not vary from one machine to the next.
 _ANY_CPU = Target("", "", "", vector_bytes=32, has_fma=True)

@@ -10,10 +10,10 @@ from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.core.primitive import Axes
 from plait.engine.ir import Atom, Dim, Equation, Var
 from plait.engine.ir.types import is_small
+from plait.engine.primitives.contractions.windows import Windows
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast, Iota, Transpose, renumbered
 from plait.engine.primitives.slices import Concatenate, Slice
-from plait.engine.primitives.windows import Windows
 
 
 class Cut(NamedTuple):

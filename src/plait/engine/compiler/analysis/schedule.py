@@ -21,9 +21,9 @@ from plait.engine.ir.program import variables_of
 from plait.engine.ir.types import is_small
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.indexing import Gather, Scatter
+from plait.engine.primitives.ordering.sorting import SearchSorted
 from plait.engine.primitives.shapes import without
 from plait.engine.primitives.slices import UpdateSlice
-from plait.engine.primitives.sorting import SearchSorted
 
 
 class Step:

@@ -20,7 +20,7 @@ from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import add
-from plait.engine.primitives.products import Dot
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.shapes import Transpose
 
 

@@ -17,8 +17,8 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Primitive, apply
 from plait.engine.core.traces import EAGER, stage
 from plait.engine.ir import ArrayType, Literal, Program, Var
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.elementwise import Elementwise
-from plait.engine.primitives.products import Dot
 from plait.engine.primitives.reductions import Reduce
 from plait.engine.primitives.shapes import Broadcast
 

@@ -17,6 +17,7 @@ from plait.engine.ir import ArrayType
 from plait.engine.kernel import control, maths, memory
 from plait.engine.kernel.scalars import Complex, constant, convert, lesser, quotient, select
 from plait.engine.kernel.views import View
+from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate
 from plait.engine.primitives.linalg.base import OnMatrices, beats_a_call, lapack, minus_products
 from plait.engine.primitives.linalg.matrices import (
@@ -28,7 +29,6 @@ from plait.engine.primitives.linalg.matrices import (
 )
 from plait.engine.primitives.linalg.triangular import TriangularSolve, minus_product, substitute
 from plait.engine.primitives.logic import where
-from plait.engine.primitives.products import matmul
 
 _BLOCK = 96
 _TILE = 32

@@ -16,6 +16,7 @@ from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import Complex, constant, convert, real_dtype, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, multiply, sign
+from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import converted, real_part, stop_gradient
 from plait.engine.primitives.elementary import log
 from plait.engine.primitives.linalg.base import (
@@ -38,7 +39,6 @@ from plait.engine.primitives.linalg.matrices import (
 )
 from plait.engine.primitives.linalg.triangular import TriangularSolve, minus_product, solve_right
 from plait.engine.primitives.logic import equal, where
-from plait.engine.primitives.products import matmul
 from plait.engine.primitives.reductions import reduce_sum, reduce_with
 from plait.engine.primitives.shapes import iota
 

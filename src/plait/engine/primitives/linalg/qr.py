@@ -17,6 +17,7 @@ from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import maths, memory
 from plait.engine.kernel.scalars import Complex, builtin, constant, convert, greater, select
 from plait.engine.kernel.views import View
+from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate
 from plait.engine.primitives.linalg.base import OnMatrices, lapack
 from plait.engine.primitives.linalg.matrices import (
@@ -32,7 +33,6 @@ from plait.engine.primitives.linalg.matrices import (
 )
 from plait.engine.primitives.linalg.triangular import solve_right
 from plait.engine.primitives.logic import where
-from plait.engine.primitives.products import matmul
 
 _WORK_PER_COLUMN = 64  # LAPACK blocks by 32 columns or fewer.
 

@@ -17,7 +17,9 @@ from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import constant, convert, greater, real_dtype
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, maximum, minimum
+from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate, converted, real_part
+from plait.engine.primitives.functions.undefined import undefined_where
 from plait.engine.primitives.linalg.base import OnMatrices, lapack
 from plait.engine.primitives.linalg.lu import solve
 from plait.engine.primitives.linalg.matrices import (
@@ -39,10 +41,8 @@ from plait.engine.primitives.linalg.ties import (
     ties,
 )
 from plait.engine.primitives.logic import equal, where
-from plait.engine.primitives.products import matmul
 from plait.engine.primitives.reductions import reduce_sum, reduce_with
 from plait.engine.primitives.shapes import iota
-from plait.engine.primitives.undefined import undefined_where
 
 
 class NeedsFinite(OnMatrices):

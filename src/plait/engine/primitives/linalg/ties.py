@@ -19,7 +19,9 @@ from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, ArrayType
 from plait.engine.primitives.arithmetic import absolute, add, add_cotangents, maximum, minimum
+from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import converted, stop_gradient
+from plait.engine.primitives.functions.undefined import undefined_where, without_slope
 from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
@@ -32,10 +34,8 @@ from plait.engine.primitives.linalg.matrices import (
 )
 from plait.engine.primitives.linalg.triangular import minus_product
 from plait.engine.primitives.logic import equal, invert, less, less_equal, where
-from plait.engine.primitives.products import matmul
 from plait.engine.primitives.reductions import Cumulative, reduce_sum, reduce_with
 from plait.engine.primitives.shapes import broadcast, iota, or_zeros, zeros
-from plait.engine.primitives.undefined import undefined_where, without_slope
 
 # Values are tied within this many roundings of the largest, by the bytes of their precision.
 _TIE_WIDTH = {4: 12, 8: 1024}

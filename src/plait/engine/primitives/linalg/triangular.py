@@ -13,9 +13,9 @@ from plait.engine.cpu import libraries, midsize
 from plait.engine.kernel import memory
 from plait.engine.kernel.views import View, same
 from plait.engine.primitives.arithmetic import add_cotangents
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.linalg.base import LARGEST_ACROSS_STACK, OnColumns
 from plait.engine.primitives.linalg.matrices import transposed, triangle, well_conditioned
-from plait.engine.primitives.products import Dot
 
 
 def minus_product(total: Array | None, a: Array | None, x: Array) -> Any:

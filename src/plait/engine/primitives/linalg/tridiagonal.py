@@ -14,7 +14,7 @@ from plait.engine.cpu import libraries
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents
-from plait.engine.primitives.checks import at_least_zero
+from plait.engine.primitives.dims import at_least_zero
 from plait.engine.primitives.linalg.base import OnColumns, lapack
 from plait.engine.primitives.linalg.matrices import smaller
 from plait.engine.primitives.shapes import broadcast, zeros

@@ -13,14 +13,14 @@ import numpy as np
 from plait.engine.core.array import Array, Constant
 from plait.engine.core.primitive import Primitive, apply
 from plait.engine.primitives.arithmetic import Add, Divide, Multiply, Subtract, add, maximum
+from plait.engine.primitives.contractions.masked_products import MaskedDot
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.conversions import MakeComplex
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.indexing import Gather, Scatter
 from plait.engine.primitives.kinks import PoleProduct
 from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.logic import Where
-from plait.engine.primitives.masked_products import MaskedDot
-from plait.engine.primitives.products import Dot
 from plait.engine.primitives.reductions import Cumulative, Reduce
 from plait.engine.primitives.shapes import Broadcast, broadcast
 from plait.engine.primitives.slices import Concatenate, UpdateSlice

@@ -1,0 +1,1 @@
+"""Devices and QNodes: running a circuit, and measuring it."""

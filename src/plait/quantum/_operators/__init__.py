@@ -1,0 +1,1 @@
+"""Gates, channels and observables."""

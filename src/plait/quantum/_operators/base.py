@@ -1,0 +1,334 @@
+"""The base of gates, channels and observables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+import plait.numpy as pnp
+from plait.api.vmap import vmap
+from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
+from plait.engine.core import pytrees
+from plait.engine.core.array import Array, as_array, is_array_like
+from plait.engine.core.sizes import may_agree
+from plait.engine.ir import Dim
+from plait.lax._statements import Statement
+from plait.quantum._operators import dense as _dense
+from plait.quantum._operators.nodes import Node, constant_value
+from plait.quantum._operators.recording import record, retract, stop_recording
+from plait.quantum._operators.wires import WireError, Wires
+
+
+def _operators_in(values: Any) -> Iterator[Operator]:
+    for value in values:
+        if isinstance(value, Operator):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _operators_in(value)
+
+
+class _AppliedWhenMade(type):
+    """Making an operator applies it, and takes back the operators that it was made from."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        with stop_recording():
+            operator = super().__call__(*args, **kwargs)
+        retract(_operators_in([*args, *kwargs.values()]))
+        record(operator)
+        return operator
+
+
+def as_parameter(value: Any) -> Array:
+    return pnp.asarray(value) if isinstance(value, list | tuple) else as_array(value)
+
+
+class Operator(Node, Statement, metaclass=_AppliedWhenMade):
+    """Something that acts on wires. Inside a circuit, making one applies it.
+
+    A subclass defines one of `compute_matrix`, `generator` and `compute_decomposition`. Array
+    parameters are its `data`; other settings go into `hyperparameters`, which the `compute_`
+    methods get as keywords. `ndim_params` gives the rank of each parameter; a parameter with one
+    more axis is broadcast over.
+
+    Example:
+        >>> import plait.quantum as qml
+        >>> class XZ(qml.Operation):
+        ...     num_wires, num_params = 2, 1
+        ...     def generator(self):
+        ...         return -0.5 * qml.X(self.wires[0]) @ qml.Z(self.wires[1])
+        >>> XZ(0.3, wires=[0, 1]).parameter_frequencies
+        [(1.0,)]
+    """
+
+    __array_ufunc__ = None  # So that NumPy leaves `number * operator` to us.
+    __array_priority__ = 1000
+    _hyperparameters: dict[str, Any]
+    num_wires: Any = None
+    num_params: Any = None
+    ndim_params: Any = None
+    symbol: ClassVar[str | None] = None  # For drawings, where it differs from the name.
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        operator = super().__new__(cls)
+        operator._hyperparameters = {}
+        return operator
+
+    def __init__(self, *params: Any, wires: Any = None, id: str | None = None) -> None:
+        if wires is None:
+            if not params or len(params) == self.num_params:
+                raise WireError(f"{self.name} needs wires.", "Pass them as wires=.")
+            params, wires = params[:-1], params[-1]
+        self.wires, self.id = Wires(wires), id
+        self.data = tuple([as_parameter(value) for value in params])
+        if self.num_wires not in (None, len(self.wires)):
+            raise WireError(
+                f"{self.name} acts on {self.num_wires} wires, but got {list(self.wires)}."
+            )
+        if self.num_params not in (None, len(params)):
+            raise ArgumentError(
+                f"{self.name} takes {self.num_params} parameters, but got {len(params)}."
+            )
+        for value, rank in zip(self.data, self.ndim_params or (), strict=False):
+            if value.ndim not in (rank, rank + 1):
+                raise ShapeError(
+                    f"{self.name} takes a parameter with {rank} axes, not {value.type}.",
+                    "One more leading axis is broadcast over; use vmap for several.",
+                )
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def has_taken_effect(self) -> bool:
+        return self.undo is not None
+
+    @property
+    def parameters(self) -> list[Array]:
+        return list(self.data)
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        return self._hyperparameters
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Operator, method)
+
+    def _lacks(self, what: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self.name} has no {what}.",
+            "An operator defines compute_matrix, generator or compute_decomposition.",
+        )
+
+    def map_parts(self, function: Callable[[Any], Any]) -> Any:
+        """A copy in which `function` has replaced its wires and the operators that it holds."""
+
+        def is_part(value: Any) -> bool:
+            return isinstance(value, Operator | Wires)
+
+        values, outline = pytrees.flatten(vars(self), is_part)
+        return self.replace(**outline.unflatten(function(x) if is_part(x) else x for x in values))
+
+    def map_wires(self, wire_map: Mapping[Any, Any]) -> Any:
+        """The same operator on other wires."""
+        return self.map_parts(
+            lambda part: (
+                Wires([wire_map.get(wire, wire) for wire in part])
+                if isinstance(part, Wires)
+                else part.map_wires(wire_map)
+            )
+        )
+
+    # Broadcasting
+
+    def _is_broadcast(self) -> list[bool]:
+        if self.ndim_params is None:
+            return [value.ndim > 0 and self.has_generator for value in self.data]
+        return [value.ndim > self.ndim_params[k] for k, value in enumerate(self.data)]
+
+    @property
+    def batch_size(self) -> Dim | None:
+        """The length of the axis that its parameters are broadcast over, if there is one."""
+        flags = self._is_broadcast()
+        sizes = [x.type.shape[0] for x, flag in zip(self.data, flags, strict=True) if flag]
+        sizes += [part.batch_size for part in self._split()[0] if isinstance(part, Operator)]
+        return common_batch_size(sizes)
+
+    def lane(self, index: Array) -> Any:
+        """One of the operators that it is broadcast over."""
+        if self.batch_size is None:
+            return self
+        pairs = zip(self.data, self._is_broadcast(), strict=True)
+        inner = self.map_parts(lambda part: part if isinstance(part, Wires) else part.lane(index))
+        return inner.replace(data=tuple(x[index] if flag else x for x, flag in pairs))
+
+    # Representations
+
+    @staticmethod
+    def compute_matrix(*params: Any, **hyperparameters: Any) -> Any:
+        """The matrix on its own wires, of which the first is the most significant bit."""
+        raise NotImplementedError
+
+    @staticmethod
+    def compute_decomposition(*params: Any, wires: Any = None, **hyperparameters: Any) -> Any:
+        """The operators that make it up, in order. It may instead just apply them, in loops too."""
+        raise NotImplementedError
+
+    def generator(self) -> Operator:
+        """The observable `G` for which the gate is `exp(i * parameter * G)`."""
+        raise self._lacks("generator")
+
+    @property
+    def has_generator(self) -> bool:
+        return self.overrides("generator")
+
+    @property
+    def has_matrix(self) -> bool:
+        """Whether it has a matrix without being decomposed."""
+        return self.overrides("compute_matrix") or self.has_generator
+
+    @property
+    def has_decomposition(self) -> bool:
+        return self.overrides("compute_decomposition") or self.overrides("decomposition")
+
+    def generator_matrix(self) -> np.ndarray:
+        own = self.replace(wires=Wires(range(len(self.wires))))
+        with stop_recording():
+            return np.asarray(own.generator().matrix(own.wires))
+
+    @property
+    def parameter_frequencies(self) -> list[tuple[float, ...]]:
+        """For each parameter, the frequencies with which an expectation value depends on it."""
+        return [_dense.frequencies(spectrum) for spectrum in self.spectra() or ()]
+
+    def spectra(self) -> Sequence[Sequence[float]] | None:
+        """For each parameter, the `s` such that the matrix is a sum of terms in `exp(i s x)`."""
+        return [_dense.spectrum(self.generator_matrix())] if self.has_generator else None
+
+    def own_matrix(self) -> Array:
+        """The matrix on `self.wires`, for parameters that are not broadcast."""
+        if self.overrides("compute_matrix"):
+            matrix = pnp.asarray(self.compute_matrix(*self.data, **self.hyperparameters))
+            _dense.require_square(matrix, len(self.wires), f"the matrix of {self.name}")
+            return matrix
+        if self.has_generator:
+            return _dense.evolution(self.generator_matrix(), *self.data)
+        return _dense.product_on(self.wires, self.decomposition())
+
+    def matrix(self, wire_order: Any = None) -> Array:
+        """The matrix, on `wire_order` if that is given. The first wire is the most significant."""
+        if (lanes := self.batch_size) is not None:
+            return vmap(lambda index: self.lane(index).matrix(wire_order))(pnp.arange(lanes))
+        with stop_recording():
+            matrix = self.own_matrix()
+        return matrix if wire_order is None else _dense.embed(matrix, self.wires, Wires(wire_order))
+
+    def eigvals(self) -> Array:
+        """The eigenvalues: real and ascending if the matrix is known to be Hermitian."""
+        values = constant_value(matrix := self.matrix())
+        is_hermitian = values is not None and _dense.is_hermitian(values)
+        return (pnp.linalg.eigvalsh if is_hermitian else pnp.linalg.eigvals)(matrix)
+
+    def expand(self) -> None:
+        """Apply its decomposition in the circuit that is being recorded."""
+        if self.overrides("decomposition"):
+            parts = self.decomposition()
+        elif self.overrides("compute_decomposition"):
+            parts = self.compute_decomposition(*self.data, wires=self.wires, **self.hyperparameters)
+        else:
+            raise self._lacks("decomposition")
+        parts = list(parts or ())
+        retract(parts)
+        for part in parts:
+            record(part)
+
+    def decomposition(self) -> list[Operator]:
+        """The operators that make it up, in order."""
+        from plait.quantum._circuits.listing import recorded
+
+        return [apply(part) for part in recorded(self.expand).operations]
+
+    def terms(self) -> tuple[list[Any], list[Operator]]:
+        """Coefficients, and the operators that they multiply, whose sum it is."""
+        return [1.0], [self]
+
+    def label(self, decimals: int | None = None, base_label: str | None = None) -> str:
+        """A short name, with the scalar parameters if `decimals` is given."""
+        text = base_label or self.symbol or self.name
+        if decimals is None or not self.data or any(x.ndim for x in self.data):
+            return text
+        return f"{text}({','.join(f'{x:.{decimals}f}' for x in self.data)})"
+
+    def __repr__(self) -> str:
+        return f"{self.name}({''.join(f'{x}, ' for x in self.data)}wires={list(self.wires)})"
+
+    # Arithmetic
+
+    def adjoint(self) -> Operator:
+        from plait.quantum._operators.modifiers import Adjoint
+
+        return Adjoint(self)
+
+    def __pow__(self, exponent: Any) -> Operator:
+        from plait.quantum._operators.modifiers import Pow
+
+        return Pow(self, exponent)
+
+    def __add__(self, other: Any) -> Any:
+        from plait.quantum._operators.arithmetic import plus
+
+        return plus(self, other)
+
+    def __mul__(self, scalar: Any) -> Any:
+        from plait.quantum._operators.arithmetic import SProd
+
+        return SProd(scalar, self) if is_array_like(scalar) else NotImplemented
+
+    def __matmul__(self, other: Any) -> Any:
+        from plait.quantum._operators.arithmetic import Prod
+
+        return Prod(self, other) if isinstance(other, Operator) else NotImplemented
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __truediv__(self, scalar: Any) -> Any:
+        return self * (1 / scalar)
+
+
+class Operation(Operator):
+    """A gate. Subclass it to add one; `Operator` describes how."""
+
+
+def common_batch_size(sizes: Sequence[Dim | None]) -> Dim | None:
+    given = [size for size in sizes if size is not None]
+    if not all(may_agree((size,), given[:1]) for size in given):  # type: ignore[arg-type]
+        raise ShapeError(
+            f"parameters are broadcast over different lengths: {sorted(set(map(str, given)))}.",
+            "Give all broadcast parameters of a circuit the same leading axis.",
+        )
+    return given[0] if given else None
+
+
+def apply(op: Any) -> Any:
+    """Apply an operator that was made earlier, in the circuit that is being recorded."""
+    if not isinstance(op, Node):
+        raise ArgumentError(
+            f"apply takes an operator of plait.quantum, not a {type(op).__module__}."
+            f"{type(op).__name__}."
+        )
+    if not isinstance(op, Operator):
+        return op  # A measurement, which counts by being returned.
+    copy = op.replace()
+    record(copy)
+    return copy

@@ -1,0 +1,1 @@
+"""Drawing, counting and training circuits."""
