@@ -1,6 +1,9 @@
 """plait compiles NumPy-style code to native code, and differentiates and vectorises it."""
 
+import sys as _sys
+
 from plait import core, lax, numpy
+from plait._moved import MovedModules as _MovedModules
 from plait.api.callbacks import io_callback, pure_callback
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
@@ -62,6 +65,7 @@ __version__ = "0.1.0"
 remat, make_jaxpr = checkpoint, make_program
 local_device_count = process_count = device_count
 _hooks.run_natively = _run_natively
+_sys.meta_path.insert(0, _MovedModules())
 
 __all__ = [
     "ArgumentError",

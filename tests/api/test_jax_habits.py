@@ -121,7 +121,7 @@ def test_a_context_restores_its_option(option):
 
 def test_tracers_can_be_told_from_actual_arrays():
     def doubled_if_traced(x):
-        return 2 * x if isinstance(x, plait.engine.core.Tracer) else x
+        return 2 * x if isinstance(x, plait.core.Tracer) else x
 
     assert doubled_if_traced(pnp.ones(())) == doubled_if_traced(1.0) == 1
     assert plait.jit(doubled_if_traced)(1.0) == plait.grad(doubled_if_traced)(1.0) == 2

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plait
-from plait.engine.runtime import executable
+from plait.engine.compiler import pipeline
 from tests.quantum.oracles.catalogue import GATES, OBSERVABLES
 
 qml = pytest.importorskip("pennylane")
@@ -68,7 +68,7 @@ def layered(weights, scale):
 
 @pytest.mark.parametrize("options", [{}, {"diff_method": "adjoint", "device_vjp": True}])
 def test_adjoint_gradients_take_no_shifted_circuits_and_no_new_compilation(options, monkeypatch):
-    compilations, simplify = [], executable.simplify
+    compilations, simplify = [], pipeline.simplify
     ours, theirs = on_both(layered, **options)
     for seed in range(3):
         weights = qml.numpy.array(np.random.default_rng(seed).uniform(0.1, 1, (2, 2, 3)))
@@ -76,7 +76,7 @@ def test_adjoint_gradients_take_no_shifted_circuits_and_no_new_compilation(optio
         with qml.Tracker(ours.device) as tracker:
             assert_same(qml.grad(ours)(*arguments), qml.grad(theirs)(*arguments))
         assert tracker.totals["simulations"] == 1
-        monkeypatch.setattr(executable, "simplify", lambda p: compilations.append(p) or simplify(p))
+        monkeypatch.setattr(pipeline, "simplify", lambda p: compilations.append(p) or simplify(p))
     assert not compilations
 
 

@@ -12,7 +12,7 @@ from scipy import special
 import plait
 import plait.numpy as pnp
 from plait.api.reports.explain import Explanation
-from plait.engine.runtime import executable
+from plait.engine.compiler import pipeline
 from tests.pytensor.harness import (
     build,
     check,
@@ -37,8 +37,8 @@ def test_a_missing_pytensor_names_the_extra():
 
 
 def test_one_compilation_serves_every_size_and_layout(monkeypatch):
-    compilations, simplify = [], executable.simplify
-    monkeypatch.setattr(executable, "simplify", lambda p: compilations.append(p) or simplify(p))
+    compilations, simplify = [], pipeline.simplify
+    monkeypatch.setattr(pipeline, "simplify", lambda p: compilations.append(p) or simplify(p))
     x, y = pt.dmatrix("x"), pt.dvector("y")
     f = build([x, y], (x * y).sum(axis=1))
     table = np.arange(12.0).reshape(3, 4)

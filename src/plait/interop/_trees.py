@@ -16,7 +16,7 @@ from plait.engine.ir.caching import exact_key, overlooked
 
 SIGNATURES_KEPT = 256
 _MIXED_ARRAYS = re.compile(
-    r"unsupported operand.*Tracer|plait\.(core|Array)|__array__\(\) was called"
+    r"unsupported operand.*Tracer|plait\.(engine|Array)|__array__\(\) was called"
 )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import plait
+from plait.engine.compiler import pipeline
 from plait.engine.cpu import llvm
 from plait.engine.runtime import disk_cache, linking
 from plait.engine.runtime.python import entry
@@ -30,10 +31,13 @@ def pick(index=1):
     return plait.jit(lambda x, i: x[i] * 2)(np.arange(30.0), index)
 
 
-def test_cached_code_is_reused_and_still_names_its_errors(compilations):
+def test_cached_code_is_reused_and_still_names_its_errors(compilations, monkeypatch):
     assert pick() == pick() == 2
+    monkeypatch.setattr(pipeline, "lower", None)  # The error needs no second generation.
     with pytest.raises(IndexError, match=r"(?s)index 30 .*x\[i\] \* 2"):
         pick(30)
+    with pytest.raises(IndexError, match=r"(?s)index 31 .*other\[k\] \* 2"):
+        plait.jit(lambda other, k: other[k] * 2)(np.arange(30.0), 31)
     assert len(compilations) == 1
 
 

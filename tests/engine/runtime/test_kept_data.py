@@ -11,7 +11,7 @@ import pytest
 import plait
 import plait.numpy as pnp
 from plait import lax
-from plait.engine.compiler.lowering.entry import layout
+from plait.engine.compiler.lowering.entry import Layout
 from plait.engine.compiler.passes.simplify import simplify
 from plait.engine.runtime.executable import Executable
 
@@ -33,7 +33,7 @@ def test_a_constant_is_kept_once_however_often_it_is_used(name):
         return functools.reduce(lambda y, _: pnp.tanh(STEPS[name](y)), range(5), x)
 
     program = simplify(plait.make_program(repeated)(np.ones(40)))
-    assert len(layout(program).constants) == 1
+    assert len(Layout.of(program).constants) == 1
 
 
 def test_eager_reverse_mode_keeps_a_constant_once():

@@ -8,7 +8,7 @@ import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.cli import main
-from plait.engine.compiler.lowering.entry import generate
+from plait.engine.compiler.pipeline import TO_KERNELS, TO_TEXT, Compilation, Options
 from plait.engine.cpu import llvm
 from plait.engine.kernel.target import Target
 from plait.engine.runtime import linking
@@ -74,7 +74,9 @@ def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch)
 )
 def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, register):
     target = Target.named(triple, cpu, features)
-    text = generate(plait.explain(workload)(*ARGUMENTS).program, target)[1].text()
+    compilation = Compilation(Options(target))
+    program = compilation.simplified(plait.explain(workload)(*ARGUMENTS).program)
+    text = compilation.run((*TO_KERNELS, *TO_TEXT), program)
     assert register in llvm.machine_code(text, target, as_assembly=True)
     for part in (*linking.PARTS, entry.PART):
         assembly = llvm.machine_code(part.source(), target, as_assembly=True, level=0)

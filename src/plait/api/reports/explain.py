@@ -54,7 +54,7 @@ class Explanation:
 
     __module__ = "plait"
 
-    def __init__(self, program: Program, tracing: float) -> None:
+    def __init__(self, program: Program, tracing: float = 0.0) -> None:
         self._compilation = compilation = Compilation(Options(llvm.host()))
         self.program = compilation.simplified(program)
         self.llvm: str = compilation.run((*TO_KERNELS, *TO_TEXT), self.program)
@@ -118,7 +118,8 @@ class Explanation:
         for step in self.steps:
             entry = f"{'  ' * step.depth}{step.kind}: {step.description}"
             lines.append(f"{entry:60} {place(*step.sources)}".rstrip())
-        return "\n".join(lines)
+        times = (f"{name} {1e3 * seconds:.0f}" for name, seconds in self.seconds.items())
+        return "\n".join([*lines, f"ms to compile: {', '.join(times)}"])
 
     def _repr_html_(self) -> str:
         listings = {"outline": repr(self), "program": repr(self.program), "LLVM": self.llvm}

@@ -88,7 +88,7 @@ class Operation:
     @cached_property
     def size_variables(self) -> tuple[Var, ...]:
         """The variables that sizes among the parameters mention."""
-        return tuple(dict.fromkeys(_variables_in(self.parameters))) if self.fields else ()
+        return tuple(dict.fromkeys(_variables_in(self.parameters)))
 
     def substitute(self, dim_of: Callable[[Var], Dim]) -> Self:
         return type(self)(*_substitute_in(self.parameters, dim_of)) if self.size_variables else self
