@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 import timeit
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import run
@@ -126,23 +126,61 @@ def sizes():
     print(f"NumPy copying heat_stencil's array there and back: time {in_process('copy'):.1f}x")
 
 
-def measure_chain(operations):
+def transformer(lib, equations):
+    xp, rng = lib.numpy, np.random.default_rng(0)
+
+    def block(x, weights):
+        h = (x - x.mean(-1, keepdims=True)) / xp.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        q, k, v = (y.reshape(16, 2, 16).swapaxes(0, 1) for y in xp.split(h @ weights[0], 3, -1))
+        x = x + (lib.nn.softmax(q @ k.mT / 4) @ v).swapaxes(0, 1).reshape(16, 32) @ weights[1]
+        return x + lib.nn.gelu(x @ weights[2]) @ weights[3]
+
+    shapes = (32, 96), (32, 32), (32, 64), (64, 32)
+    blocks = [[0.02 * rng.normal(size=s) for s in shapes] for _ in range(equations // 135)]
+    x = rng.normal(size=(16, 32))
+    return lambda blocks: xp.mean(reduce(block, blocks, x) ** 2), blocks
+
+
+def integrator(lib, equations):
+    roll = lib.numpy.roll
+
+    def energy(y):
+        for _ in range(equations // 45):
+            y = y + 0.001 * ((roll(y, -1) - roll(y, 2)) * roll(y, 1) - lib.numpy.tanh(y))
+        return (y * y).sum()
+
+    return energy, np.random.default_rng(0).normal(size=40)
+
+
+def likelihood(lib, equations):
+    xp, data = lib.numpy, np.random.default_rng(0).normal(size=equations // 18)
+
+    def term(t, k, y):
+        return ((y - t[k % 7]) / xp.exp(t[7] + 0.1 * y)) ** 2 + xp.log1p(t[k % 5] ** 2 + abs(y))
+
+    return lambda t: sum(term(t, k, y) for k, y in enumerate(data)), np.linspace(-1, 1, 20)
+
+
+def measure_long(name, equations):
     lib = run.load("plait", True)
-
-    def chain(x):
-        for _ in range(int(operations) // 2):
-            x = 1.0001 * lib.numpy.sin(x)
-        return x.sum()
-
-    start = time.perf_counter()
-    lib.jit(lib.value_and_grad(chain))(np.ones(3))
-    return time.perf_counter() - start
+    lib.jit(lib.numpy.sin)(np.ones(100_000))  # The runtime's own parts are compiled only once.
+    function, argument = globals()[name](lib, int(equations))
+    gradient, start = lib.jit(lib.grad(function)), time.perf_counter()
+    gradient(argument)
+    first = time.perf_counter() - start
+    count = len(lib.explain(gradient)(argument).program.equations)
+    return [count, first, best_time(lambda: gradient(argument), 20)]
 
 
-def chain():
-    """The first call of a traced chain and its gradient."""
-    for operations in (2000, 20_000):
-        print(f"{operations:6} operations: {in_process('chain', operations):.1f} s")
+def long_programs():
+    """The gradients of long programs: the first call and later ones, for each equation."""
+    for name in ("transformer", "integrator", "likelihood"):
+        for wanted in (1000, 3000, 10_000, 30_000):
+            count, first, later = in_process("long", name, wanted)
+            print(
+                f"{name:12} {count:6} equations: first call {first:5.2f} s,",
+                f"{1e6 * first / count:4.0f} us each; later {1e9 * later / count:6.1f} ns each",
+            )
 
 
 def threads():
@@ -211,7 +249,9 @@ def imports():
     print(f"{ours:.2f} s, {ours / theirs:.2f} of JAX's time")
 
 
-PARTS = {f.__name__: f for f in (while_gradient, sizes, chain, threads, cache, eager, imports)}
+PARTS = {
+    f.__name__: f for f in (while_gradient, sizes, long_programs, threads, cache, eager, imports)
+}
 
 
 def main():

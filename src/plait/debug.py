@@ -38,7 +38,7 @@ def callback(
     partitioned: bool = False,
     **kwargs: Any,
 ) -> None:
-    """Call a Python function on NumPy arrays for its effects: in order, and once per lane."""
+    """Call a Python function on NumPy arrays for its effects: in order, and once per example."""
     call_back(callback, None, (args, kwargs), is_effect=True)
 
 
@@ -87,7 +87,7 @@ def print(
     skip_format_check: bool = False,
     **kwargs: Any,
 ) -> None:
-    """Print `fmt.format(*args, **kwargs)` when the program runs: in order, and once per lane.
+    """Print `fmt.format(*args, **kwargs)` when the program runs: in order, and once per example.
 
     Example:
         >>> plait.vmap(lambda x: plait.debug.print("x = {:.1f}", x))(pnp.arange(2.0))
@@ -128,8 +128,8 @@ def _fail(message: str, source: Any, /, *args: Any, **kwargs: Any) -> None:
 def check(condition: Any, message: str, /, *args: Any, **kwargs: Any) -> None:
     """Raise `CheckError`, naming the caller's line, unless every element of `condition` is true.
 
-    The check happens when the program runs, and only in the branches and lanes that reach it. Any
-    further values are formatted into `message`. A check that passes never leaves native code;
+    The check happens when the program runs, and only in the branches and examples that reach it.
+    Any further values are formatted into `message`. A check that passes never leaves native code;
     with no values but up to four real scalars, its loop can also stay vectorised and threaded.
 
     Example:
@@ -193,7 +193,7 @@ class ProgressBar:
 
     def _show(self, reached: np.ndarray) -> None:
         done = int(reached)
-        if done == self._shown and done > 1:  # Another lane of a vmap.
+        if done == self._shown and done > 1:  # Another example of a vmap.
             return
         if done < self._shown:
             self._close()

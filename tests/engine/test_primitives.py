@@ -61,9 +61,9 @@ CASES = [
     for kind in concrete_primitives()
     for k, sample in enumerate(kind.samples())
 ] + [
-    pytest.param(Reduce, Sample(lane_sums, "f64[n,2]"), id="AcrossLanes-0"),
-    pytest.param(Reduce, Sample(lane_sums, "c128[3,n]"), id="AcrossLanes-1"),
-    pytest.param(Reduce, Sample(lane_extremes, "f64[4,n]"), id="AcrossLanes-2"),
+    pytest.param(Reduce, Sample(lane_sums, "f64[n,2]"), id="AcrossExamples-0"),
+    pytest.param(Reduce, Sample(lane_sums, "c128[3,n]"), id="AcrossExamples-1"),
+    pytest.param(Reduce, Sample(lane_extremes, "f64[4,n]"), id="AcrossExamples-2"),
 ]
 
 
@@ -122,7 +122,7 @@ def assert_same(actual, expected, single, slack=1.0):
 def test_every_primitive_has_samples():
     lacking = [kind.__name__ for kind in concrete_primitives() if not kind.samples()]
     # The first exists only inside a vmap, so `CASES` adds it. The second only ever raises.
-    assert sorted(lacking) == ["AcrossLanes", "NoDerivative"]
+    assert sorted(lacking) == ["AcrossExamples", "NoDerivative"]
 
 
 @pytest.mark.parametrize(("kind", "sample"), CASES)

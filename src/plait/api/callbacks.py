@@ -90,8 +90,8 @@ def pure_callback(
     """Call a Python function without side effects on NumPy arrays, also from compiled code.
 
     It has no derivative unless `custom_jvp` or `custom_vjp` gives it one. Under `vmap` it is
-    called once per lane, or once in all if `vmap_method` is "broadcast_all" (shared arguments are
-    repeated) or "expand_dims" (they gain an axis of size 1).
+    called for each example, or once in all if `vmap_method` is "broadcast_all" (shared arguments
+    are repeated) or "expand_dims" (they gain an axis of size 1).
 
     Example:
         >>> like = plait.ShapeDtypeStruct((), float)
@@ -111,5 +111,5 @@ def io_callback(
     ordered: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """Call a Python function that has side effects: always in order, and once per lane."""
+    """Call a Python function that has side effects: always in order, and once per example."""
     return call_back(callback, result_shape_dtypes, (args, kwargs), True)

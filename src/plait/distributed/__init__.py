@@ -20,7 +20,7 @@ def map(
     chunk_size: int | None = None,
     progress: bool | None = None,
 ) -> Callable[..., Any]:
-    """`vmap(fun, in_axes)`, with the lanes split over the workers of a cluster.
+    """`vmap(fun, in_axes)`, with the examples split over the workers of a cluster.
 
     The result works under `jit`, `vmap` and all derivatives, also for what `fun` closes over.
 

@@ -105,9 +105,9 @@ def _over_rows(
                 "effect, may differ from row to row.",
                 "Reduce it, or pad it to a fixed size.",
             )
-        summed, lanes = list(islice(summed, len(outputs))), rows[0].type.shape[0]
+        summed, batch_size = list(islice(summed, len(outputs))), rows[0].type.shape[0]
         types = [
-            pnp.sum(x[None], axis=0).type if s else x.type.stacked(lanes)
+            pnp.sum(x[None], axis=0).type if s else x.type.stacked(batch_size)
             for x, s in zip(outputs, summed, strict=True)
         ]
         program, captured = recording.finish(outputs)

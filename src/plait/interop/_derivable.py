@@ -86,7 +86,7 @@ class Derivable:
         return self._kept(("transpose", linear, wanted), pull), (True,) * len(linear)
 
     def batched(self, axes: tuple[int | None, ...]) -> Derivable:
-        """Mapped along `axes` of the operands. The results have their lanes first."""
+        """Mapped along `axes` of the operands. The results have their examples first."""
         return self._kept(("vmap", axes), lambda *xs: self.library.vmap(self.compiled, axes)(*xs))
 
 

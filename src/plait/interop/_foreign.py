@@ -56,8 +56,8 @@ class Foreign(PythonCall):
         types = [x.type for x in compress(operands, linear)]
         return expand(linear, self._derived(work, types, *known, *compact(cotangents)))
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         if self.is_effect:
             return NotImplemented
-        types = [type.stacked(lanes) for type in self.types]
+        types = [type.stacked(batch_size) for type in self.types]
         return self._derived(self.function.batched(tuple(mapped)), types, *operands)

@@ -43,7 +43,7 @@ def _may_not_end(program: Program) -> bool:
 
 
 def _can_run_in_lockstep(body: Program) -> bool:
-    """Under `jax.vmap` each lane takes every branch, even one in which it would loop for ever."""
+    """Under `jax.vmap` each example takes every branch, even one that would never end."""
     conds = (e.operation for e in body.walk() if isinstance(e.operation, Cond))
     return not (body.has_effects or any(_may_not_end(b) for cond in conds for b in cond.branches))
 

@@ -67,7 +67,7 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
                 "All branches must return the same shapes and dtypes.",
             )
         dtypes.append(dtype)
-    # What every branch passes on stays itself, so under `vmap` it is still shared by the lanes.
+    # What every branch passes on stays itself, so under `vmap` it is still shared by the examples.
     passed_on = list(map(_are_one_value, zip(*branches.results, strict=True)))
 
     def finish(values: Sequence[Array]) -> list[Array]:
@@ -81,7 +81,7 @@ def _choose(index: Array, functions: Sequence[Any], operands: Any, names: Sequen
 def cond(pred: Any, true_fun: Any, false_fun: Any, *operands: Any, operand: Any = _UNSET) -> Any:
     """`true_fun(*operands)` if the scalar `pred` holds, else `false_fun(*operands)`.
 
-    Only the chosen branch runs, for each lane under `vmap` too.
+    Only the chosen branch runs, for each example under `vmap` too.
 
     Example:
         >>> float(lax.cond(2 > 1, pnp.negative, pnp.sqrt, 9.0))

@@ -71,7 +71,7 @@ class _Carry:
         return [converted(x, dtype) for x, (dtype, _) in zip(following, settled, strict=True)]
 
     def final(self, values: Sequence[Array]) -> Any:
-        """What the body only passes on stays itself, so under `vmap` the lanes still share it."""
+        """What the body only passes on stays itself, so under `vmap` the examples share it."""
         triples = zip(self.values, values, self.unchanged, strict=True)
         return self.rebuild([first if is_same else last for first, last, is_same in triples])
 
@@ -220,7 +220,7 @@ def while_loop(
     """Apply `body_fun` to the state for as long as `cond_fun` holds, and return the last state.
 
     Derivatives treat the number of steps as a constant. Reverse mode keeps one state per step or,
-    with `checkpoint`, about 3 sqrt(steps) of them. Under `vmap`, each lane stops on its own.
+    with `checkpoint`, about 3 sqrt(steps) of them. Under `vmap`, each example stops on its own.
 
     Example:
         >>> def power_past_ten(x):

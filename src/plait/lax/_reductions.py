@@ -86,9 +86,9 @@ def reduce(
     if known is not None:
         return treedef.unflatten([known(starts[0], _fold(known, xs[0], axes))])
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    steps, lanes = (product(shape[axis] for axis in part) for part in (axes, kept))
-    rows = [reshape(permute(x, [*sorted(axes), *kept]), (steps, lanes)) for x in xs]
-    initial = [broadcast(start, (lanes,)) for start in starts]
+    steps, others = (product(shape[axis] for axis in part) for part in (axes, kept))
+    rows = [reshape(permute(x, [*sorted(axes), *kept]), (steps, others)) for x in xs]
+    initial = [broadcast(start, (others,)) for start in starts]
     totals = scan(lambda total, row: (vmap(combine)(*total, *row), None), initial, rows)[0]
     return treedef.unflatten(reshape(x, [shape[axis] for axis in kept]) for x in totals)
 

@@ -71,8 +71,8 @@ def _source(x: Array, selection: Selection) -> Array:
     return x
 
 
-def _per_element(lanes: Array, shape: Shape) -> Array:
-    return broadcast(lanes, shape, range(lanes.ndim))
+def _per_element(positions: Array, shape: Shape) -> Array:
+    return broadcast(positions, shape, range(positions.ndim))
 
 
 def _default_fill(dtype: np.dtype) -> Any:
@@ -93,11 +93,11 @@ def read(
     while not selection.block and isinstance(selection.parts[depth - 1], Span):
         depth -= 1
     result = gather(_source(x, selection), *selection.indices(depth))
-    for axis, span in enumerate(selection.parts[depth:], len(selection.lanes(depth))):
+    for axis, span in enumerate(selection.parts[depth:], len(selection.positions(depth))):
         result = slice_axis(result, axis, *span)
     if selection.valid is not None:
         fill = array(_default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
-        valid = _per_element(selection.over_lanes(selection.valid, depth), result.type.shape)
+        valid = _per_element(selection.over_examples(selection.valid, depth), result.type.shape)
         result = where(valid, result, broadcast_to(fill, ()))
     return reshape(result, selection.shape).with_weak_type(x.weak_type)
 
@@ -122,18 +122,18 @@ def _fitted(update: Array, shape: Shape) -> Array:
     return broadcast_to(update, shape)
 
 
-def _flat_lanes(update: Array, indices: Sequence[Array]) -> tuple[Array, list[Array]]:
-    """A scatter's operands, with the lanes along one axis."""
+def _flat_positions(update: Array, indices: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """A scatter's operands, with the positions along one axis."""
     count = indices[0].type.size
     rows = reshape(update, (count, *update.type.shape[indices[0].ndim :]))
     return rows, [reshape(index, (count,)) for index in indices]
 
 
 def _set_valid(x: Array, update: Array, indices: Sequence[Array], valid: Array) -> Array:
-    """Overwrite in the `valid` lanes, at a cost that does not grow with the size of `x`."""
+    """Overwrite in the `valid` positions, at a cost that does not grow with the size of `x`."""
     update = where(_per_element(valid, update.type.shape), update, gather(x, *indices))
-    if valid.ndim:  # The other lanes repeat the last valid one, which nothing may overwrite.
-        update, (valid, *indices) = _flat_lanes(update, [valid, *indices])
+    if valid.ndim:  # The other positions repeat the last valid one, which nothing may overwrite.
+        update, (valid, *indices) = _flat_positions(update, [valid, *indices])
         turn = Iota(valid.type.size)()
         turn = where(valid, turn, reduce_with(maximum, where(valid, turn, 0), [0]))
         update, indices = gather(update, turn), [gather(index, turn) for index in indices]
@@ -143,7 +143,7 @@ def _set_valid(x: Array, update: Array, indices: Sequence[Array], valid: Array) 
 def _in_turn(
     x: Array, combine: Callable[..., Array], update: Array, indices: Sequence[Array], valid: Any
 ) -> Array:
-    """Combine one lane after the other, so that a repeated index sees the earlier result."""
+    """Combine one position after the other, so that a repeated index sees the earlier result."""
 
     def step(_: Array, current: list[Array], row: list[Array]) -> Any:
         new, wanted, *place = row
@@ -151,15 +151,15 @@ def _in_turn(
         return [Scatter()(current[0], where(wanted, combine(old, new), old), *place)], (), ()
 
     wanted = full(indices[0].type.with_dtype(bool), True) if valid is None else valid
-    rows, others = _flat_lanes(update, [wanted, *indices])
+    rows, others = _flat_positions(update, [wanted, *indices])
     return loop(step, rows.type.shape[0], [x], [rows, *others]).carries[0]
 
 
 def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:
     depth = selection.depth()
     source, indices = _source(x, selection), selection.indices(depth)
-    update = reshape(update, (*selection.lanes(depth), *selection.source[depth:]))
-    valid = None if selection.valid is None else selection.over_lanes(selection.valid, depth)
+    update = reshape(update, (*selection.positions(depth), *selection.source[depth:]))
+    valid = None if selection.valid is None else selection.over_examples(selection.valid, depth)
     if hasattr(combine, "identity"):
         if valid is not None:
             neutral = -0.0 if combine == add else combine.identity(x.dtype)

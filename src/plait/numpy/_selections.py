@@ -269,27 +269,27 @@ class Selection:
         ]
         return partial[-1] + 1 if partial else 0
 
-    def lanes(self, depth: int) -> Shape:
+    def positions(self, depth: int) -> Shape:
         """The shape of the indices into the first `depth` axes."""
         counts = [span.length for span in self._spans(depth)]
         return (*counts[: self._spans_before], *self.block, *counts[self._spans_before :])
 
-    def over_lanes(self, x: Array, depth: int) -> Array:
-        """An index array, or something of its shape, for every lane."""
+    def over_examples(self, x: Array, depth: int) -> Array:
+        """An index array, or something of its shape, for every position."""
         kept = range(self._spans_before, self._spans_before + len(self.block))
-        return broadcast(broadcast_to(x, self.block), self.lanes(depth), kept)
+        return broadcast(broadcast_to(x, self.block), self.positions(depth), kept)
 
     def indices(self, depth: int) -> list[Array]:
         """The operands of a `Gather` or `Scatter` on the first `depth` axes."""
-        lanes, indices, spans = self.lanes(depth), [], 0
+        positions, indices, spans = self.positions(depth), [], 0
         for part in self.parts[:depth]:
             if isinstance(part, Span):
                 axis = spans + len(self.block) * (spans >= self._spans_before)
-                indices.append(broadcast(part.positions(), lanes, [axis]))
+                indices.append(broadcast(part.positions(), positions, [axis]))
                 spans += 1
             else:
                 index = part if isinstance(part, Array) else scalar(part, INDEX)
-                indices.append(self.over_lanes(index, depth))
+                indices.append(self.over_examples(index, depth))
         return indices
 
 

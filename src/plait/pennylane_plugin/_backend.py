@@ -27,7 +27,7 @@ def _no_mid_circuit_measurements() -> UnsupportedError:
 
 
 class _Submission:
-    """The callback: it sends a circuit for each lane of its arrays, all in one batch."""
+    """The callback: it sends a circuit for each example of its arrays, all in one batch."""
 
     __name__ = "pennylane.execute"
 
@@ -58,9 +58,11 @@ class _Submission:
         ]
 
     def __call__(self, key: np.ndarray, *arrays: Any) -> Any:
-        lanes = list(np.ndindex(key.shape))
+        examples = list(np.ndindex(key.shape))
         with pennylane.QueuingManager.stop_recording():
-            jobs = [self._script(*([x[lane] for x in own] for own in arrays)) for lane in lanes]
+            jobs = [
+                self._script(*([x[example] for x in own] for own in arrays)) for example in examples
+            ]
             results = pennylane.execute([job[0] for job in jobs], self.backend, cache=False)
         moments = [self._moments(own, job[1]) for own, job in zip(results, jobs, strict=True)]
         return [
@@ -77,8 +79,8 @@ class _Submission:
 class PennyLaneDevice(Device):
     """Runs a plait QNode's circuits on `backend`, which may be a simulator or remote hardware.
 
-    Derivatives come from shifted circuits. All of those, for all lanes of `vmap`, are one call of
-    the back end, and whatever it raises reaches the caller unchanged.
+    Derivatives come from shifted circuits. All of those, for all examples of `vmap`, are one call
+    of the back end, and whatever it raises reaches the caller unchanged.
     """
 
     __module__ = "plait.pennylane_plugin"

@@ -87,10 +87,12 @@ class _Circuit:
         results, back = plait.vjp(results_of, angles, trained)
         pairs = list(zip(cotangents, results, strict=True))
         # Under JAX's vmap, cotangents have further axes in front.
-        lanes = np.broadcast_shapes(*(c.shape[: c.ndim - x.ndim] for c, x in pairs))
-        for _ in lanes:
+        examples = np.broadcast_shapes(*(c.shape[: c.ndim - x.ndim] for c, x in pairs))
+        for _ in examples:
             back = plait.vmap(back)
-        return back(tuple(pnp.broadcast_to(c, lanes + x.shape).astype(x.dtype) for c, x in pairs))
+        return back(
+            tuple(pnp.broadcast_to(c, examples + x.shape).astype(x.dtype) for c, x in pairs)
+        )
 
 
 _circuit = lru_cache(_CIRCUITS_KEPT)(_Circuit)

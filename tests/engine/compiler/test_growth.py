@@ -31,7 +31,7 @@ def test_one_update_of_many_leaves_is_recorded_and_generated_once(monkeypatch):
 
     leaves = list(rng.normal(size=(60, 20, 7)))
     recorded = counted(monkeypatch, Group, "_record_body")
-    generated = counted(monkeypatch, parallel._Lanes, "run")
+    generated = counted(monkeypatch, parallel._Independent, "run")
     report = plait.explain(update)(leaves, leaves)
     assert (len(report.kernels), len(recorded), len(generated)) == (60, 1, 1)
     explained(update, leaves, leaves[::-1])
@@ -43,7 +43,7 @@ def test_kernels_that_differ_in_a_constant_share_their_code(monkeypatch):
             x = x[::-1] * (0.9 + k / 1000) + pnp.sin(x)
         return x
 
-    generated = counted(monkeypatch, parallel._Lanes, "run")
+    generated = counted(monkeypatch, parallel._Independent, "run")
     plait.explain(smoothed)(x := rng.normal(size=100))
     assert len(generated) <= 3
     explained(smoothed, x)

@@ -60,4 +60,4 @@ def test_a_loop_reads_a_transposed_matrix_in_the_order_of_memory():
         return lax.fori_loop(0, 5, lambda _, w: w - x.T @ pnp.tanh(x @ w) / 500, w)
 
     (kernel,) = explained(descend, rng.normal(size=(500, 6)), np.ones(6)).kernels
-    assert kernel.startswith("500 lanes")
+    assert kernel.startswith("500 rows")

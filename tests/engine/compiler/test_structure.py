@@ -240,7 +240,7 @@ def test_large_constants_are_not_part_of_the_code():
 def test_costly_functions_of_a_matrix_vector_product_are_vectorised():
     a, x = rng.normal(size=(500, 25)), rng.normal(size=25)
     report = explained(lambda a, x: pnp.log1p(pnp.exp(a @ x)).sum(), a, x)
-    assert any("500 lanes" in kernel and "at a time" in kernel for kernel in report.kernels)
+    assert any("500 rows" in kernel and "at a time" in kernel for kernel in report.kernels)
 
 
 def test_saved_carries_survive_the_growth_of_their_block():

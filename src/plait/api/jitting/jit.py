@@ -198,7 +198,9 @@ class Jitted:
         signature = tuple(
             (shape, x.dtype, x.weak_type) for shape, x in zip(shapes, arrays, strict=True)
         )
-        lanes = [(name, n if isinstance(n, int) else None) for name, (_, n) in state.lanes.items()]
+        named_axes = [
+            (name, n if isinstance(n, int) else None) for name, (_, n) in state.named_axes.items()
+        ]
         key = Signature(
             treedef,
             pytrees.overlooked_in(treedef),
@@ -206,7 +208,7 @@ class Jitted:
             signature,
             exact_key(tuple(static.items())),
             state.mode,
-            tuple(lanes),
+            tuple(named_axes),
         )
         traced = self._traced_for(key, arguments, static, list(sizes))
         return traced, [*map(size_array, sizes.values()), *arrays]
@@ -261,7 +263,7 @@ class Jitted:
         traced, operands = self.prepare(args, kwargs)
         results = traced(operands)
         executable = traced.call.program.derived.get(Executable)
-        if executable and not (traced.captured or state.lanes):
+        if executable and not (traced.captured or state.named_axes):
             if traced.shortcut is None:
                 arguments, static = self._separate(args, kwargs)
                 if pytrees.flatten(tuple(arguments.values()))[1] != traced.arguments:

@@ -19,12 +19,12 @@ class Signature(NamedTuple):
     leaves: tuple[Any, ...]  # The shape, dtype and weakness of each.
     static: Any
     mode: Any
-    lanes: tuple[Any, ...]  # Each named axis, with its size if that is static.
+    named_axes: tuple[Any, ...]  # Each named axis, with its size if that is static.
 
     def strong(self) -> Signature:
         """Without the arguments' weakness and the context of the call."""
         leaves = tuple((shape, dtype, False) for shape, dtype, _ in self.leaves)
-        return self._replace(leaves=leaves, mode=None, lanes=())
+        return self._replace(leaves=leaves, mode=None, named_axes=())
 
 
 def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
@@ -34,8 +34,8 @@ def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
 def differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
     found = [f"the static arguments {static} are new"] * (new.static != old.static)
     found += ["it is called in a circuit, or no longer"] * (new.mode != old.mode)
-    if new.lanes != old.lanes:
-        found.append(f"the named axes are {dict(new.lanes)}, not {dict(old.lanes)}")
+    if new.named_axes != old.named_axes:
+        found.append(f"the named axes are {dict(new.named_axes)}, not {dict(old.named_axes)}")
     if (new.treedef, new.node_data, new.places) != (old.treedef, old.node_data, old.places):
         forms = [f"{pytrees.describe(x.treedef)} at {x.places}" for x in (new, old)]
         return [*found, "the arguments have the structure {}, not {}".format(*forms)]

@@ -92,7 +92,7 @@ class Explanation:
 
     @property
     def buffers(self) -> list[str]:
-        """The arrays on the heap. Those that are not alive together share memory."""
+        """The arrays in memory, but for tiny ones. Those that are not alive together share it."""
         return self._described("buffer")
 
     @property

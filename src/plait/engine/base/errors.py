@@ -69,7 +69,7 @@ class ShapeError(PlaitError, TypeError, ValueError):
 
 
 class RaggedError(ShapeError):
-    """The lanes of a `vmap` or the steps of a loop give results of different sizes."""
+    """The examples of a `vmap` or the steps of a loop give results of different sizes."""
 
 
 class DTypeError(PlaitError, TypeError, ValueError):

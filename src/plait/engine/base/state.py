@@ -19,8 +19,8 @@ class _State(threading.local):
     trace: Any = None  # The innermost trace. The class holds the default, eager execution.
     source: Source | None = None  # The line to blame while a recorded program is replayed.
     mode: Any = None  # Whatever else changes how a function traces; part of `jit`'s cache key.
-    # For each `vmap` with an `axis_name` that is being traced: its lane number and lane count.
-    lanes: Mapping[Any, tuple[Any, Dim]] = {}
+    # For each `vmap` with an `axis_name` that is being traced: the example's number, and the count.
+    named_axes: Mapping[Any, tuple[Any, Dim]] = {}
     is_discovering = False  # Whether a custom rule is being traced only to learn what it captures.
 
 
@@ -59,13 +59,13 @@ class blaming:
 
 
 @contextmanager
-def naming(lanes: Mapping[Any, tuple[Any, Dim]]) -> Iterator[None]:
+def naming(named_axes: Mapping[Any, tuple[Any, Dim]]) -> Iterator[None]:
     """A context in which these are the named axes."""
-    outer, state.lanes = state.lanes, lanes
+    outer, state.named_axes = state.named_axes, named_axes
     try:
         yield
     finally:
-        state.lanes = outer
+        state.named_axes = outer
 
 
 _LIBRARY_FOLDERS = (PACKAGE_FOLDER, "<frozen", *(

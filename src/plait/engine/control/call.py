@@ -131,20 +131,22 @@ class Call(Region):
         totals = backward(*separate(flags, operands)[0], *compact(cotangents))
         return expand(flags, expand(nonzero, totals))
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
-        is_dynamic = isinstance(lanes, Size)
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
+        is_dynamic = isinstance(batch_size, Size)
 
         def build(recording: Recording) -> Any:
-            count = lanes
+            count = batch_size
             if is_dynamic:
                 count = Size.of(recording.new_input(ArrayType((), INDEX)).variable)
             inputs = mapped_inputs(recording, self.program.inputs, mapped, count)
             return batch_program(self.program, count, inputs, mapped)
 
-        batched, flags = self.derived(("batch", is_dynamic or (lanes,), *mapped), build)
+        batched, flags = self.derived(("batch", is_dynamic or (batch_size,), *mapped), build)
         if any(flags[size] for _, _, size in self.sized):
             return None
-        return batched(*[size_array(lanes)] * is_dynamic, *operands), flags
+        return batched(*[size_array(batch_size)] * is_dynamic, *operands), flags
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

@@ -82,16 +82,16 @@ class Callback(PythonCall):
             )
         return value
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         if self.vmap_method == "broadcast_all":
-            inputs = all_mapped(lanes, mapped, operands)
+            inputs = all_mapped(batch_size, mapped, operands)
         elif self.vmap_method == "expand_dims":
             inputs = [x if m else repeat_over(1, x) for x, m in zip(operands, mapped, strict=True)]
         elif self.vmap_method == "legacy_vectorized":
             inputs = list(operands)
         else:
             return NotImplemented
-        return self.replace(types=tuple(type.stacked(lanes) for type in self.types))(*inputs)
+        return self.replace(types=tuple(type.stacked(batch_size) for type in self.types))(*inputs)
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

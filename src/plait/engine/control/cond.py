@@ -164,16 +164,18 @@ class Cond(Region):
 
         return [None, *expand(flags, self.each_branch(backward).select(index))]
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         if mapped[0]:
-            return None  # Each lane takes its own branch, and only that one.
+            return None  # Each example takes its own branch, and only that one.
         branches = self.each_branch(
-            lambda branch: batch_program(branch, lanes, operands[1:], mapped[1:])
+            lambda branch: batch_program(branch, batch_size, operands[1:], mapped[1:])
         )
         flags = _union([own for _, own in branches.results])
         if any(flags[size] for _, _, size in self.sized):
             return None
-        return branches.select(operands[0], lambda r: mapped_where(flags, lanes, *r)), flags
+        return branches.select(operands[0], lambda r: mapped_where(flags, batch_size, *r)), flags
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

@@ -100,7 +100,9 @@ class Custom(Region):
         extended = self._with_sizes(results)
         return extended, [*[None] * (len(extended) - len(slopes)), *slopes]
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         """Every result is mapped, since the rule may depend on inputs that the body ignores."""
         if self.sized:
             return None
@@ -114,25 +116,25 @@ class Custom(Region):
             active = present(tangents)
             nonzero: list[bool] = []
 
-            def lane(*inputs: Array) -> list[Array]:
+            def example(*inputs: Array) -> list[Array]:
                 results, slopes = self.rule(inputs[:count], expand(active, inputs[count:]))
                 nonzero[:] = present(slopes)
                 return [*results, *compact(slopes)]
 
             inputs = [*primals[1:], *compact(tangents)]
             flags = [*mapped, *compress(mapped[shared:], active)]
-            values, flags = batch(lane, dim(primals), inputs, flags)
+            values, flags = batch(example, dim(primals), inputs, flags)
             results, slopes = cut(all_mapped(dim(primals), flags, values), len(nonzero))
             return results, expand(nonzero, slopes)
 
         def dim(inputs: Sequence[Array]) -> Dim:
-            return dim_of(inputs[0]) if isinstance(lanes, Size) else lanes
+            return dim_of(inputs[0]) if isinstance(batch_size, Size) else batch_size
 
         with using(Recording(EAGER, embed=True)) as recording:
             inputs: list[Array] = [recording.new_input(ArrayType((), INDEX))]
             inputs += mapped_inputs(recording, self.body.inputs, mapped, dim(inputs))
             program = recording.finish(body(*inputs))[0]
-        results = apply(Custom((), program, rule, shared + 1), [size_array(lanes), *operands])
+        results = apply(Custom((), program, rule, shared + 1), [size_array(batch_size), *operands])
         return results, [True] * len(results)
 
     @classmethod
@@ -186,11 +188,13 @@ def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array
     # Only types are kept, so that the rule does not hold the arguments' data.
     examples = [Array(None, x.type, x.weak_type) for x in arguments]
 
-    lanes = state.lanes  # The rule may be traced after a `vmap` that it asks about has ended.
+    batch_size = (
+        state.named_axes
+    )  # The rule may be traced after a `vmap` that it asks about has ended.
 
     @cache
     def traced(active: tuple[bool, ...]) -> tuple[Program, list[bool]]:
-        with using(Recording(EAGER, embed=True, revived=revived)) as again, naming(lanes):
+        with using(Recording(EAGER, embed=True, revived=revived)) as again, naming(batch_size):
             results, slopes = _record_rule(again, rule, examples, active)
             return again.finish([*results, *compact(slopes)])[0], present(slopes)
 

@@ -87,7 +87,9 @@ class LinearSolve(Region):
         outgoing = linear_solve(functions[2:] + functions[:2], incoming)
         return [*[None] * (len(operands) - self.count), *outgoing]
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         if self.sized:
             return None
         (*captured, b), (*by_captured, by_b) = self._parts(operands), self._parts(mapped)
@@ -95,13 +97,13 @@ class LinearSolve(Region):
         def batched(program: Program, values: list[Array], flags: list[bool]) -> Flat:
             def function(*vector: Array) -> list[Array]:
                 inputs, by_inputs = [*values, *vector], flags + [True] * self.count
-                outputs, by_outputs = batch_program(program, lanes, inputs, by_inputs)
-                return all_mapped(lanes, by_outputs, outputs)
+                outputs, by_outputs = batch_program(program, batch_size, inputs, by_inputs)
+                return all_mapped(batch_size, by_outputs, outputs)
 
             return function
 
         functions = list(map(batched, self.programs, captured, by_captured))
-        results = linear_solve(functions, all_mapped(lanes, by_b, b), self.first_general)
+        results = linear_solve(functions, all_mapped(batch_size, by_b, b), self.first_general)
         return results, [True] * len(results)
 
     @classmethod

@@ -35,7 +35,7 @@ from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import Flat, gets_tangents, jvp, jvp_program, written_out
 from plait.engine.transforms.reverse import fresh_linear, is_linear, transpose_program
 
-_SMALL_LANE = 64
+_SMALL_STEP = 64
 
 
 class Loop(Primitive, RunsPrograms):
@@ -45,7 +45,7 @@ class Loop(Primitive, RunsPrograms):
     `body` maps (captured, index, carries, rows) to (carries, stacked, joined). The results are the
     number of steps if there is no `length`, the length of each joined output, the last carries,
     the stacked outputs, and the joined ones, concatenated in the order of execution.
-    Without carries the steps are independent lanes: a map.
+    Without carries the steps are independent examples: a map.
 
     Floating-point carries keep the order of the steps. Only in a loop that plait made for a
     gradient, which has `sums_in_any_order`, may a carry that is just a sum be reordered.
@@ -300,12 +300,14 @@ class Loop(Primitive, RunsPrograms):
         ]
 
     def _is_map_of_small_steps(self) -> bool:
-        """Such a map is better kept inside the map over lanes: memory is then read in order."""
+        """Such a map is better kept inside the map over examples: memory is then read in order."""
         variables = (var for equation in self.body.walk() for var in equation.results)
-        small = all(var.type.estimated_size <= _SMALL_LANE for var in variables)
+        small = all(var.type.estimated_size <= _SMALL_STEP for var in variables)
         return small and not (self.carried or self.joined or self.body.calls_python)
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         if self._is_map_of_small_steps():
             return None
         captured, carries, rows = self.operand_parts(operands)
@@ -324,7 +326,7 @@ class Loop(Primitive, RunsPrograms):
                     [*captured, index, *current, *row],
                     [*by_captured, False, *flags, *by_rows],
                 )
-                outputs: Any = batch_program(self.body, lanes, inputs, by_inputs)
+                outputs: Any = batch_program(self.body, batch_size, inputs, by_inputs)
                 (values, ys, pieces), found["flags"] = map(self.output_parts, outputs)
                 own = found["flags"][0]
                 # Until the flags settle, the old carry stands in for one that gained an axis.
@@ -333,19 +335,19 @@ class Loop(Primitive, RunsPrograms):
                     for new, old, o, f in zip(values, current, own, flags, strict=True)
                 ]
                 return (
-                    mapped_where(flags, lanes, values, own),
+                    mapped_where(flags, batch_size, values, own),
                     ys,
                     swapped(pieces, found["flags"][2]),
                 )
 
-            found["carries"] = mapped_where(flags, lanes, carries, by_carries)
+            found["carries"] = mapped_where(flags, batch_size, carries, by_carries)
             found["loop"] = self.restaged(step, self.length, found["carries"], rows)
             return found["flags"][0]
 
         rows = swapped(rows, by_rows)
         flags = settled(self, "mapped", mapped, attempt, to_all_results)
         if self.length is None and flags[0]:
-            return None  # Each lane stops on its own.
+            return None  # Each example stops on its own.
         outcome, (_, by_stacked, by_joined) = (
             found["loop"].run(found["carries"], rows),
             found["flags"],

@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 def _ragged(difference: str) -> Failure:
     return Failure(
         RaggedError,
-        f"the results are ragged: among the lanes of a vmap or the steps of a loop, a size "
+        f"the results are ragged: among the examples of a vmap or the steps of a loop, a size "
         f"{difference}, so they cannot be stacked.",
         "Reduce over the axis of varying size first, or pad it: pass size= to nonzero or "
         "unique, or use where in place of a mask.",

@@ -98,25 +98,25 @@ class Pullback(Primitive):
         incoming = list(map(or_zeros, cotangents, self.types))
         return [*[None] * len(residuals), *self.backward(residuals, incoming)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         count = self.residual_count
 
         def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> Sequence[Any]:
             nonzero: list[bool] = []
 
-            def lane(*inputs: Array) -> list[Array]:
+            def example(*inputs: Array) -> list[Array]:
                 outgoing = self.backward(inputs[:count], inputs[count:])
                 nonzero[:] = present(outgoing)
                 return compact(outgoing)
 
             size = cotangents[0].type.shape[0]
             flags = [*mapped[:count], *[True] * len(cotangents)]
-            values, flags = batch(lane, size, [*residuals, *cotangents], flags)
+            values, flags = batch(example, size, [*residuals, *cotangents], flags)
             return expand(nonzero, all_mapped(size, flags, values))
 
-        # Shared tangents are repeated first, so that `backward` runs for each lane before the sum.
-        tangents = all_mapped(lanes, mapped[count:], operands[count:])
-        types = tuple(type.stacked(lanes) for type in self.types)
+        # Shared tangents are repeated first, so that `backward` runs per example before the sum.
+        tangents = all_mapped(batch_size, mapped[count:], operands[count:])
+        types = tuple(type.stacked(batch_size) for type in self.types)
         return Pullback(backward, count, types)(*operands[:count], *tangents)
 
     @classmethod

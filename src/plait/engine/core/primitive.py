@@ -28,11 +28,11 @@ class Linear:
 
 
 class Axes(NamedTuple):
-    """Labels, as in `einsum`, for the axes along which a primitive works lane by lane.
+    """Labels, as in `einsum`, for the axes along which a primitive works row by row.
 
-    Axes with one label have one extent. `None` marks an axis that must be seen whole. Lanes along
+    Axes with one label have one extent. `None` marks an axis that must be seen whole. Rows along
     a label that the results lack are combined by `fold`, a binary primitive; if `accumulates`,
-    each lane instead updates the first operand in turn.
+    each row instead updates the first operand in turn.
     """
 
     operands: Sequence[Sequence[int | None]]
@@ -59,7 +59,7 @@ class Primitive(Operation):
 
     Annotated attributes are its parameters, and must be hashable. Only `result_type` and
     `evaluate` are required. Without `tangent` it has no derivative, without `batch` `vmap` runs
-    it once per lane, and without `lower` compiled code calls `evaluate` back in Python.
+    it once per row, and without `lower` compiled code calls `evaluate` back in Python.
     """
 
     is_linear: ClassVar[bool] = False  # In its only operand; then `tangent` is not needed.
@@ -134,15 +134,15 @@ class Primitive(Operation):
 
     # vmap
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Any) -> Any:
-        """The results for all lanes, stacked. Operands that are `mapped` have lanes first."""
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Any) -> Any:
+        """The results for all examples, stacked. Operands that are `mapped` have examples first."""
         return NotImplemented
 
     def batch_results(
-        self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
     ) -> tuple[Sequence[Array], Sequence[bool]] | None:
-        """As `batch`, for rules where some results are the same in every lane."""
-        results = self.batch(lanes, mapped, *operands)
+        """As `batch`, for rules where some results are the same in every example."""
+        results = self.batch(batch_size, mapped, *operands)
         if results is NotImplemented:
             return None
         results = results if self.multiple_results else [results]
@@ -158,11 +158,11 @@ class Primitive(Operation):
         return None
 
     def axes(self, *operands: Any) -> Axes | None:
-        """Where, for operands of these types, it can be cut into lanes and fused."""
+        """Where, for operands of these types, it can be cut into rows and fused."""
         return None
 
-    def lane(self, axes: Axes, label: int, index: Array, *operands: Any) -> Any:
-        """Lane `index` along `label`, from operands that have lost their axis with that label."""
+    def row(self, axes: Axes, label: int, index: Array, *operands: Any) -> Any:
+        """Row `index` along `label`, from operands that have lost their axis with that label."""
         return self(*operands)
 
     def unroll(self, *operands: Any) -> Any:
@@ -220,8 +220,8 @@ class NoDerivative(Primitive):
     def transpose(self, cotangents: Any, *tangents: Any) -> Any:
         raise self.error()
 
-    def batch(self, lanes: Any, mapped: Sequence[bool], *tangents: Array) -> Any:
-        return self.replace(types=tuple(type.stacked(lanes) for type in self.types))(*tangents)
+    def batch(self, batch_size: Any, mapped: Sequence[bool], *tangents: Array) -> Any:
+        return self.replace(types=tuple(type.stacked(batch_size) for type in self.types))(*tangents)
 
     def lower(self, context: Any, *tangents: Any) -> Any:
         raise self.error()

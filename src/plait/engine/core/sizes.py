@@ -80,8 +80,8 @@ class Cast(Primitive):
     def transpose(self, cotangent: Array, x: Any) -> Sequence[Array]:
         return [conform(cotangent, x.type.shape, self.purpose)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
-        return conform(x, (lanes, *self.shape), self.purpose)
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return conform(x, (batch_size, *self.shape), self.purpose)
 
     def simplify(self, producer: Any, x: Array) -> Any:
         return x if x.type.shape == self.shape else None

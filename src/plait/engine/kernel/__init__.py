@@ -1,18 +1,17 @@
-"""The loop language that primitives lower to.
+"""The kernel language: typed instructions, with loops and branches, that primitives lower to.
 
-Code is written as if for one scalar at a time. Inside `control.vector_loop` the same code runs on
-several lanes at once: values that depend on the lane become SIMD vectors, and branches and loops
-on them run under a mask.
+Code is written as if for one scalar at a time. Inside `control.vector_loop` the same code runs in
+several SIMD lanes at once. Values that depend on the lane then become vectors, and branches and
+loops on them run under a mask.
 
-| module      | holds                                                       |
-|-------------|-------------------------------------------------------------|
-| `code`      | functions, blocks and instructions, and their LLVM text     |
-| `scalars`   | `Scalar` and `Complex` values with their arithmetic         |
-| `maths`     | elementary functions                                        |
-| `control`   | branches, loops, checks and parallel tasks                  |
-| `access`, `runs` | loads and stores, in SIMD lanes too                    |
-| `memory`    | strided views, buffers and copies                           |
-| `gemm`      | products of real matrices                                   |
-| `fft`       | Fourier transforms                                          |
-| `libraries` | calls into BLAS and LAPACK                                  |
+| module | holds |
+|---|---|
+| `instructions`, `builder` | the instructions, and the functions and modules that collect them |
+| `scalars`, `maths` | `Scalar` and `Complex` values, their arithmetic and elementary functions |
+| `control`, `tasks` | branches, loops and checks; work for the thread pool |
+| `access`, `runs` | loads and stores, in SIMD lanes too |
+| `views`, `memory` | strided arrays; allocating and copying them |
+| `functions` | code that is generated once, and called wherever it is needed |
+| `splitting`, `glue` | the passes that keep LLVM's time linear |
+| `target` | what code needs to know about the CPU |
 """

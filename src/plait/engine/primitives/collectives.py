@@ -1,4 +1,4 @@
-"""The reduction over the lanes of a named `vmap`."""
+"""The reduction over the examples of a named `vmap`."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import all_mapped
 
 
-class AcrossLanes(Primitive):
-    """Combine the first operand over the lanes of the `vmap` whose lane number is the second.
+class AcrossExamples(Primitive):
+    """Combine the first operand over the examples of the `vmap` whose example number is the second.
 
     That `vmap` is the only one for which the second operand is mapped, and it leaves a `Reduce`.
     """
 
     combine: Any
 
-    def result_type(self, x: ArrayType, lane: ArrayType) -> ArrayType:
+    def result_type(self, x: ArrayType, example: ArrayType) -> ArrayType:
         self.combine.result_dtype(x.dtype, x.dtype)
         return x
 
     def evaluate(self, *operands: Any) -> Any:
         raise UnsupportedError(
-            "a reduction over lanes is in code that the lanes run one by one: under a predicate or "
+            "a reduction over examples is in code that they run one by one: under a predicate or "
             "after a size that differs between them, or in lax.map.",
             "Return the values from the vmap, and reduce them outside it.",
         )
@@ -39,12 +39,16 @@ class AcrossLanes(Primitive):
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return self(tangents[0], primals[1]) if self.combine == add else NotImplemented
 
-    def transpose(self, cotangent: Array, x: Any, lane: Array) -> Sequence[Array | None]:
+    def transpose(self, cotangent: Array, x: Any, example: Array) -> Sequence[Array | None]:
         if self.combine != add:
             raise not_linear(self)
-        return self(cotangent, lane), None
+        return self(cotangent, example), None
 
-    def batch_results(self, lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         if not mapped[1]:
             return [self(*operands)], [True]
-        return [reduce_with(self.combine, all_mapped(lanes, mapped, operands)[0], [0])], [False]
+        return [reduce_with(self.combine, all_mapped(batch_size, mapped, operands)[0], [0])], [
+            False
+        ]

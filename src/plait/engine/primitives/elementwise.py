@@ -80,12 +80,16 @@ class Elementwise(Primitive):
         terms = [term for term in terms if term is not None]
         return broadcast(reduce(lambda a, b: a + b, terms), result.type.shape) if terms else None
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
         pairs = list(zip(operands, mapped, strict=True))
-        shape = (lanes, *max((x.type.shape[m:] for x, m in pairs), key=len))
+        shape = (batch_size, *max((x.type.shape[m:] for x, m in pairs), key=len))
         return self(
             *(
-                broadcast(x, shape, range(x.ndim)) if m else repeat_over(lanes, x) if x.ndim else x
+                broadcast(x, shape, range(x.ndim))
+                if m
+                else repeat_over(batch_size, x)
+                if x.ndim
+                else x
                 for x, m in pairs
             )
         )

@@ -140,11 +140,11 @@ class Gather(Primitive):
             *[None] * len(indices),
         ]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array, *indices: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array, *indices: Array) -> Array:
         if not any(mapped[1:]):
             gathered = self(move_axis(x, 0, len(indices)), *indices)
             return move_axis(gathered, indices[0].ndim, 0)
-        spread = all_mapped(lanes, mapped[1:], indices)
+        spread = all_mapped(batch_size, mapped[1:], indices)
         return self(x, *[iota(spread[0].type.shape)] * mapped[0], *spread)
 
     def simplify(self, producer: Any, x: Array, *indices: Array) -> Any:
@@ -273,24 +273,28 @@ class Scatter(Primitive):
             rest = self(cotangent, zeros(updates.type), *indices)
         return [rest if isinstance(x, Linear) else None, read, *[None] * len(indices)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
-        x, updates = all_mapped(lanes, mapped[:2], operands[:2])
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        x, updates = all_mapped(batch_size, mapped[:2], operands[:2])
         indices = operands[2:]
         if not any(mapped[2:]):
             x, updates = move_axis(x, 0, len(indices)), move_axis(updates, 0, indices[0].ndim)
             return move_axis(self(x, updates, *indices), len(indices), 0)
         unique = self.unique or operands[2].ndim == mapped[2]
-        spread = all_mapped(lanes, mapped[2:], indices)
+        spread = all_mapped(batch_size, mapped[2:], indices)
         return self.replace(unique=unique)(x, updates, iota(spread[0].type.shape), *spread)
 
     def axes(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> Axes | None:
         if indices[0].is_small and updates.is_small:
             return None
         rank, whole = indices[0].ndim, [None] * x.ndim
-        # Where order matters, the lanes of an inner axis may not go before those of an outer one.
+        # Where order matters, the rows of an inner axis may not go before those of an outer one.
         fold = None if self.repeatable else self.combine
-        lanes = [a if a == 0 or fold or self.unique else None for a in range(rank)]
-        labels: Any = [whole, [*lanes, *[None] * (updates.ndim - rank)], *[lanes] * len(indices)]
+        own = [a if a == 0 or fold or self.unique else None for a in range(rank)]
+        labels: Any = [
+            whole,
+            [*own, *[None] * (updates.ndim - rank)],
+            *[own] * len(indices),
+        ]
         return Axes(labels, [whole], fold=fold, accumulates=True)
 
     def _combined(self, old: Any, new: Any) -> Any:

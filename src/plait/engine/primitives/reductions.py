@@ -117,7 +117,7 @@ class Reduce(Primitive):
             raise not_linear(self)
         return [broadcast(cotangent, x.type.shape, self._kept(x.type.ndim))]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self.replace(over=tuple(axis + 1 for axis in self.over))(x)
 
     def simplify(self, producer: Any, x: Array) -> Any:
@@ -153,7 +153,7 @@ class Reduce(Primitive):
         labels = [None if axis in whole else axis for axis in range(x.ndim)]
         return Axes([labels], [self._kept(x.ndim)], fold=self.combine)
 
-    def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         over = renumbered(self.over, label)
         return self.replace(over=over)(x) if over else x
 
@@ -224,7 +224,7 @@ class Cumulative(Primitive):
             raise not_linear(self)
         return [self.replace(reverse=not self.reverse)(cotangent)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self(x)
 
     def simplify(self, producer: Any, x: Array) -> Any:

@@ -64,8 +64,8 @@ class Broadcast(Rearrangement):
 
         return [reduce_sum(cotangent, [a for a in range(len(self.shape)) if a not in self.kept])]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
-        return Broadcast((lanes, *self.shape), (0, *(axis + 1 for axis in self.kept)))(x)
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return Broadcast((batch_size, *self.shape), (0, *(axis + 1 for axis in self.kept)))(x)
 
     def simplify(self, producer: Any, x: Array) -> Any:
         inner, operands = producer(x)
@@ -76,7 +76,7 @@ class Broadcast(Rearrangement):
     def axes(self, x: ArrayType) -> Axes:
         return Axes([self.kept], [range(len(self.shape))])
 
-    def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         return broadcast(x, without(self.shape, label), renumbered(self.kept, label))
 
     def lower(self, context: Any, x: View) -> View:
@@ -109,13 +109,13 @@ def or_zeros(x: Array | None, type: ArrayType) -> Array:
     return zeros(type) if x is None else x
 
 
-def repeat_over(lanes: Dim, x: Array) -> Array:
-    return broadcast(x, (lanes, *x.type.shape), range(1, x.ndim + 1))
+def repeat_over(batch_size: Dim, x: Array) -> Array:
+    return broadcast(x, (batch_size, *x.type.shape), range(1, x.ndim + 1))
 
 
-def all_mapped(lanes: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> list[Array]:
-    """The operands of a batching rule, each with an axis of lanes."""
-    return [x if m else repeat_over(lanes, x) for x, m in zip(operands, mapped, strict=True)]
+def all_mapped(batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]) -> list[Array]:
+    """The operands of a batching rule, each with an axis of examples."""
+    return [x if m else repeat_over(batch_size, x) for x, m in zip(operands, mapped, strict=True)]
 
 
 class Transpose(Rearrangement):
@@ -132,7 +132,7 @@ class Transpose(Rearrangement):
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [permute(cotangent, inverse_order(self.order))]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return permute(x, (0, *(axis + 1 for axis in self.order)))
 
     def simplify(self, producer: Any, x: Array) -> Any:
@@ -148,7 +148,7 @@ class Transpose(Rearrangement):
     def axes(self, x: ArrayType) -> Axes:
         return Axes([range(x.ndim)], [self.order])
 
-    def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         return permute(x, renumbered(self.order, label))
 
     def lower(self, context: Any, x: View) -> View:
@@ -191,8 +191,8 @@ class Reshape(Rearrangement):
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [reshape(cotangent, x.type.shape)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
-        return reshape(x, (lanes, *self.shape))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return reshape(x, (batch_size, *self.shape))
 
     def simplify(self, producer: Any, x: Array) -> Any:
         inner, operands = producer(x)
@@ -228,7 +228,7 @@ class Reshape(Rearrangement):
         operand = [axis if axis in same.values() else None for axis in range(x.ndim)]
         return Axes([operand], [[same.get(axis) for axis in range(len(self.shape))]])
 
-    def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         return reshape(x, without(self.shape, axes.results[0].index(label)))
 
     def lower(self, context: Any, x: View) -> View:
@@ -271,7 +271,7 @@ class Iota(Primitive):
     def axes(self) -> Axes:
         return Axes([], [[0]])
 
-    def lane(self, axes: Axes, label: int, index: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array) -> Array:
         return index
 
     def unroll(self) -> Any:

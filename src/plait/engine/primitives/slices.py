@@ -61,12 +61,12 @@ class _Windowed(Primitive):
         parts = zip(*self.window, strict=True)
         return [a if part == (0, x.shape[a], 1) else None for a, part in enumerate(parts)]
 
-    def batched(self, lanes: Dim) -> Any:
+    def batched(self, batch_size: Dim) -> Any:
         return self.replace(
-            starts=(0, *self.starts), shape=(lanes, *self.shape), steps=(1, *self.steps)
+            starts=(0, *self.starts), shape=(batch_size, *self.shape), steps=(1, *self.steps)
         )
 
-    def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
         starts, shape, steps = (without(part, label) for part in self.window)
         return self.replace(starts=starts, shape=shape, steps=steps)(*operands)
 
@@ -100,8 +100,8 @@ class Slice(_Windowed):
             cotangent = add(self(total), cotangent)
         return [UpdateSlice(*self.window)(or_zeros(total, x.type), cotangent)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
-        return self.batched(lanes)(x)
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return self.batched(batch_size)(x)
 
     def simplify(self, producer: Any, x: Array) -> Any:
         inner, operands = producer(x)
@@ -171,8 +171,8 @@ class UpdateSlice(_Windowed):
         written = Slice(*self.window)(cotangent) if isinstance(update, Linear) else None
         return self(cotangent, zeros(update.type)) if isinstance(x, Linear) else None, written
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
-        return self.batched(lanes)(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return self.batched(batch_size)(*all_mapped(batch_size, mapped, operands))
 
     def simplify(self, producer: Any, x: Array, update: Array) -> Any:
         if self.moves_among_registers(x.type):
@@ -215,11 +215,11 @@ class UpdateSlice(_Windowed):
         return add(x, Slice(starts, x.type.shape, self.steps)(padded))
 
     def axes(self, x: ArrayType, update: ArrayType) -> Axes | None:
-        """Large rows are lanes only if it covers most of them. Less is better written in place."""
+        """It is cut into large rows only if it covers most of each. Less is written in place."""
         rank = [*self.whole_axes(x), None].index(None)
         labels = [*range(rank), *[None] * (x.ndim - rank)]
-        has_lanes = is_small(x.shape[rank:]) or self.covers_most(x)
-        return Axes([labels] * 2, [labels]) if has_lanes else None
+        is_batched = is_small(x.shape[rank:]) or self.covers_most(x)
+        return Axes([labels] * 2, [labels]) if is_batched else None
 
     def lower(self, context: Any, x: View, update: View) -> View:
         result = context.placed_result()
@@ -300,8 +300,8 @@ class Concatenate(Primitive):
             for x, span in zip(operands, spans, strict=True)
         ]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
-        return Concatenate(self.axis + 1)(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return Concatenate(self.axis + 1)(*all_mapped(batch_size, mapped, operands))
 
     def simplify(self, producer: Any, *operands: Array) -> Any:
         filled = [x for x in operands if x.type.shape[self.axis] != 0] or operands[:1]
@@ -334,7 +334,7 @@ class Concatenate(Primitive):
         labels = [*range(self.axis), *[None] * (operands[0].ndim - self.axis)]
         return Axes([labels] * len(operands), [labels])
 
-    def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
         return Concatenate(self.axis - (label < self.axis))(*operands)
 
     def lower(self, context: Any, *operands: View) -> View:

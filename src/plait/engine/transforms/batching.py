@@ -1,4 +1,4 @@
-"""vmap of a finished program. Mapped values have the axis of lanes first."""
+"""vmap of a finished program. Mapped values have the axis of examples first."""
 
 from __future__ import annotations
 
@@ -20,26 +20,26 @@ from plait.engine.primitives.shapes import repeat_over
 from plait.engine.transforms.forward import Flat
 
 
-def map_lanes(
+def map_examples(
     function: Flat,
-    lanes: Dim,
+    batch_size: Dim,
     arguments: Sequence[Array],
     mapped: Sequence[bool],
     checks_sizes: bool = False,
 ) -> list[Array]:
-    """Run `function` once for each lane: the batching rule of last resort."""
+    """Run `function` once for each example: the batching rule of last resort."""
     shared, rows = separate(mapped, arguments)
 
     def step(index: Array, carries: Any, row: Sequence[Array]) -> Any:
         return (), function(*merge(mapped, shared, row)), ()
 
-    return stage_loop(step, lanes, rows=rows, checks_sizes=checks_sizes).run((), rows).stacked
+    return stage_loop(step, batch_size, rows=rows, checks_sizes=checks_sizes).run((), rows).stacked
 
 
 class _Batcher(Environment):
-    def __init__(self, lanes: Dim) -> None:
+    def __init__(self, batch_size: Dim) -> None:
         super().__init__()
-        self.lanes = lanes
+        self.batch_size = batch_size
         self.mapped: set[Var] = set()
 
     def assign(
@@ -49,15 +49,15 @@ class _Batcher(Environment):
             if is_mapped:
                 self.mapped.add(var)
             if not self.mapped.isdisjoint(var.type.variables):
-                raise RaggedError("a size differs from lane to lane.")
+                raise RaggedError("a size differs from example to example.")
             shape = self.type(var.type).shape
-            self.values[var] = conform(value, (self.lanes, *shape) if is_mapped else shape)
+            self.values[var] = conform(value, (self.batch_size, *shape) if is_mapped else shape)
 
     def flags(self, atoms: Sequence[Any]) -> list[bool]:
         return [isinstance(atom, Var) and atom in self.mapped for atom in atoms]
 
     def step(self, equation: Equation) -> bool:
-        """Batch one equation, unless a size in it differs from lane to lane."""
+        """Batch one equation, unless a size in it differs from example to example."""
         sizes = [size for var in equation.results for size in var.type.variables]
         if not self.mapped.isdisjoint(sizes):
             return False
@@ -75,11 +75,13 @@ class _Batcher(Environment):
             self.bind(equation.results, apply(primitive, operands))
             return True
         try:
-            batched = primitive.batch_results(self.lanes, flags, operands)
+            batched = primitive.batch_results(self.batch_size, flags, operands)
             if batched is None:
                 if not set(equation.results).isdisjoint(sizes):
                     return False
-                results = map_lanes(lambda *xs: apply(primitive, xs), self.lanes, operands, flags)
+                results = map_examples(
+                    lambda *xs: apply(primitive, xs), self.batch_size, operands, flags
+                )
                 batched = results, [True] * len(results)
         except RaggedError:
             return False
@@ -89,32 +91,32 @@ class _Batcher(Environment):
     def map_rest(
         self, equations: Sequence[Equation], outputs: Sequence[Any], checks_sizes: bool = False
     ) -> None:
-        """Run the remaining equations lane by lane, each lane with sizes of its own."""
+        """Run the remaining equations example by example, each example with sizes of its own."""
         wanted = [var for var in dict.fromkeys(outputs) if isinstance(var, Var)]
         wanted = [var for var in wanted if var not in self.values]
         used = dict.fromkeys(var for equation in equations for var in equation.uses)
         inputs = [var for var in self.values if var in used]
 
-        def lane(*arguments: Array) -> list[Array]:
+        def example(*arguments: Array) -> list[Array]:
             environment = Environment(inputs, arguments)
             environment.run(equations)
             return list(map(environment.read, wanted))
 
         values = list(map(self.read, inputs))
-        results = map_lanes(lane, self.lanes, values, self.flags(inputs), checks_sizes)
+        results = map_examples(example, self.batch_size, values, self.flags(inputs), checks_sizes)
         self.values.update(zip(wanted, results, strict=True))
         self.mapped.update(wanted)
 
 
 def batch_program(
     program: Program,
-    lanes: Dim,
+    batch_size: Dim,
     arguments: Sequence[Array],
     mapped: Sequence[bool],
     checks_sizes: bool = False,
 ) -> tuple[list[Array], list[bool]]:
-    """The outputs for all lanes, and which of them are mapped. `checks_sizes` is `stage_loop`'s."""
-    batcher = _Batcher(lanes)
+    """The outputs for all examples, and which are mapped. `checks_sizes` is `stage_loop`'s."""
+    batcher = _Batcher(batch_size)
     batcher.assign(program.inputs, arguments, mapped)
     for position, equation in enumerate(program.equations):
         with blaming(equation.source):
@@ -126,7 +128,7 @@ def batch_program(
 
 def batch(
     function: Flat,
-    lanes: Dim,
+    batch_size: Dim,
     arguments: Sequence[Array],
     mapped: Sequence[bool],
     checks_sizes: bool = False,
@@ -134,17 +136,17 @@ def batch(
     """`batch_program` for a Python function, which sees the unmapped arguments as they are."""
     shared, rows = separate(mapped, arguments)
 
-    def lane(*row: Array) -> Sequence[Array]:
+    def example(*row: Array) -> Sequence[Array]:
         weak = [x.with_weak_type(whole.weak_type) for x, whole in zip(row, rows, strict=True)]
         return function(*merge(mapped, shared, weak))
 
-    program, captured = stage(lane, [x.type.row() for x in rows])
+    program, captured = stage(example, [x.type.row() for x in rows])
     flags = [False] * len(captured) + [True] * len(rows)
-    return batch_program(program, lanes, [*captured, *rows], flags, checks_sizes)
+    return batch_program(program, batch_size, [*captured, *rows], flags, checks_sizes)
 
 
-def varies_by_lane(x: Array) -> bool:
-    """Whether a value inside the function that `batch` records can differ between lanes."""
+def varies_by_example(x: Array) -> bool:
+    """Whether a value inside the function that `batch` records can differ between examples."""
     recording = state.trace
     equations, live = needed_equations(
         recording.equations, [recording.atom(x)], keep_checks=False, keep_effects=False
@@ -153,15 +155,15 @@ def varies_by_lane(x: Array) -> bool:
 
 
 def mapped_where(
-    wanted: Sequence[bool], lanes: Dim, values: Sequence[Array], mapped: Sequence[bool]
+    wanted: Sequence[bool], batch_size: Dim, values: Sequence[Array], mapped: Sequence[bool]
 ) -> list[Array]:
-    """`values`, with an axis of lanes added where it is `wanted` and missing."""
+    """`values`, with an axis of examples added where it is `wanted` and missing."""
     triples = zip(values, mapped, wanted, strict=True)
-    return [repeat_over(lanes, x) if want and not has else x for x, has, want in triples]
+    return [repeat_over(batch_size, x) if want and not has else x for x, has, want in triples]
 
 
 def mapped_inputs(
-    recording: Recording, variables: Sequence[Var], mapped: Sequence[bool], lanes: Dim
+    recording: Recording, variables: Sequence[Var], mapped: Sequence[bool], batch_size: Dim
 ) -> list[Array]:
     """Inputs of `recording` for the batched form of a program with the inputs `variables`."""
     sizes: dict[Var, Dim] = {}
@@ -169,7 +171,7 @@ def mapped_inputs(
     for var, is_mapped in zip(variables, mapped, strict=True):
         if is_mapped:
             inputs.append(
-                recording.new_input(var.type.substitute(sizes.__getitem__).stacked(lanes))
+                recording.new_input(var.type.substitute(sizes.__getitem__).stacked(batch_size))
             )
         else:
             inputs += recording.new_inputs_like([var], sizes)

@@ -65,9 +65,9 @@ def _weighted_rank(q: Array, weights: Array) -> Array:
 
 def _sorted_pair(rows: Array, rank: Array, count: Array) -> list[Array]:
     """The values of `rank` and the next, if there is one, among the `count` that are not NaN."""
-    lane = [iota(rank.type.shape, k) for k in range(rank.ndim - count.ndim, rank.ndim)]
+    example = [iota(rank.type.shape, k) for k in range(rank.ndim - count.ndim, rank.ndim)]
     padded = never_empty(rows, pnp.nan, count.ndim)
-    return [gather(padded, *lane, k) for k in (rank, pnp.where(count > 1, rank + 1, rank))]
+    return [gather(padded, *example, k) for k in (rank, pnp.where(count > 1, rank + 1, rank))]
 
 
 def _selected_pair(rows: Array, rank: Array, count: Array) -> list[Array]:
@@ -89,7 +89,7 @@ def _quantile(
     x = promote_dtypes(promote_dtypes(x, inexact=True)[0], q)[0]
     axes = normalize_axes(axis, x.ndim)
     kept = [k for k in range(x.ndim) if k not in axes]
-    lanes, length = [x.type.shape[k] for k in kept], product(x.type.shape[k] for k in axes)
+    others, length = [x.type.shape[k] for k in kept], product(x.type.shape[k] for k in axes)
     operands = [x]
     if weights is not None:
         if method != "inverted_cdf":
@@ -97,7 +97,7 @@ def _quantile(
         weights = converted(aligned_weights(weights, x, axis), FLOAT)
         demand(weights >= 0, "the weights of a quantile must not be negative.")
         operands.append(pnp.where(pnp.isnan(x), 0, weights))
-    operands = [reshape(permute(y, [*kept, *axes]), (*lanes, length)) for y in operands]
+    operands = [reshape(permute(y, [*kept, *axes]), (*others, length)) for y in operands]
     is_few = isinstance(q.type.size, int) and q.type.size <= _MOST_SELECTIONS
     selects = is_few and weights is None and is_worth_selecting(operands[0], len(kept))
     rows, *sorted_weights = operands if selects else sort_together(operands, len(kept))
@@ -115,7 +115,7 @@ def _quantile(
     result = between(low, high, converted(rank - below, x.dtype))
     if not skip_nan:
         result = pnp.where(count < rows.shape[-1], pnp.nan, result)
-    shape = [1 if k in axes else dim for k, dim in enumerate(x.type.shape)] if keepdims else lanes
+    shape = [1 if k in axes else dim for k, dim in enumerate(x.type.shape)] if keepdims else others
     return reshape(result, (*q.type.shape, *shape))
 
 

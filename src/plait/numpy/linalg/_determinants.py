@@ -140,9 +140,9 @@ class Cofactors(Expanded, OnMatrices):
         result = self(*[cotangent if isinstance(x, Linear) else x for x in operands])
         return [result if flag else None for flag in linear]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
-        # As a loop over the directions, the lanes share one SVD.
-        return super().batch(lanes, mapped, *operands) if mapped[0] else NotImplemented
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        # As a loop over the directions, the examples share one SVD.
+        return super().batch(batch_size, mapped, *operands) if mapped[0] else NotImplemented
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

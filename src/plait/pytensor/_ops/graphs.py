@@ -25,10 +25,12 @@ def inline(site: Site, *inputs: Any) -> list[Any]:
 
 def _over_first_axis(function: Callable[..., Any], operands: Sequence[Array]) -> list[Array]:
     """`function` of each row. An operand with a single row is shared, so constants stay known."""
-    (lanes,) = broadcast_shapes(*(x.type.shape[:1] for x in operands))
+    (batch_size,) = broadcast_shapes(*(x.type.shape[:1] for x in operands))
     shared = [x.type.shape[0] == 1 for x in operands]
     arguments = [
-        reshape(x, x.type.shape[1:]) if is_shared else broadcast_to(x, (lanes, *x.type.shape[1:]))
+        reshape(x, x.type.shape[1:])
+        if is_shared
+        else broadcast_to(x, (batch_size, *x.type.shape[1:]))
         for x, is_shared in zip(operands, shared, strict=True)
     ]
     if all(shared):

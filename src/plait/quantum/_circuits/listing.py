@@ -267,11 +267,11 @@ def matrix(op: Any, wire_order: Any = None) -> Any:
         script = recorded(op, *args, **kwargs)
         own = getattr(getattr(op, "device", None), "wires", None) or script.wires
         wires = own if wire_order is None else Wires(wire_order)
-        lanes = common_batch_size([operator.batch_size for operator in script.operations])
-        if lanes is None:
+        batch_size = common_batch_size([operator.batch_size for operator in script.operations])
+        if batch_size is None:
             return _dense.product_on(wires, script.operations)
-        return vmap(lambda k: _dense.product_on(wires, [x.lane(k) for x in script.operations]))(
-            pnp.arange(lanes)
+        return vmap(lambda k: _dense.product_on(wires, [x.example(k) for x in script.operations]))(
+            pnp.arange(batch_size)
         )
 
     return matrix_of

@@ -95,12 +95,12 @@ _CONTROL_IS_TARGET = Failure(WireError, "a controlled function acts on one of it
 class Walker:
     """Replays a circuit's program, and collects its gates in `items` instead of applying them.
 
-    `lane` picks one of the values that parameters are broadcast over. With a `path`, mid-circuit
+    `example` picks one of the values that parameters are broadcast over. With a `path`, mid-circuit
     measurements follow that path through the tree of outcomes.
     """
 
-    def __init__(self, register: Register, is_mixed: bool, lane: Any, path: Any = None) -> None:
-        self.register, self.is_mixed, self.lane, self.path = register, is_mixed, lane, path
+    def __init__(self, register: Register, is_mixed: bool, example: Any, path: Any = None) -> None:
+        self.register, self.is_mixed, self.example, self.path = register, is_mixed, example, path
         self.items: list[Gate | Tape] = []
         self.scopes: list[tuple[Begin, int]] = []
         self.preparations: list[Preparation] = []
@@ -134,7 +134,7 @@ class Walker:
                 if primitive.has_outcome:
                     return [self._measure(operator)]
                 operator = self._unread(operator)
-            self.add(operator if self.lane is None else operator.lane(self.lane))
+            self.add(operator if self.example is None else operator.example(self.example))
             return ()
         if not holds_gates(equation):
             return apply(primitive, operands)

@@ -117,8 +117,8 @@ class FreshKey(Primitive):
         source = os.urandom if self.stream is None else self.stream.bytes
         return np.frombuffer(source(PACKED.itemsize), PACKED)[0]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool]) -> Array:
-        return random.split(self(), size_array(lanes))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool]) -> Array:
+        return random.split(self(), size_array(batch_size))
 
     def lower(self, context: Any) -> Any:
         if self.stream is not None:

@@ -44,7 +44,9 @@ class DerivativeOrder(Primitive):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         return [DerivativeOrder(self.order + 1)(*primals)], [None]
 
-    def batch_results(self, lanes: Any, mapped: Sequence[bool], operands: Sequence[Array]) -> Any:
+    def batch_results(
+        self, batch_size: Any, mapped: Sequence[bool], operands: Sequence[Array]
+    ) -> Any:
         return [self(*operands)], [False]
 
     def simplify(self, producer: Any, *operands: Array) -> Array:

@@ -137,7 +137,7 @@ class Execution:
         )
         self.used = _used_wires(self.register.wires, operators, measurements)
         parts = operators + [m.obs for m in measurements if m.obs is not None]
-        self.lanes = common_batch_size([part.batch_size for part in parts])
+        self.batch_size = common_batch_size([part.batch_size for part in parts])
         self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
         self.refills = node.postselect_mode == "fill-shots"
         self._check(measurements)
@@ -187,14 +187,15 @@ class Execution:
                     "Return density_matrix, or postselect the measurement.",
                 )
 
-    def _walked(self, lane: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
-        walker = Walker(self.register, self.device.is_mixed, lane, path)
+    def _walked(self, example: Any, path: Path | None = None) -> tuple[Walker, list[Any]]:
+        walker = Walker(self.register, self.device.is_mixed, example, path)
         measurements = walker.walk(self.circuit)
         for k, values in self.possible_values.items():
             measurements[k] = measurements[k].replace(possible_values=values)
-        if lane is not None:
+        if example is not None:
             measurements = [
-                m.replace(obs=m.obs.lane(lane)) if m.obs is not None else m for m in measurements
+                m.replace(obs=m.obs.example(example)) if m.obs is not None else m
+                for m in measurements
             ]
         for measurement in measurements:
             if measurement.obs is not None and not measurement.takes_hermitian_part:
@@ -204,9 +205,9 @@ class Execution:
     def _statistics(self, measurements: Sequence[Any]) -> list[Statistic]:
         return statistics_of(measurements, self.register, self.device.real_dtype)
 
-    def experiment(self, lane: Any = None) -> Experiment:
+    def experiment(self, example: Any = None) -> Experiment:
         """The circuit as one tape, which it is if it has no outcomes."""
-        walker, measurements = self._walked(lane)
+        walker, measurements = self._walked(example)
         parts = self.register, walker.preparations, walker.tape(), measurements
         return Experiment(*parts, self.is_lossy, self.refills)
 
@@ -229,9 +230,9 @@ class Execution:
                 require(moments["tally"].any(), _NOTHING_SURVIVES)
         return statistic.finish(moments)
 
-    def _on_all_paths(self, tree: Tree, lane: Any, shots: int | None, key: Any) -> list[Any]:
+    def _on_all_paths(self, tree: Tree, example: Any, shots: int | None, key: Any) -> list[Any]:
         def follow(path: Path) -> tuple[Path, list[Statistic]]:
-            walker, measurements = self._walked(lane, path)
+            walker, measurements = self._walked(example, path)
             return walker.settle(), self._statistics(measurements)
 
         if shots and not (self.is_lossy and self.refills):
@@ -240,7 +241,7 @@ class Execution:
             results = over_exact_paths(tree, follow, shots, random.key(0) if key is None else key)
         return list(map(self._finished, *results))
 
-    def _in_lane(self, lane: Any, key: Any) -> list[list[Any]]:
+    def _of_example(self, example: Any, key: Any) -> list[list[Any]]:
         """The results for each entry of the shot vector."""
         counts = (most_measurements(self.circuit.program, kind) for kind in (False, True))
         options = self.node.device.is_mixed, self.is_traced
@@ -248,9 +249,9 @@ class Execution:
         # Shots that are dropped are all gone long before their state underflows.
         needs_rescaling = tree.may_underflow and (self.refills or not self.node.shots)
         if tree.measurements or needs_rescaling:
-            once = partial(self._on_all_paths, tree, lane)
+            once = partial(self._on_all_paths, tree, example)
         else:
-            once = partial(self._on_one_tape, self.experiment(lane))
+            once = partial(self._on_one_tape, self.experiment(example))
         shots = self.node.shots
         if not shots.has_partitioned_shots:
             return [once(shots.total_shots, key)]
@@ -264,10 +265,10 @@ class Execution:
         return results
 
     def _results(self, key: Any) -> list[list[Any]]:
-        if self.lanes is None:
-            return self._in_lane(None, key)
-        count = size_array(self.lanes)
-        return vmap(self._in_lane)(
+        if self.batch_size is None:
+            return self._of_example(None, key)
+        count = size_array(self.batch_size)
+        return vmap(self._of_example)(
             pnp.arange(count), key if key is None else random.split(key, count)
         )
 
@@ -309,7 +310,7 @@ class _Opaque(Primitive):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def batch(self, lanes: Any, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Any, mapped: Sequence[bool], x: Array) -> Array:
         return self(x)
 
     def simplify(self, producer: Any, x: Array) -> Array:

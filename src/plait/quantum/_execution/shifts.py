@@ -161,7 +161,7 @@ class _Estimator:
         shifted: list[int],
         linear: Any,
     ) -> list[Array]:
-        """There is one lane for each shift of each angle of each gate."""
+        """There is one example for each shift of each angle of each gate."""
         starts = list(accumulate((arrays[k].shape[0] for k in shifted), initial=0))
         columns = []
         for k, start in zip(shifted, starts, strict=False):
@@ -170,7 +170,7 @@ class _Estimator:
             columns.append([x.ravel() for x in pnp.broadcast_arrays(places, *rule)])
         places, shifts, weights = map(pnp.concatenate, zip(*columns, strict=True))
 
-        def lane(place: Array, shift: Array, own_key: Array) -> list[Array]:
+        def example(place: Array, shift: Array, own_key: Array) -> list[Array]:
             moved = list(arrays)
             for k, start in zip(shifted, starts, strict=False):
                 is_hit = start + pnp.arange(arrays[k].shape[0]) == place
@@ -178,12 +178,12 @@ class _Estimator:
             results = run(own_key, *moved)
             return [results[k] for k in linear]
 
-        lanes = places, shifts, random.split(random.fold_in(key, _SHIFTED), places.shape[0])
+        runs = places, shifts, random.split(random.fold_in(key, _SHIFTED), places.shape[0])
         qubits = len(self.experiment.register) * (2 if self.device.is_mixed else 1)
         if qubits > _LARGEST_BATCHED_STATE and self.device.is_differentiable:
-            values = lax.map(lambda row: lane(*row), lanes)
+            values = lax.map(lambda row: example(*row), runs)
         else:
-            values = vmap(lane)(*lanes)
+            values = vmap(example)(*runs)
         factors = weights * gather(pnp.concatenate([slopes[k] for k in shifted]), places)
         return [pnp.tensordot(factors.astype(x.dtype), x, 1) for x in values]
 

@@ -156,12 +156,14 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
         sizes += [part.batch_size for part in self._split()[0] if isinstance(part, Operator)]
         return common_batch_size(sizes)
 
-    def lane(self, index: Array) -> Any:
+    def example(self, index: Array) -> Any:
         """One of the operators that it is broadcast over."""
         if self.batch_size is None:
             return self
         pairs = zip(self.data, self._is_broadcast(), strict=True)
-        inner = self.map_parts(lambda part: part if isinstance(part, Wires) else part.lane(index))
+        inner = self.map_parts(
+            lambda part: part if isinstance(part, Wires) else part.example(index)
+        )
         return inner.replace(data=tuple(x[index] if flag else x for x, flag in pairs))
 
     # Representations
@@ -219,8 +221,10 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
 
     def matrix(self, wire_order: Any = None) -> Array:
         """The matrix, on `wire_order` if that is given. The first wire is the most significant."""
-        if (lanes := self.batch_size) is not None:
-            return vmap(lambda index: self.lane(index).matrix(wire_order))(pnp.arange(lanes))
+        if (batch_size := self.batch_size) is not None:
+            return vmap(lambda index: self.example(index).matrix(wire_order))(
+                pnp.arange(batch_size)
+            )
         with stop_recording():
             matrix = self.own_matrix()
         return matrix if wire_order is None else _dense.embed(matrix, self.wires, Wires(wire_order))

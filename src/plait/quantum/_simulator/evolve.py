@@ -41,14 +41,14 @@ class OnStates(Primitive):
 
     shared: ClassVar[int] = 0
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         if any(mapped[: self.shared]):
             return NotImplemented
         count = operands[-1].type.shape[mapped[-1]]
-        own = all_mapped(lanes, mapped[self.shared :], operands[self.shared :])
-        merged = [reshape(x, (lanes * count, x.type.shape[2])) for x in own]
+        own = all_mapped(batch_size, mapped[self.shared :], operands[self.shared :])
+        merged = [reshape(x, (batch_size * count, x.type.shape[2])) for x in own]
         results = apply(self, [*operands[: self.shared], *merged])
-        split = [reshape(x, (lanes, count, x.type.shape[1])) for x in results]
+        split = [reshape(x, (batch_size, count, x.type.shape[1])) for x in results]
         return split if self.multiple_results else split[0]
 
     def on(self, *operands: Array) -> Array:

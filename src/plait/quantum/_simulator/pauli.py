@@ -37,8 +37,8 @@ from plait.quantum._simulator.planes import (
     Planes,
     add_product,
     count_bits,
+    example_index,
     in_chunks,
-    lane_index,
     sum_of_lanes,
     zero,
 )
@@ -110,14 +110,14 @@ class _Tiles:
         def step(k: Scalar) -> None:
             term, z, turns = (self.terms[first + k, column] for column in range(3))
             own = 1 - 2 * convert(count_bits(z & start) & 1, self.real)
-            in_lanes = self.signs[z & (self.lanes - 1), lane_index(self.lanes)]
+            in_lanes = self.signs[z & (self.lanes - 1), example_index(self.lanes)]
             middle = z >> (self.lanes.bit_length() - 1) & (self.vectors - 1)
             visit(term, turns, own * in_lanes, self.signs.at(middle))
 
         control.loop(self.starts[group + 1] - first, step)
 
     def places(self, start: Any, vector: Any) -> Any:
-        return start + vector * self.lanes + lane_index(self.lanes)
+        return start + vector * self.lanes + example_index(self.lanes)
 
     def partner(self, state: View, start: Scalar, vector: Scalar, x: Scalar) -> Complex:
         """The conjugates of the amplitudes whose indices differ by `x` from a vector's."""
@@ -188,7 +188,7 @@ class Overlaps(_OnWords):
         def prepare() -> Any:
             own, products = tiles.buffer(), tiles.buffer()
             sums = memory.empty([count, tiles.lanes], tiles.real)
-            lanes = lane_index(tiles.lanes)
+            lanes = example_index(tiles.lanes)
 
             def add_term(term: Scalar, turns: Scalar, signs: Scalar, row: View) -> None:
                 def step(k: Scalar, *totals: Scalar) -> list[Scalar]:

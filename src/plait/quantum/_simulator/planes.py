@@ -29,7 +29,7 @@ from plait.engine.kernel.tasks import run_tasks
 MOST_TASKS = 64
 
 
-def lane_index(lanes: int) -> Any:
+def example_index(lanes: int) -> Any:
     return lane_numbers(lanes) if lanes > 1 else 0
 
 
@@ -119,7 +119,7 @@ class Planes(NamedTuple):
         store(self.base, self._place(index, imaginary), spread(value, self.lanes))
 
     def _place(self, index: Any, imaginary: Any) -> Any:
-        return index * (2 * self.lanes) + imaginary * self.lanes + lane_index(self.lanes)
+        return index * (2 * self.lanes) + imaginary * self.lanes + example_index(self.lanes)
 
     def get(self, index: Any) -> Complex:
         return Complex(self.part(index, 0), self.part(index, 1))

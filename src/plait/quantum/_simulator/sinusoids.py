@@ -104,8 +104,8 @@ class _Waves(Primitive):
             (Sinusoids if self.is_dot else SinusoidDots)(*self.parameters)(angles, cotangent),
         ]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
-        return self(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return self(*all_mapped(batch_size, mapped, operands))
 
     def lower(self, context: Any, *operands: View) -> View:
         angles, other = map(memory.dense, operands)

@@ -61,7 +61,7 @@ class _Family:
         args[self.position] = vector.reshape(self.point.shape)
         execution = Execution(self.node, args, self.kwargs)
         is_pure = not (self.node.device.is_mixed or execution.has_outcomes or execution.is_lossy)
-        if not is_pure or execution.lanes is not None:
+        if not is_pure or execution.batch_size is not None:
             raise UnsupportedError(
                 "metric_tensor needs one pure state: no noise, measure or broadcasting."
             )

@@ -1,4 +1,4 @@
-"""Along which axis to cut each operation on large arrays into lanes."""
+"""Along which axis to cut each operation on large arrays into rows."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from plait.engine.primitives.slices import Concatenate, Slice
 
 
 class Cut(NamedTuple):
-    """An equation as `extent` lanes. An axis of `None` means a whole operand or a folded result.
+    """An equation as `extent` rows. An axis of `None` means a whole operand or a folded result.
 
     `seeds` gives, for a folded result that does not start from the identity, its first operand.
     """
@@ -74,7 +74,7 @@ class Cuts:
     """The cuts of one program's equations, which follow the order of memory.
 
     Views, and arrays that are functions of the position alone, are "floating": a consumer
-    recomputes the lane that it needs, so they take no memory and never come between two loops.
+    recomputes the row that it needs, so they take no memory and never come between two loops.
     """
 
     def __init__(self, equations: Sequence[Equation], orders: dict[Var, tuple[int, ...]]) -> None:
@@ -182,7 +182,7 @@ class Cuts:
                 self._repeated.add(result)
 
     def recomputation(self, atom: Atom, axis: int | None) -> tuple[Equation, Cut] | None:
-        """How a consumer can compute one lane of `atom` along `axis` for itself."""
+        """How a consumer can compute one row of `atom` along `axis` for itself."""
         if axis is None or atom not in self.floating:
             return None
         equation, axes = self.floating[atom]
@@ -190,7 +190,7 @@ class Cuts:
         return None if label is None else (equation, _cut_along(equation, axes, label))
 
     def sources(self, equation: Equation, cut: Cut) -> list[tuple[Atom, int | None]]:
-        """What one lane reads, apart from its seeds: each value, and the axis that it is cut on."""
+        """What one row reads, apart from its seeds: each value, and the axis that it is cut on."""
         found: list[tuple[Atom, int | None]] = []
         sizes = [*equation.operation.size_variables]
         for x in (*equation.operands, *equation.results):

@@ -83,7 +83,7 @@ def _link_data(steps: Sequence[Step], outputs: Sequence[Atom]) -> None:
                 aligned = cut and maker.cut and maker.cut.extent == cut.extent and axis is not None
                 step.follow(maker, bool(aligned and maker.cut.result_axes[k] == axis))  # type: ignore[union-attr]
         for result, atom in zip(cut.seeds, step.seeds, strict=True) if cut else ():
-            if atom in makers:  # Two folds into one array can take turns, lane by lane.
+            if atom in makers:  # Two folds into one array can take turns, row by row.
                 maker, k = makers[atom]
                 first, fold = maker.cut, cut.folds[result]  # type: ignore[union-attr]
                 alike = first and k in first.seeds and fold and first.folds[k] == fold
@@ -131,7 +131,7 @@ def _link_effects(steps: Sequence[Step]) -> None:
 
 
 def _connected_sets(steps: Sequence[Step]) -> list[list[Step]]:
-    """The cut steps, by what passes lanes from one to another at one time."""
+    """The cut steps, by what passes rows from one to another at one time."""
     unseen = set(steps)
     sets = []
     for start in steps:

@@ -22,7 +22,7 @@ from plait.engine.compiler.lowering.frames import (
     temporaries,
 )
 from plait.engine.compiler.lowering.packing import loop_in_vectors
-from plait.engine.compiler.lowering.parallel import run_lanes
+from plait.engine.compiler.lowering.parallel import run_independent
 from plait.engine.ir import ArrayType
 from plait.engine.ir.fingerprint import fingerprint, is_passed
 from plait.engine.kernel import control, memory
@@ -198,7 +198,7 @@ class Steps:
 
     def run(self) -> list[Any]:
         if self.nest.is_independent:
-            length, state = None, run_lanes(self)
+            length, state = None, run_independent(self)
         else:
             length, state = self._in_order()
         lengths = state[len(self.initial) :]

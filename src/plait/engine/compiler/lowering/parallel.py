@@ -75,7 +75,7 @@ def _lane_count(nest: Any, length: Any) -> int:
     return lanes
 
 
-class _Lanes:
+class _Independent:
     def __init__(self, steps: Steps) -> None:
         self.steps, self.nest = steps, steps.nest
         self.length = steps.context.size(self.nest.length)
@@ -207,11 +207,11 @@ def _fold_rows(fold: Any, total: View, rows: View) -> None:
     return unordered_loop(-(-size // tuning.MERGED_AT_ONCE), block, each)
 
 
-def run_lanes(steps: Steps) -> list[Any]:
+def run_independent(steps: Steps) -> list[Any]:
     """Run all steps, and return the scalars of the small carries."""
-    plan = _Lanes(steps)
+    plan = _Independent(steps)
     chunks = plan.chunk_count()
-    manner = [f"{steps.nest.length} lanes"]
+    manner = [f"{steps.nest.length} rows"]
     manner += [f"{plan.lanes} at a time"] * (plan.lanes > 1) + ["on threads"] * (
         not same(chunks, 1)
     )
@@ -219,5 +219,7 @@ def run_lanes(steps: Steps) -> list[Any]:
     body = steps.nest.body
     if body in current.module.outlined_bodies and steps.can_be_shared:
         key = body, steps.nest.length
-        return shared(key, lambda *operands: _Lanes(steps.on(*operands)).run(), *steps.operands())
+        return shared(
+            key, lambda *operands: _Independent(steps.on(*operands)).run(), *steps.operands()
+        )
     return plan.run()

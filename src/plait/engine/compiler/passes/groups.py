@@ -51,7 +51,7 @@ class _Total(NamedTuple):
     type: ArrayType
 
 
-def _lanes_first(ndim: int, axis: int) -> tuple[int, ...]:
+def _axis_first(ndim: int, axis: int) -> tuple[int, ...]:
     return (axis, *without(range(ndim), axis))
 
 
@@ -76,7 +76,7 @@ class Group(Environment):
         self.source = steps[0].equation.source
         self.before: list[Equation] = []
         self.after: list[Equation] = []
-        self.lanes: dict[tuple[Atom, int | None], Array] = {}
+        self.row_values: dict[tuple[Atom, int | None], Array] = {}
         own = {var for step in steps for var in step.equation.results}
         reads = dict.fromkeys(read for step in steps for read in step.reads if read[0] not in own)
         self.captured = list(dict.fromkeys(variables_of(x for x, axis in reads if axis is None)))
@@ -154,23 +154,25 @@ class Group(Environment):
             initial = self._emit(Broadcast(type.shape, ()), initial)
         return _Total(initial, fold, type)
 
-    def _lane_of(self, atom: Atom, axis: int | None) -> Array:
-        if (atom, axis) in self.lanes:
-            return self.lanes[atom, axis]
+    def _row_of(self, atom: Atom, axis: int | None) -> Array:
+        if (atom, axis) in self.row_values:
+            return self.row_values[atom, axis]
         if recomputed := self.cuts.recomputation(atom, axis):
             equation, cut = recomputed
-            operands = list(map(self._lane_of, equation.operands, cut.operand_axes))
-            return self.lanes.setdefault((atom, axis), self._lane(equation, cut, operands)[0])
+            operands = list(map(self._row_of, equation.operands, cut.operand_axes))
+            return self.row_values.setdefault(
+                (atom, axis), self._one_row(equation, cut, operands)[0]
+            )
         if isinstance(atom, Var) and atom.equals is not None:
             return size_array(substitute(atom.equals, self.dim))
         return self.read(atom)
 
-    def _lane(self, equation: Equation, cut: Cut, operands: list[Array]) -> Sequence[Array]:
+    def _one_row(self, equation: Equation, cut: Cut, operands: list[Array]) -> Sequence[Array]:
         primitive = self.primitive(equation)
         if isinstance(primitive, Nest):
             operands.insert(primitive.captured, self.index)
             return run(primitive.body, operands)
-        results = primitive.lane(cut.axes, cut.label, self.index, *operands)
+        results = primitive.row(cut.axes, cut.label, self.index, *operands)
         return results if primitive.multiple_results else [results]
 
     def _record_step(self, step: Any, carries: Sequence[Array]) -> None:
@@ -179,10 +181,10 @@ class Group(Environment):
         operands = [
             carries[self.starts[seeded[k]]]
             if seeded.get(k) in self.starts
-            else self._lane_of(atom, cut.operand_axes[k])
+            else self._row_of(atom, cut.operand_axes[k])
             for k, atom in enumerate(equation.operands)
         ]
-        for k, value in enumerate(self._lane(equation, cut, operands)):
+        for k, value in enumerate(self._one_row(equation, cut, operands)):
             var, axis = equation.results[k], cut.result_axes[k]
             shape = self.type(var.type).shape
             value = conform(value, self._row_shape(shape, axis))
@@ -191,7 +193,7 @@ class Group(Environment):
                 # `max` checks its first operand for NaN. With the new value first, that check
                 # does not wait for the running total.
                 value = cut.folds[k](converted(value, total.dtype), total)
-            self.lanes[var, axis] = value
+            self.row_values[var, axis] = value
 
     def _record_body(self) -> Program:
         with using(Simplifier(EAGER)) as recording:
@@ -202,12 +204,12 @@ class Group(Environment):
             carries = [recording.new_input(self.type(t.type)) for t in self.totals.values()]
             for atom, axis in self.rows:
                 row = atom.type.with_shape(self._row_shape(atom.type.shape, axis))
-                self.lanes[atom, axis] = recording.new_input(self.type(row))
+                self.row_values[atom, axis] = recording.new_input(self.type(row))
             for step in self.steps:
                 with blaming(step.equation.source):
                     self._record_step(step, carries)
             wanted = [*((var, None) for var in self.totals), *self.stacked]
-            return prune(recording.finish([self.lanes[key] for key in wanted])[0])[0]
+            return prune(recording.finish([self.row_values[key] for key in wanted])[0])[0]
 
     def _result(self, var: Var, type: ArrayType, restore: Any) -> Var:
         """A result of the loop, from which the operation `restore` gives `var`."""
@@ -217,12 +219,12 @@ class Group(Environment):
     def _rows_first(self, atom: Atom, axis: int) -> Atom:
         if self.is_flat:
             return self._emit(Reshape((atom.type.size,)), atom)
-        return self._emit(Transpose(_lanes_first(atom.type.ndim, axis)), atom) if axis else atom
+        return self._emit(Transpose(_axis_first(atom.type.ndim, axis)), atom) if axis else atom
 
     def _stacked_result(self, var: Var, axis: int) -> Var:
         if self.is_flat:
             return self._result(var, var.type.with_shape([var.type.size]), Reshape(var.type.shape))
-        order = _lanes_first(var.type.ndim, axis)
+        order = _axis_first(var.type.ndim, axis)
         type, restore = Transpose(order).result_type(var.type), Transpose(inverse_order(order))
         return self._result(var, type, restore) if axis else var
 

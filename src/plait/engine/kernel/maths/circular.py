@@ -61,11 +61,11 @@ def _sin_after_turns(turns: Scalar, r: Scalar, extra: int = 0) -> Scalar:
 def _for_any_size(name: str, x: Scalar, usual: Scalar) -> Scalar:
     """Leave huge angles to the C library, which has the thousand bits of pi that they need."""
 
-    def one_lane(lane: Scalar, values: Scalar) -> list[Scalar]:
+    def one_example(lane: Scalar, values: Scalar) -> list[Scalar]:
         return [with_lane(values, lane, libm(name, lane_of(x, lane)))]
 
     def slowly() -> Scalar:
-        return libm(name, x) if x.lanes == 1 else control.loop(x.lanes, one_lane, [x])[0]
+        return libm(name, x) if x.lanes == 1 else control.loop(x.lanes, one_example, [x])[0]
 
     return amended(usual, abs(x) > _reduction(x)[0], slowly)
 

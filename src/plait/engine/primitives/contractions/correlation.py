@@ -64,8 +64,8 @@ class Correlation(Primitive):
         flipped = reduce(reversed_along, range(kernel.ndim - self.rank, kernel.ndim), kernel)
         return self(padded, flipped), None
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
-        return self(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return self(*all_mapped(batch_size, mapped, operands))
 
     def _by_windows(self, x: Array, kernel: Array) -> Array:
         first, counts = x.ndim - self.rank, self._core(self.result_type(x.type, kernel.type))

@@ -43,7 +43,7 @@ class _Transform(Primitive):
         lengths = (*x.shape[-self.rank : -1], length or x.shape[-1])
         return getattr(scipy.fft, f"{name}n")(x, lengths, norm=norm)
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self(x)
 
     def is_costly(self, x: ArrayType) -> bool:

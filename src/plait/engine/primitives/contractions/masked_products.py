@@ -71,9 +71,11 @@ class MaskedDot(Dot):
         used = broadcast(used, y.type.shape, range(b + summed))
         return None, None, where(minimum(y_kept, used), product, 0), None
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
         sides = [
-            all_mapped(lanes, mapped[part], operands[part]) if any(mapped[part]) else operands[part]
+            all_mapped(batch_size, mapped[part], operands[part])
+            if any(mapped[part])
+            else operands[part]
             for part in (slice(2), slice(2, 4))
         ]
         return self._batch([any(mapped[:2]), any(mapped[2:])], *sides)

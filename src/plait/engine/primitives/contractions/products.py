@@ -87,7 +87,7 @@ class Dot(Primitive):
             return None, self.replace(summed_rank=rows)(self._swapped(x, rows), cotangent)
         raise not_linear(self)
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array, y: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array, y: Array) -> Array:
         return self._batch(mapped, [x], [y])
 
     def _batch(self, mapped: Sequence[bool], xs: Sequence[Array], ys: Sequence[Array]) -> Array:
@@ -97,7 +97,7 @@ class Dot(Primitive):
             return self.replace(batch_rank=b + 1)(*xs, *ys)
         if mapped[0]:
             return move_axis(self(*(move_axis(x, 0, b) for x in xs), *ys), b, 0)
-        # The mapped operand goes on the left, so that the result has its lanes first in memory.
+        # The mapped operand goes on the left, so that the result has its examples first in memory.
         rows, columns = xs[0].ndim - b - k, ys[0].ndim - 1 - b - k
         order = [*range(1, b + 1), 0, *range(b + k + 1, ys[0].ndim), *range(b + 1, b + k + 1)]
         flipped = self(*(permute(y, order) for y in ys), *(self._swapped(x, rows) for x in xs))
@@ -137,8 +137,8 @@ class Dot(Primitive):
                 and m * k * n <= tuning.LARGEST_APPLIED
             )
         # With two small sides, the third does better in SIMD lanes.
-        has_lanes = any(map(is_small, [(m, k), (k, n), (m, n)]))
-        return k >= tuning.THINNEST_BLOCKED and min(m, n) > 1 and not has_lanes
+        is_batched = any(map(is_small, [(m, k), (k, n), (m, n)]))
+        return k >= tuning.THINNEST_BLOCKED and min(m, n) > 1 and not is_batched
 
     def is_costly(self, x: ArrayType, y: ArrayType) -> bool:
         _, rows, summed, columns = map(estimate, self._runs(x.shape, y.shape))
@@ -163,7 +163,7 @@ class Dot(Primitive):
             [batch + rows + summed, batch + summed + columns], [batch + rows + columns], add
         )
 
-    def lane(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, *operands: Array) -> Array:
         shared = label in axes.operands[0] and label in axes.operands[-1]
         batched = shared and label in axes.results[0]
         return self.replace(

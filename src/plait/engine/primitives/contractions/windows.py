@@ -66,14 +66,14 @@ class Windows(Rearrangement):
         staged = stage_loop(step, taps, [total], [parts], sums_in_any_order=True)
         return staged.run([total], [parts]).carries
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], x: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
         return self.replace(axis=self.axis + 1)(x)
 
     def axes(self, x: ArrayType) -> Axes:
         labels = range(x.ndim)
         return Axes([self._replaced(labels, [None])], [self._replaced(labels, [None, None])])
 
-    def lane(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
+    def row(self, axes: Axes, label: int, index: Array, x: Array) -> Array:
         return self.replace(axis=self.axis - (label < self.axis))(x)
 
     def lower(self, context: Any, x: View) -> View:

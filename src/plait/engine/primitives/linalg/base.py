@@ -78,8 +78,8 @@ class OnMatrices(Primitive):
         results = [np.empty(type.shape, type.dtype) for type in types]
         return self._each(self.evaluate_one, operands, results)
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
-        return self(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        return self(*all_mapped(batch_size, mapped, operands))
 
     def is_costly(self, first: ArrayType, *_: ArrayType) -> bool:
         return (
@@ -144,9 +144,9 @@ class OnColumns(OnMatrices):
             raise not_linear(self)
         return [*[None] * len(coefficients), self.transposed_map(cotangent, *coefficients)]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
         if any(mapped[:-1]):
-            return super().batch(lanes, mapped, *operands)
+            return super().batch(batch_size, mapped, *operands)
         last = operands[-1].ndim - 1
         return move_axis(self(*operands[:-1], move_axis(operands[-1], 0, last)), last, 0)
 
@@ -154,7 +154,7 @@ class OnColumns(OnMatrices):
         return super().is_costly(*operands) and operands[-1].ndim > self.stack_rank(operands[0]) + 1
 
     def axes(self, *operands: ArrayType) -> Axes:
-        """The columns of a small system are lanes too."""
+        """A small system can also be cut along its columns."""
         axes, columns, rank = super().axes(*operands), operands[-1], self.stack_rank(operands[0])
         cores = operands[0].shape[rank:], columns.shape[rank : rank + 1]
         if self.unroll_one is None or not all(map(is_small, cores)):

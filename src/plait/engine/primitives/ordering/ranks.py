@@ -36,8 +36,8 @@ class _ByRank(Primitive):
         if any(rank != ArrayType(x.shape[:-1], INDEX) for rank in ranks):
             raise ShapeError(f"{self.name} needs an int64 rank for each row of {x}.")
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
-        return self(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        return self(*all_mapped(batch_size, mapped, operands))
 
     def is_costly(self, *operands: ArrayType) -> bool:
         return True

@@ -72,8 +72,8 @@ class Sort(Primitive):
         *results, order = self(*primals, positions)
         return results, [None if t is None else gather(t, *leading, order) for t in tangents]
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
-        return self(*all_mapped(lanes, mapped, operands))
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
+        return self(*all_mapped(batch_size, mapped, operands))
 
     def is_costly(self, *operands: ArrayType) -> bool:
         return operands[0].estimated_size > 256
@@ -225,7 +225,7 @@ class SearchSorted(Primitive):
     def evaluate(self, table: np.ndarray, queries: np.ndarray) -> Any:
         return np.searchsorted(table, queries, "right" if self.right else "left")
 
-    def batch(self, lanes: Dim, mapped: Sequence[bool], table: Array, queries: Array) -> Any:
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], table: Array, queries: Array) -> Any:
         return NotImplemented if mapped[0] else self(table, queries)
 
     def axes(self, table: ArrayType, queries: ArrayType) -> Axes:
