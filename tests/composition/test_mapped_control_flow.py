@@ -124,7 +124,7 @@ def test_a_shared_result_stays_shared_where_lanes_run_one_by_one(wrap):
 
     rows, shared = sample(20, 4, 3), sample(21, 2)
     assert_close(wrap(plait.vmap(both, (0, None), (0, None)))(rows, shared)[1], np.sin(2 * shared))
-    with pytest.raises(plait.ArgumentError, match="differs from lane to lane"):
+    with pytest.raises(plait.ArgumentError, match="differs from example to example"):
         plait.vmap(both, (0, None), None)(rows, shared)
 
 
