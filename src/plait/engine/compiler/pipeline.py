@@ -31,6 +31,7 @@ class Options(NamedTuple):
     layout: Any = None  # Known once the program is simplified.
     clocks: Clocks | None = None  # For `profile`.
     entry_name: str = "program"
+    fills_buffers: bool = False  # Whether the caller provides the memory of all results.
 
 
 class Pass(NamedTuple):
@@ -74,7 +75,9 @@ class Compilation:
         """Run the passes before the cache. Their result fixes how a call passes its arrays."""
         program = self.run(BEFORE_THE_CACHE, program)
         with collector_paused():
-            self.options = self.options._replace(layout=Layout.of(program))
+            self.options = self.options._replace(
+                layout=Layout.of(program, self.options.fills_buffers)
+            )
         return program
 
     def run(self, passes: Sequence[Pass], value: Any) -> Any:

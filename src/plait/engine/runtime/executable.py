@@ -52,9 +52,13 @@ def _is_light(program: Program) -> bool:
 class Executable:
     """`program` is the simplified one, and `layout` says how a call passes its arrays."""
 
-    def __init__(self, program: Program, clocks: Clocks | None = None) -> None:
+    def __init__(
+        self, program: Program, clocks: Clocks | None = None, fills_buffers: bool = False
+    ) -> None:
         with collector_paused():
-            compilation = Compilation(Options(llvm.host(), clocks=clocks))
+            compilation = Compilation(
+                Options(llvm.host(), clocks=clocks, fills_buffers=fills_buffers)
+            )
             self.program = compilation.simplified(program)
             self.layout = compilation.options.layout
             is_opaque = clocks is not None or fingerprint(self.program).is_opaque
@@ -70,7 +74,11 @@ class Executable:
             stored_sites = sites.stored(list(module.sites), self.program)
             return pickle.dumps((object_file, list(module.routines), stored_sites))
 
-        return pickle.loads(linking.cached(repr(fingerprint(self.program).form), compiled))
+        return pickle.loads(
+            linking.cached(
+                repr((fingerprint(self.program).form, self.layout.preallocated)), compiled
+            )
+        )
 
     def _cached_by_text(self, compilation: Compilation) -> Any:
         """For code that depends on more than the fingerprint's form, only LLVM's work is saved."""

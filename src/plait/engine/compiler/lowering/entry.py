@@ -27,8 +27,7 @@ from plait.engine.kernel.target import Target
 from plait.engine.kernel.views import Buffer, View
 
 
-def is_preallocated(type: ArrayType) -> bool:
-    """Whether the caller provides a result's memory. For the others the code hands over a block."""
+def _is_worth_preallocating(type: ArrayType) -> bool:
     size = type.estimated_size * type.dtype.itemsize
     return not (type.variables or GUARDED) and size <= tuning.LARGEST_PREALLOCATED
 
@@ -37,22 +36,25 @@ class Layout(NamedTuple):
     """The cells of a call, in order.
 
     They hold the address of each input, then that of each constant, and then for each output its
-    address and its extents.
+    address and its extents. The caller provides the memory of the outputs that are `preallocated`.
+    For the others the code hands over a block.
     """
 
     constants: Sequence[Literal]
     output_cells: Sequence[int]
+    preallocated: Sequence[bool]
     size: int
 
     @classmethod
-    def of(cls, program: Program) -> Layout:
+    def of(cls, program: Program, fills_buffers: bool = False) -> Layout:
         """For a simplified program. Later passes keep its layout."""
         constants = list(filter(is_passed, fingerprint(program).externals))
         cell, cells = len(program.inputs) + len(constants), []
         for output in program.outputs:
             cells.append(cell)
             cell += 1 + output.type.ndim
-        return cls(constants, cells, cell)
+        given = [fills_buffers or _is_worth_preallocating(x.type) for x in program.outputs]
+        return cls(constants, cells, given, cell)
 
 
 def _lower_entry(program: Program, places: Layout, module: Module) -> None:
@@ -74,7 +76,7 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
     homes = {
         k: view_at(cell, type, writable=True)
         for k, (cell, type) in enumerate(zip(places.output_cells, types, strict=True))
-        if is_preallocated(type)
+        if places.preallocated[k]
     }
     handed = [k for k in range(len(types)) if k not in homes]
     with temporaries():

@@ -8,6 +8,10 @@
 %Share = type [8 x i64]
 
 @plait_thread_count = global i64 1
+; Whether the job's caller flushes subnormal numbers to zero, as XLA's threads do, and its `fenv_t`
+@flushes = internal global i1 false
+@environment = internal global [8 x i64] zeroinitializer
+@subnormal = internal global double 0x1
 @job = internal global %Job zeroinitializer, align 64
 @backwards = internal global i8 0
 @shares = internal global [$MOST_THREADS x %Share] zeroinitializer, align 64
@@ -24,6 +28,8 @@ declare i64 @plait_nanoseconds()
 declare i32 @sched_yield()
 declare i64 @llvm.smax.i64(i64, i64)
 declare i32 @usleep(i32)
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
 declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
@@ -85,6 +91,28 @@ define internal i1 @has_tasks(ptr %share) alwaysinline {
   ret i1 %some
 }
 
+define internal i1 @is_flushing() alwaysinline {
+  %tiny = load volatile double, ptr @subnormal
+  %doubled = fadd double %tiny, %tiny
+  %bits = bitcast double %doubled to i64
+  %is_zero = icmp eq i64 %bits, 0
+  ret i1 %is_zero
+}
+
+; A value must not depend on the thread that computes it.
+define internal void @round_as_caller() alwaysinline {
+start:
+  %own = call i1 @is_flushing()
+  %wanted = load i1, ptr @flushes
+  %differs = icmp ne i1 %own, %wanted
+  br i1 %differs, label %adopt, label %done
+adopt:
+  call i32 @fesetenv(ptr @environment)
+  br label %done
+done:
+  ret void
+}
+
 ; Run one task of a share, if any is left. Taking it keeps the job from ending, and its fields valid.
 define internal i1 @run_next(ptr %share, i1 %is_foreign) {
 start:
@@ -118,6 +146,7 @@ taken:
   %goes_on = icmp eq i32 %stop, 0
   br i1 %goes_on, label %run, label %finish
 run:
+  call void @round_as_caller()
   call i32 %function(ptr %call, ptr %cells, i64 %task)
   br label %finish
 finish:
@@ -282,6 +311,9 @@ publish:
   %with_call = insertvalue %Job %with_function, ptr %call, 1
   %job = insertvalue %Job %with_call, ptr %cells, 2
   store %Job %job, ptr @job
+  %flushing = call i1 @is_flushing()
+  store i1 %flushing, ptr @flushes
+  call i32 @fegetenv(ptr @environment)
   store i64 %count, ptr @unfinished
   call void @deal(i64 %count, i64 %threads)
   %asleep = load atomic i64, ptr @sleepers seq_cst, align 8

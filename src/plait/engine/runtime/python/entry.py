@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.compiler.lowering.entry import Layout, is_preallocated
+from plait.engine.compiler.lowering.entry import Layout
 from plait.engine.core.array import Array, Constant
 from plait.engine.ir import Program
 from plait.engine.runtime import linking
@@ -112,7 +112,7 @@ def make_entry(
         wrapping = 0, 0
         if weak_outputs is not None and not type.variables:
             wrapping = reference(type), id(bool(weak_outputs[k]))
-        release = 0 if is_preallocated(type) else linking.address("plait_release")
+        release = 0 if places.preallocated[k] else linking.address("plait_release")
         outputs.append((cell, type.ndim, reference(type.dtype), release, *wrapping))
     counts = len(inputs), len(outputs), len(cells)
     tables = map(pointer, (cells, inputs, outputs))
