@@ -19,6 +19,7 @@ from plait.engine.base.state import blaming, current_source
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array, is_array_like
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel.control import FAILURE_VALUES
 from plait.engine.primitives.arithmetic import minimum
 from plait.engine.primitives.checks import Require
@@ -116,7 +117,7 @@ class _Failure:
 
 
 def _bits(x: Array) -> Array:
-    whole = Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x) if x.dtype.kind == "f" else x
+    whole = Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x) if is_floating(x.dtype) else x
     return converted(whole, INDEX)
 
 
@@ -151,7 +152,7 @@ def check(condition: Any, message: str, /, *args: Any, **kwargs: Any) -> None:
     if leaves or not isinstance(message, str):
         _require_fitting_format(message, args, kwargs)
     arrays = [as_array(leaf) for leaf in leaves if is_array_like(leaf)]
-    scalars = [x for x in arrays if not x.ndim and x.dtype.kind != "c"]
+    scalars = [x for x in arrays if not x.ndim and not is_complex(x.dtype)]
     if len(scalars) == len(leaves) <= FAILURE_VALUES:
         failure = _Failure(message, values, tuple(x.dtype for x in scalars))
         Require(failure)(holds, *map(_bits, scalars))

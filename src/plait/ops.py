@@ -11,6 +11,7 @@ from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives import arithmetic
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_size
@@ -33,7 +34,7 @@ def _over_segments(name: str, method: str, combine: Any) -> Callable[..., Array]
         mode: Any = None,
     ) -> Array:
         x, ids = to_array(data), to_array(segment_ids)
-        if ids.dtype.kind not in "iu":
+        if not is_integer(ids.dtype):
             raise DTypeError(f"segment_ids must be integers, not {ids.type}.")
         if not may_agree(ids.type.shape, x.type.shape[: ids.ndim]):
             raise ShapeError(

@@ -12,6 +12,7 @@ from plait.api.derivatives import jvp, vjp
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core import pytrees
+from plait.engine.ir.kinds import is_inexact, kind_of
 
 __all__ = ["check_grads", "check_jvp", "check_vjp"]
 __getattr__ = lazy_attributes(__name__)
@@ -23,7 +24,7 @@ _DOUBLE, _SINGLE = (1e-5, 1e-5), (2e-3, 5e-3)
 
 def _inexact_leaves(tree: Any) -> list[np.ndarray]:
     leaves = map(np.asarray, pytrees.flatten(tree)[0])
-    return [leaf for leaf in leaves if leaf.dtype.kind in "fc"]
+    return [leaf for leaf in leaves if is_inexact(leaf.dtype)]
 
 
 def _random_like(tree: Any, seed: int) -> Any:
@@ -33,7 +34,8 @@ def _random_like(tree: Any, seed: int) -> Any:
     def draw(leaf: Any) -> np.ndarray:
         leaf = np.asarray(leaf)
         real, imaginary = generator.standard_normal((2, *leaf.shape))
-        values = {"f": real, "c": real + 1j * imaginary}.get(leaf.dtype.kind, np.zeros_like(real))
+        by_kind = {"f": real, "c": real + 1j * imaginary}
+        values = by_kind.get(kind_of(leaf.dtype), np.zeros_like(real))
         return np.asarray(values, leaf.dtype)
 
     return pytrees.map_leaves(draw, tree)
@@ -57,7 +59,7 @@ class _Differences:
 
         def moved(distance: float) -> list[np.ndarray]:
             def move(x: Any, dx: np.ndarray) -> Any:
-                return np.asarray(x) + distance * dx if dx.dtype.kind in "fc" else x
+                return np.asarray(x) + distance * dx if is_inexact(dx.dtype) else x
 
             return _inexact_leaves(f(*pytrees.map_leaves(move, args, self.direction)))
 

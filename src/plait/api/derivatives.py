@@ -23,6 +23,7 @@ from plait.engine.core.interpreter import Environment
 from plait.engine.core.traces import Recorded
 from plait.engine.core.undefined import Undefined
 from plait.engine.ir import ArrayType, Program, size_variables
+from plait.engine.ir.kinds import kind_of
 from plait.engine.primitives.shapes import full, or_zeros
 from plait.engine.transforms import forward, selections
 from plait.engine.transforms.forward import LinearMap
@@ -179,7 +180,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., An
 
 def check_inputs(name: str, primals: Sequence[Array], kinds: str, holomorphic: bool) -> None:
     for x in primals:
-        if x.dtype.kind not in ("c" if holomorphic else kinds):
+        if kind_of(x.dtype) not in ("c" if holomorphic else kinds):
             wanted = "complex" if holomorphic else "floating-point" if "c" in kinds else "real"
             raise DerivativeError(
                 f"{name} needs {wanted} inputs, not {x.dtype}.",
@@ -190,7 +191,7 @@ def check_inputs(name: str, primals: Sequence[Array], kinds: str, holomorphic: b
 
 def check_outputs(name: str, outputs: Sequence[Array], holomorphic: bool) -> None:
     for x in outputs:
-        if x.dtype.kind != ("c" if holomorphic else "f"):
+        if kind_of(x.dtype) != ("c" if holomorphic else "f"):
             raise DerivativeError(
                 f"{name} needs a {'complex' if holomorphic else 'real floating-point'} result, "
                 f"not {x.dtype}.",

@@ -16,6 +16,7 @@ from plait.engine.base.lists import merge, separate
 from plait.engine.control.custom import call_with_rule
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, is_array_like
+from plait.engine.ir.kinds import is_floating
 from plait.engine.primitives.arithmetic import add_cotangents
 
 _DEFAULT_STEP = 1e-7
@@ -26,7 +27,7 @@ def _difference_terms(
 ) -> list[Any]:
     """What one operand adds to each result's tangent, by forward differences."""
     x = primals[place]
-    if x.dtype.kind != "f":
+    if not is_floating(x.dtype):
         raise DerivativeError(f'method="fd" needs real inputs, not {x.dtype}.')
     numbers = pnp.arange(x.size).reshape(x.shape)
 

@@ -21,6 +21,7 @@ from plait.engine.core.array import Array, Constant, as_array
 from plait.engine.core.derivatives import LinearRecording
 from plait.engine.core.interpreter import run
 from plait.engine.ir import Program
+from plait.engine.ir.kinds import is_floating
 from plait.engine.primitives.conversions import real_part
 from plait.engine.transforms.forward import Flat, replay
 from plait.interop._derivable import Derivable
@@ -55,7 +56,7 @@ class OnCluster(Foreign):
         if self.is_effect and any(type.is_inexact for type in self.types):
             return self._jvp_with_effects_once(primals, tangents)
         (first, *others), tangents = self.types, list(tangents)
-        is_real_scalar = not (others or first.shape) and first.dtype.kind == "f"
+        is_real_scalar = not (others or first.shape) and is_floating(first.dtype)
         if not (is_real_scalar and isinstance(state.trace, LinearRecording)):
             return super().jvp(primals, tangents)
         active = tuple(present(tangents))

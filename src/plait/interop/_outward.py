@@ -35,6 +35,7 @@ from plait.engine.base.state import using
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import INDEX, ArrayType, Program
+from plait.engine.ir.kinds import is_floating
 from plait.engine.primitives.conversions import wrapped
 from plait.engine.primitives.narrowing import require_fit
 from plait.engine.transforms.forward import replay
@@ -165,7 +166,7 @@ def _is_inexact(x: Any) -> bool:
 def _gradient_in_one_run(function: Derivable, primals: Any, active: Flags) -> Derivable | None:
     """For a real scalar, such as a log-density, whose derivative is then a dot product."""
     types = [output.type for output in _program(function, primals).outputs]
-    if len(types) != 1 or types[0].shape or types[0].dtype.kind != "f":
+    if len(types) != 1 or types[0].shape or not is_floating(types[0].dtype):
         return None
     try:
         _program(both := function.with_gradient(active), primals)

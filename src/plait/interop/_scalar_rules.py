@@ -12,6 +12,7 @@ from jax import lax
 from plait.engine.core.pins import Pinned
 from plait.engine.core.sizes import Cast, SizeValue
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_bool, is_complex, is_floating
 from plait.engine.primitives import arithmetic, conversions
 from plait.engine.primitives.checks import Require
 from plait.engine.primitives.elementary import Expm1, Log1p, SechSquared
@@ -71,8 +72,8 @@ def _division(primitive: Any, x: Any, y: Any) -> Any:
     result = _ufunc(primitive, x, y)
     if isinstance(result, np.ndarray):
         return result
-    is_quotient = x.dtype.kind == "f" and isinstance(primitive, arithmetic.FloorDivide)
-    by_zero = jnp.divide(x, y) if is_quotient else np.nan if x.dtype.kind == "f" else 0
+    is_quotient = is_floating(x.dtype) and isinstance(primitive, arithmetic.FloorDivide)
+    by_zero = jnp.divide(x, y) if is_quotient else np.nan if is_floating(x.dtype) else 0
     return jnp.where(y == 0, by_zero, result)
 
 
@@ -90,9 +91,9 @@ def _whole_power(_: Any, x: Any, y: Any) -> Any:
 
 @translates(conversions.Convert)
 def _convert(primitive: Any, x: Any) -> Any:
-    if primitive.dtype.kind == "b":
+    if is_bool(primitive.dtype):
         return jnp.not_equal(x, 0)
-    return lax.convert_element_type(x if primitive.dtype.kind == "c" else x.real, primitive.dtype)
+    return lax.convert_element_type(x if is_complex(primitive.dtype) else x.real, primitive.dtype)
 
 
 @translates(SechSquared)

@@ -16,6 +16,7 @@ from plait.engine.core import pytrees
 from plait.engine.core.array import Array, Constant, as_array, is_array_like
 from plait.engine.core.sizes import may_agree
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_integer_or_bool
 from plait.engine.primitives.arithmetic import maximum, minimum
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_index
@@ -104,7 +105,7 @@ def switch(
 ) -> Any:
     """`branches[index](*operands)`, with `index` clamped into range."""
     index, branches = as_array(index), list(branches)
-    if index.ndim or index.dtype.kind not in "biu":
+    if index.ndim or not is_integer_or_bool(index.dtype):
         raise DTypeError(f"switch needs an integer scalar as its index, not {index.type}.")
     if not branches:
         raise ArgumentError("switch needs at least one branch.")

@@ -13,6 +13,7 @@ import plait.numpy as pnp
 from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import kind_of
 from plait.engine.primitives import arithmetic, logic
 from plait.engine.primitives.conversions import Bitcast, converted, make_complex, wrapped
 from plait.engine.primitives.dims import as_index
@@ -130,7 +131,7 @@ def convert_element_type(operand: Any, new_dtype: Any) -> Array:
 
 def _integers(x: Any, name: str, kinds: str = "iu") -> Array:
     x = to_array(x)
-    if x.dtype.kind not in kinds:
+    if kind_of(x.dtype) not in kinds:
         raise DTypeError(f"{name} does not take {x.dtype}.", "Convert the operand with astype.")
     return x
 
@@ -146,7 +147,7 @@ def _reinterpreted(x: Array, dtype: np.dtype) -> Array:
 def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     """The same bits as another dtype. A narrower one adds a last axis; a wider one consumes it."""
     x, dtype = _integers(operand, "bitcast_convert_type", "iuf"), canonical_dtype(new_dtype)
-    if dtype.kind not in "iuf":
+    if kind_of(dtype) not in "iuf":
         raise DTypeError(f"bitcast_convert_type cannot yield {dtype}.", "Use astype.")
     old, new = x.dtype.itemsize, dtype.itemsize
     bits, unsigned = _as_kind(x, "u"), np.dtype(f"u{new}")

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, Failure, Indexin
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, Dim, Shape
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_shape
@@ -79,7 +80,7 @@ def _elements(
     starts, mode = to_array(start_indices), mode_name(mode)
     window_axes, _, indexed, own_batch, index_batch = numbers
     spanned, rank = _spanned(x, numbers), starts.ndim - 1 + len(window_axes)
-    if starts.dtype.kind not in "iu":
+    if not is_integer(starts.dtype):
         raise DTypeError(f"indices must be integers, not {starts.type}.")
     if not (
         starts.type.shape[-1:] == (len(indexed),)

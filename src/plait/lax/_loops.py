@@ -15,6 +15,7 @@ from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import BOOL, INDEX, Dim
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives import narrowing
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_dim, as_size, at_least_zero, require_countable
@@ -184,12 +185,12 @@ def fori_loop(
 ) -> Any:
     """Run `state = body_fun(i, state)` for `i` from `lower` up to `upper`, which may be traced."""
     bounds = as_array(lower), as_array(upper)
-    if any(x.ndim or x.dtype.kind not in "iu" for x in bounds):
+    if any(x.ndim or not is_integer(x.dtype) for x in bounds):
         raise DTypeError(
             f"fori_loop needs integer scalar bounds, not {bounds[0].type} and {bounds[1].type}."
         )
     dtype, weak = promote(*((x.dtype, x.weak_type) for x in bounds))
-    dtype = dtype if dtype.kind in "iu" else INDEX  # uint64 and a signed type promote to a float.
+    dtype = dtype if is_integer(dtype) else INDEX  # uint64 and a signed type promote to a float.
     distance = as_dim(bounds[1]) - as_dim(bounds[0])
     require_countable(distance)
     steps = at_least_zero(distance)

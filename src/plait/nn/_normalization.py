@@ -13,6 +13,7 @@ from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_integer_or_bool
 from plait.engine.primitives.arithmetic import add, maximum
 from plait.engine.primitives.conversions import converted, real_part, stop_gradient
 from plait.engine.primitives.dims import as_size
@@ -119,7 +120,7 @@ def one_hot(x: Any, num_classes: Any, *, dtype: Any = None, axis: int = -1) -> A
     x = to_array(x)
     axis = normalize_axis(axis, x.ndim + 1)
     shape = (*x.type.shape[:axis], as_size(num_classes), *x.type.shape[axis:])
-    labels = converted(x, INDEX) if x.dtype.kind in "biu" else x
+    labels = converted(x, INDEX) if is_integer_or_bool(x.dtype) else x
     labels = broadcast(labels, shape, [k for k in range(len(shape)) if k != axis])
     return converted(
         labels == iota(shape, axis), canonical_dtype(float if dtype is None else dtype)

@@ -16,6 +16,7 @@ from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Shape
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_shape
@@ -104,7 +105,7 @@ def truncated_normal(
 def _unit_variance(distribution: str, key: Any, shape: Shape, dtype: np.dtype) -> Array:
     if distribution == "normal":
         return random.normal(key, shape, dtype)
-    if dtype.kind != "c":
+    if not is_complex(dtype):
         if distribution == "uniform":
             return random.uniform(key, shape, dtype, -1, 1) * math.sqrt(3)
         return random.truncated_normal(key, -2, 2, shape, dtype) / _CUT_REAL

@@ -12,6 +12,7 @@ from plait.engine.base.errors import DTypeError
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import Shape
+from plait.engine.ir.kinds import is_bool, is_complex, is_integer, is_signed
 from plait.engine.ir.sizes import is_nonnegative, product
 from plait.engine.primitives.arithmetic import add, maximum
 from plait.engine.primitives.indexing import Scatter, gather
@@ -76,9 +77,9 @@ def _per_element(positions: Array, shape: Shape) -> Array:
 
 
 def _default_fill(dtype: np.dtype) -> Any:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max
-    return True if dtype.kind == "b" else np.nan
+    if is_integer(dtype):
+        return np.iinfo(dtype).min if is_signed(dtype) else np.iinfo(dtype).max
+    return True if is_bool(dtype) else np.nan
 
 
 def read(
@@ -104,9 +105,9 @@ def read(
 
 def as_update(values: Any, dtype: np.dtype) -> Array:
     update = array(values, dtype) if type(values) is int else to_array(values)
-    if isinstance(values, list | tuple | range) and update.dtype.kind in "iu":
+    if isinstance(values, list | tuple | range) and is_integer(update.dtype):
         update = array(values, dtype)  # This checks that its Python integers fit.
-    if update.dtype.kind == "c" and dtype.kind != "c":
+    if is_complex(update.dtype) and not is_complex(dtype):
         raise DTypeError(
             f"cannot write {update.type} to an array of {dtype} without losing imaginary parts.",
             "Make the array complex first, or write values.real.",

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL
+from plait.engine.ir.kinds import is_complex, is_floating, is_integer, kind_of
 from plait.engine.primitives import arithmetic, conversions, elementary, logic
 from plait.engine.primitives.narrowing import clamped
 from plait.numpy._arguments import reject_out
@@ -96,7 +97,7 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
 def fmod(x1: Any, x2: Any, /) -> Array:
     """The remainder that has the sign of `x1`."""
     x, y = _numbers(x1, x2)
-    if x.dtype.kind == "f":
+    if is_floating(x.dtype):
         return x % arithmetic.copysign(y, x)
     rest = x % y
     return where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
@@ -138,7 +139,7 @@ def float_power(x1: Any, x2: Any, /) -> Array:
 def absolute(x: Any, /) -> Array:
     """The absolute value, or the modulus of a complex number."""
     x = to_array(x)
-    return x if x.dtype.kind in "bu" else arithmetic.absolute(x).with_weak_type(x.weak_type)
+    return x if kind_of(x.dtype) in "bu" else arithmetic.absolute(x).with_weak_type(x.weak_type)
 
 
 def fabs(x: Any, /) -> Array:
@@ -150,7 +151,7 @@ def fabs(x: Any, /) -> Array:
 def sign(x: Any, /) -> Array:
     """-1, 0 or 1; for a complex number, `x / abs(x)` or 0."""
     x = to_array(x)
-    return x / where(x == 0, 1, absolute(x)) if x.dtype.kind == "c" else arithmetic.sign(x)
+    return x / where(x == 0, 1, absolute(x)) if is_complex(x.dtype) else arithmetic.sign(x)
 
 
 def heaviside(x1: Any, x2: Any, /) -> Array:
@@ -164,7 +165,7 @@ def heaviside(x1: Any, x2: Any, /) -> Array:
 def maximum(x1: Any, x2: Any, /) -> Array:
     """The greater value, or NaN if either is. A tie shares the derivative equally."""
     x, y = operand_pair(x1, x2)
-    return where((x > y) | isnan(x), x, y) if x.dtype.kind == "c" else arithmetic.maximum(x, y)
+    return where((x > y) | isnan(x), x, y) if is_complex(x.dtype) else arithmetic.maximum(x, y)
 
 
 @binary_ufunc(reduce="min", at="min")
@@ -172,7 +173,7 @@ def maximum(x1: Any, x2: Any, /) -> Array:
 def minimum(x1: Any, x2: Any, /) -> Array:
     """The lesser value, or NaN if either is. A tie shares the derivative equally."""
     x, y = operand_pair(x1, x2)
-    return where((x < y) | isnan(x), x, y) if x.dtype.kind == "c" else arithmetic.minimum(x, y)
+    return where((x < y) | isnan(x), x, y) if is_complex(x.dtype) else arithmetic.minimum(x, y)
 
 
 def fmax(x1: Any, x2: Any, /) -> Array:
@@ -189,7 +190,7 @@ def fmin(x1: Any, x2: Any, /) -> Array:
 
 def _reachable(bound: Any, x: Array, is_lower: bool) -> Any:
     """A Python integer that cannot bind, since `x`'s dtype ends before it, moves to that end."""
-    if type(bound) is int and x.dtype.kind in "iu":
+    if type(bound) is int and is_integer(x.dtype):
         limits = np.iinfo(x.dtype)
         return max(bound, limits.min) if is_lower else min(bound, limits.max)
     if isinstance(bound, Array) and conversions.would_narrow(bound, x.dtype):
@@ -216,7 +217,7 @@ def clip(
             raise ArgumentError("clip takes min and max, or a_min and a_max, but not both.")
         bound = alias if bound is None else bound
         x = x if bound is None else limit(x, _reachable(bound, x, is_lower=limit is maximum))
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise DTypeError("clip has no meaning for complex numbers.", "Clip x.real and x.imag.")
     return x
 
@@ -235,7 +236,7 @@ trunc = _rounding(arithmetic.trunc, "The nearest whole number towards zero.")
 
 
 def _by_parts(function: Any, x: Array) -> Array:
-    if x.dtype.kind != "c":
+    if not is_complex(x.dtype):
         return function(x)
     return conversions.make_complex(function(real(x)), function(imag(x)))
 
@@ -295,13 +296,13 @@ def nan_to_num(
 def real(val: Any, /) -> Array:
     """The real part."""
     x = to_array(val)
-    return conversions.real_part(x) if x.dtype.kind == "c" else x
+    return conversions.real_part(x) if is_complex(x.dtype) else x
 
 
 def imag(val: Any, /) -> Array:
     """The imaginary part."""
     x = to_array(val)
-    if x.dtype.kind != "c":
+    if not is_complex(x.dtype):
         return zeros_like(x)
     return conversions.imaginary_part(x).with_weak_type(x.weak_type)
 
@@ -314,7 +315,7 @@ def conjugate(x: Any, /) -> Array:
 def gcd(x1: Any, x2: Any) -> Array:
     """The greatest common divisor of integers."""
     x, y = broadcast_together(promote_dtypes(x1, x2))
-    if x.dtype.kind not in "iu":
+    if not is_integer(x.dtype):
         raise DTypeError(f"gcd and lcm take integers, not {x.dtype}.")
 
     def step(_: Array, current: list[Array], row: list[Array]) -> Any:

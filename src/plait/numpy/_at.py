@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_bool, is_complex, is_floating
 from plait.engine.primitives import arithmetic, logic
 from plait.numpy import _arithmetic
 from plait.numpy._access import as_update, read, write
@@ -35,14 +36,14 @@ def _update(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool
         return write(x, index, values, None, mode, wraps)
     if kind == "apply":
         return write(x, index, 0, _keeping_dtype(lambda old, _: values(old)), mode, wraps)
-    if not x.type.is_inexact and (kind == "divide" or to_array(values).dtype.kind == "f"):
+    if not x.type.is_inexact and (kind == "divide" or is_floating(to_array(values).dtype)):
         # A factor of 0.5 must not become 0 before it meets the integers.
         return _through_floats(x, index, values, kind, mode, wraps)
     if kind == "subtract":
         kind, values = "add", -as_update(values, x.dtype)
-    if x.dtype.kind == "b":
+    if is_bool(x.dtype):
         kind = _FOR_TRUTH_VALUES.get(kind, kind)
-    scatters = kind == "add" or (kind in ("minimum", "maximum") and x.dtype.kind != "c")
+    scatters = kind == "add" or (kind in ("minimum", "maximum") and not is_complex(x.dtype))
     combine = getattr(arithmetic, kind) if scatters else _keeping_dtype(getattr(_arithmetic, kind))
     return write(x, index, values, combine, mode, wraps)
 

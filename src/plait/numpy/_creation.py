@@ -10,6 +10,7 @@ from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
 from plait.engine.ir import Size
+from plait.engine.ir.kinds import is_integer, is_numeric
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import reshape
@@ -46,12 +47,12 @@ def _from_python(value: Any, dtype: Any) -> Array:
     except ValueError as error:
         raise ShapeError(f"cannot make an array of rows that differ in shape: {error}") from None
     convertible = contents.dtype == object and dtype is not None and None not in contents.flat
-    if contents.dtype.kind not in "biufc" and not convertible:
+    if not is_numeric(contents.dtype) and not convertible:
         raise DTypeError(
             f"cannot make an array of this {type(value).__name__}: it must hold only numbers, "
             "and integers must fit in 64 bits."
         )
-    if dtype is not None and (dtype.kind in "iu" or convertible):
+    if dtype is not None and (is_integer(dtype) or convertible):
         contents = np.array(value, dtype)  # Exact for wide integers, and refuses an overflow.
     return as_array(contents)
 

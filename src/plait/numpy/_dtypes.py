@@ -9,6 +9,7 @@ import numpy as np
 from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype, promote
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_bool, is_complex
 from plait.engine.primitives.conversions import wrapped
 from plait.numpy._promotion import to_array
 
@@ -74,7 +75,7 @@ def _weak_dtype(value: Any) -> tuple[np.dtype, Any]:
         return value.dtype, value.weak_type
     python = PYTHON_DTYPES.get(value if isinstance(value, type) else type(value))
     if python is not None:
-        return python, python.kind != "b"
+        return python, not is_bool(python)
     names_dtype = isinstance(value, type) or not hasattr(value, "dtype")
     return canonical_dtype(value if names_dtype else value.dtype), False
 
@@ -126,7 +127,7 @@ def astype(x: Any, dtype: Any, /, *, copy: Any = False, device: Any = None) -> A
 
 def iscomplexobj(x: Any) -> Any:
     """Whether the dtype is complex."""
-    return x is not None and to_array(x).dtype.kind == "c"
+    return x is not None and is_complex(to_array(x).dtype)
 
 
 def isrealobj(x: Any) -> Any:

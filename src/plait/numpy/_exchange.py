@@ -12,6 +12,7 @@ from plait.engine.base.dtypes import COMPLEX, FLOAT, canonical_dtype
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_bool, is_complex
 from plait.engine.ir.types import SHORT_NAMES
 from plait.engine.primitives.conversions import Bitcast, make_complex
 from plait.numpy._arguments import check_choice, with_rank
@@ -82,16 +83,16 @@ def _view(self: Array, dtype: Any = None, type: None = None) -> Array:
         return x
     if not x.ndim and dtype.itemsize == x.itemsize:
         return x[None].view(dtype)[0]
-    if dtype.kind == "c":
+    if is_complex(dtype):
         parts = with_rank(x.view(np.finfo(dtype).dtype), 1, "view as complex")
         pairs = parts.reshape(*parts.shape[:-1], parts.shape[-1] // 2, 2)
         return make_complex(pairs[..., 0], pairs[..., 1])
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         *rest, n = with_rank(x, 1, "view of a complex array").shape
         return stack([x.real, x.imag], -1).reshape(*rest, 2 * n).view(dtype)
     bits = x.astype(np.uint8) if x.dtype == bool else Bitcast(np.dtype(f"u{x.itemsize}"))(x)
     bits = _regrouped(bits, np.dtype(f"u{dtype.itemsize}"))
-    return bits.astype(bool) if dtype.kind == "b" else Bitcast(dtype)(bits)
+    return bits.astype(bool) if is_bool(dtype) else Bitcast(dtype)(bits)
 
 
 METHODS: dict[str, Any] = {

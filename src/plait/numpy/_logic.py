@@ -9,6 +9,7 @@ import numpy as np
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_complex, is_floating, is_integer_or_bool
 from plait.engine.primitives import arithmetic, logic
 from plait.engine.primitives.conversions import (
     Bitcast,
@@ -78,7 +79,7 @@ def not_equal(x1: Any, x2: Any, /) -> Array:
 
 def _ordered(comparison: Any, x1: Any, x2: Any) -> Array:
     def in_order(x: Array, y: Array) -> Array:
-        if x.dtype.kind != "c":
+        if not is_complex(x.dtype):
             return comparison(x, y)
         return logic.where(x.real == y.real, comparison(x.imag, y.imag), x.real < y.real)
 
@@ -189,22 +190,22 @@ def isnan(x: Any, /) -> Array:
 def isinf(x: Any, /) -> Array:
     """Whether `x`, or a part of a complex `x`, is infinite."""
     x = to_array(x)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return isinf(real_part(x)) | isinf(imaginary_part(x))
-    return abs(x) == np.inf if x.dtype.kind == "f" else full_like(x, False, BOOL)
+    return abs(x) == np.inf if is_floating(x.dtype) else full_like(x, False, BOOL)
 
 
 def isfinite(x: Any, /) -> Array:
     """Whether `x` is neither infinite nor NaN."""
     x = to_array(x)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return isfinite(real_part(x)) & isfinite(imaginary_part(x))
-    return abs(x) < np.inf if x.dtype.kind == "f" else full_like(x, True, BOOL)
+    return abs(x) < np.inf if is_floating(x.dtype) else full_like(x, True, BOOL)
 
 
 def _real_only(x: Any, name: str) -> Array:
     x = as_inexact(x)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise DTypeError(f"{name} has no meaning for {x.dtype}.", "Apply it to x.real or x.imag.")
     return x
 
@@ -237,7 +238,7 @@ def isreal(x: Any) -> Array:
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    if result_type(*(x if type(x) is int else to_array(x) for x in (a, b))).kind in "biu":
+    if is_integer_or_bool(result_type(*(x if type(x) is int else to_array(x) for x in (a, b)))):
         a, b = array(a, np.float64), array(b, np.float64)
     x, y = elementwise_operands(a, b)
     close = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeEr
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, Dim, Size
+from plait.engine.ir.kinds import is_complex, is_integer
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.dims import as_dim, as_shape, as_size, at_least_zero, require_countable
 from plait.engine.primitives.shapes import Iota, reshape
@@ -53,7 +54,7 @@ def arange(
     given = [0, start] if stop is None else [start, stop]
     given.append(1 if step is None else step)
     bounds = promote_dtypes(*given)
-    if any(x.ndim or x.dtype.kind == "c" for x in bounds):
+    if any(x.ndim or is_complex(x.dtype) for x in bounds):
         raise DTypeError(
             f"arange takes real scalars, not {', '.join(str(x.type) for x in bounds)}."
         )
@@ -99,7 +100,7 @@ def linspace(
     if endpoint:
         values = where(turn == maximum(gaps, 1), last, values)
     if dtype is not None:
-        values = array(floor(values) if np.dtype(dtype).kind in "iu" else values, dtype)
+        values = array(floor(values) if is_integer(np.dtype(dtype)) else values, dtype)
     values = moveaxis(values, 0, axis)
     return (values, where(gaps > 0, step, np.nan)) if retstep else values
 

@@ -10,6 +10,7 @@ from plait.engine.base.dtypes import inexact_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_complex, is_integer, is_unsigned
 from plait.engine.ir.sizes import product
 from plait.engine.primitives import logic
 from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
@@ -74,8 +75,8 @@ def _accumulator(a: Any, dtype: Any, widen: bool = True) -> Array:
     x = to_array(a)
     if dtype is not None:
         return array(x, dtype)
-    if x.dtype == BOOL or (widen and x.dtype.kind in "iu" and x.dtype.itemsize < 8):
-        return converted(x, np.uint64 if x.dtype.kind == "u" else INDEX)
+    if x.dtype == BOOL or (widen and is_integer(x.dtype) and x.dtype.itemsize < 8):
+        return converted(x, np.uint64 if is_unsigned(x.dtype) else INDEX)
     return x
 
 
@@ -119,7 +120,7 @@ def _extreme(combine: Any, a: Any, axis: Any, keepdims: bool, initial: Any, wher
             raise ArgumentError(f"the {combine.name} has no identity, so where= needs initial=.")
         for k in normalize_axes(axis, x.ndim):
             require_elements(x.type.shape[k], f"the {combine.name}", "Pass initial=.")
-    if x.dtype.kind != "c":
+    if not is_complex(x.dtype):
         return _reduce(combine, x, axis, keepdims, initial, where)
     real = _reduce(combine, x.real, axis, True, None, where)
     leading = x.real == real if where is None else (x.real == real) & where

@@ -12,6 +12,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, Failure, Indexin
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.sizes import conform, may_agree, size_array
 from plait.engine.ir import INDEX, ArrayType, Dim, Shape, Size
+from plait.engine.ir.kinds import is_bool, is_integer
 from plait.engine.ir.sizes import is_nonnegative
 from plait.engine.primitives.arithmetic import add, maximum, minimum
 from plait.engine.primitives.checks import require
@@ -118,7 +119,7 @@ def integer_index(index: Any) -> Array:
     x = to_array(index)
     if isinstance(index, list | tuple) and x.type.size == 0:
         return converted(x, INDEX)
-    if x.dtype.kind not in "iu":
+    if not is_integer(x.dtype):
         raise IndexingError(
             f"an index must hold integers or booleans, not {x.dtype}.",
             "Convert it with astype(int).",
@@ -139,13 +140,13 @@ def _entry(item: Any) -> Any:
             f"cannot index an array with {item!r}.",
             "Use integers, slices, None, ..., or arrays of integers or booleans.",
         ) from None
-    if x.dtype.kind == "b":
+    if is_bool(x.dtype):
         return x
     return integer_index(item if x.type.size == 0 else x)
 
 
 def is_mask(entry: Any) -> bool:
-    return isinstance(entry, Array) and entry.dtype.kind == "b"
+    return isinstance(entry, Array) and is_bool(entry.dtype)
 
 
 def entries_of(index: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives import arithmetic, elementary
 from plait.engine.primitives.conversions import Bitcast, make_complex, stop_gradient
 from plait.engine.primitives.functions.sinc import Sinc
@@ -88,7 +89,7 @@ def _log_of_sum(x1: Any, x2: Any, power: Any, unit: float) -> Array:
     high, low = where(first, x, y), where(first, y, x)
     excess = log1p(power(where(isinf(high) & (low == high), 0, low - high)))
     result = high + (excess if unit == 1 else excess / unit)
-    if x.dtype.kind != "c":
+    if not is_complex(x.dtype):
         return result
     turn = 2 * math.pi / unit
     return make_complex(result.real, result.imag - turn * arithmetic.rint(result.imag / turn))
@@ -109,7 +110,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
 def _real(x: Any, name: str) -> tuple[Array, np.finfo, np.dtype]:
     """A real array, the limits of its dtype, and the integer dtype that is as wide."""
     x = as_inexact(x)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise DTypeError(f"{name} takes real numbers, not {x.dtype}.")
     return x, np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
 

@@ -9,6 +9,7 @@ from typing import Any
 from plait.engine.base.errors import ArgumentError
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array, scalar
+from plait.engine.ir.kinds import is_inexact, kind_of
 from plait.engine.ir.sizes import product
 from plait.engine.primitives import logic
 from plait.engine.primitives.conversions import converted
@@ -35,9 +36,9 @@ def operand_pair(x: Any, y: Any, inexact: bool = False) -> Any:
     """As `elementwise_operands`, but quick where there is nothing to do."""
     if isinstance(x, Array):
         own = x.type
-        if not inexact or own.dtype.kind in "fc":
+        if not inexact or is_inexact(own.dtype):
             if not isinstance(y, Array):
-                if own.dtype.kind in _ADOPTS.get(type(y), ""):
+                if kind_of(own.dtype) in _ADOPTS.get(type(y), ""):
                     return x, scalar(y, own.dtype, True)
             elif own.dtype is y.type.dtype and (
                 own.shape == y.type.shape or not own.shape or not y.type.shape

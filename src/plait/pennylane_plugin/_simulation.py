@@ -16,6 +16,7 @@ from pennylane.measurements import SampleMP, StateMP
 import plait
 import plait.numpy as pnp
 from plait import quantum, random
+from plait.engine.ir.kinds import is_complex, is_floating, kind_of
 from plait.pennylane_plugin._recipes import Cook, Describer, Recipe
 
 _CIRCUITS_KEPT = 512
@@ -72,7 +73,7 @@ class _Circuit:
             return self._results(angles.at[trained].set(values), arrays, seed)
 
         types = plait.eval_shape(results, angles[trained])
-        is_real = all(x.dtype.kind == "f" for x in types)
+        is_real = all(is_floating(x.dtype) for x in types)
         is_wide = is_real and sum(x.size for x in types) <= len(trained)
         return (plait.jacrev if is_wide else plait.jacfwd)(results)(angles[trained])
 
@@ -99,7 +100,7 @@ _circuit = lru_cache(_CIRCUITS_KEPT)(_Circuit)
 
 
 def _is_angle(value: np.ndarray) -> bool:
-    return value.ndim == 0 and value.dtype.kind != "c"
+    return value.ndim == 0 and not is_complex(value.dtype)
 
 
 def _unwrapped(items: Sequence[Any]) -> Any:
@@ -108,7 +109,7 @@ def _unwrapped(items: Sequence[Any]) -> Any:
 
 def _widened(result: Any) -> np.ndarray:
     """PennyLane declares double precision to JAX, whatever the device computes in."""
-    return np.array(result, {"f": float, "c": complex}.get(result.dtype.kind))
+    return np.array(result, {"f": float, "c": complex}.get(kind_of(result.dtype)))
 
 
 def _for_pennylane(result: Any, measurement: Any) -> Any:

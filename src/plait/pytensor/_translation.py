@@ -20,6 +20,7 @@ from plait.engine.control.cond import Branches
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform
 from plait.engine.ir import BOOL, INDEX, Size, Source
+from plait.engine.ir.kinds import is_integer, kind_of
 from plait.engine.primitives.conversions import converted
 from plait.pytensor._host import Objects, perform
 from plait.pytensor._rules import Site, host_name, rule_for
@@ -76,7 +77,7 @@ class Translation:
         def typed(variable: Any, x: Array) -> Array:
             declared = np.dtype(variable.type.dtype)
             # An integer has become real, a real number complex, or a count wider.
-            is_wider = x.dtype.kind != declared.kind or x.dtype.kind in "iu"
+            is_wider = kind_of(x.dtype) != kind_of(declared) or is_integer(x.dtype)
             stays = (rule.widens and is_wider) or x.dtype == site.widened.get(declared, declared)
             return cast(x, x.dtype if stays else declared)
 

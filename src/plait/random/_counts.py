@@ -16,6 +16,7 @@ from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import INDEX, Shape
+from plait.engine.ir.kinds import is_complex, is_floating, is_integer
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.engine.primitives.dims import as_shape
@@ -58,9 +59,9 @@ def _bound(value: Any, dtype: np.dtype, shape: Shape) -> tuple[Array, Any]:
     if type(value) is int:
         return scalar(min(max(value, limits.min), limits.max), dtype), value > limits.max
     x = to_array(value).with_weak_type(False)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         raise DTypeError(f"the bounds of randint must be integers, not {x.type}.")
-    x = x if x.dtype.kind in "iu" else converted(x, INDEX)
+    x = x if is_integer(x.dtype) else converted(x, INDEX)
     x, own = broadcast_to(x, shape) if x.ndim else x, np.iinfo(x.dtype)
     if own.min < limits.min:
         x = pnp.maximum(x, scalar(limits.min, x.dtype))
@@ -226,7 +227,7 @@ def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> 
 
 def _as_counts(counts: Array, dtype: Any, default: np.dtype) -> Array:
     dtype = sample_dtype(dtype, default, "fiu")
-    if dtype.kind != "f":
+    if not is_floating(dtype):
         require(
             pnp.all(pnp.isfinite(counts)),
             Failure(ArgumentError, "counts need 0 <= n < inf and 0 <= p <= 1."),

@@ -15,6 +15,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError, Unsu
 from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim, Shape
+from plait.engine.ir.kinds import is_integer_or_bool, kind_of
 from plait.engine.primitives.arithmetic import add, multiply
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_shape
@@ -79,7 +80,7 @@ def _integer_scalar(value: Any, role: str) -> Array:
             raise ArgumentError(f"{role} must fit in 64 bits, which {value} does not.")
         return scalar(value % 2**64, PACKED)
     number = to_array(value).with_weak_type(False)  # Only its bits matter, so it may wrap.
-    if number.ndim or number.dtype.kind not in "biu":
+    if number.ndim or not is_integer_or_bool(number.dtype):
         raise (ShapeError if number.ndim else DTypeError)(
             f"{role} must be an integer scalar, not {number.type}.",
             "Convert it with astype, and map over several with vmap.",
@@ -181,7 +182,7 @@ def clone(key: Any) -> Array:
 def sample_dtype(dtype: Any, default: Any, kinds: str) -> np.dtype:
     """The dtype that a sampler is asked for, which must be of one of NumPy's `kinds`."""
     dtype = canonical_dtype(default if dtype is None else dtype)
-    if dtype.kind not in kinds:
+    if kind_of(dtype) not in kinds:
         raise DTypeError(
             f"this distribution has no samples of dtype {dtype}.",
             f"Ask for a dtype like {np.dtype(default)}, and convert the result with astype.",

@@ -10,6 +10,7 @@ import numpy as np
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import Shape
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives.conversions import Bitcast, converted, make_complex
 from plait.engine.primitives.dims import as_shape
@@ -30,7 +31,7 @@ def real_parameters(
     """A real sampler's shape and dtype, and its parameters with that dtype and shape, or scalar."""
     dtype = sample_dtype(dtype, float, "f")
     arrays = list(map(to_array, parameters))
-    if any(x.dtype.kind == "c" for x in arrays):
+    if any(is_complex(x.dtype) for x in arrays):
         raise DTypeError("the parameters of a distribution must be real, not complex.")
     shape = sample_shape(shape, *(x.type.shape for x in arrays))
     arrays = [converted(x, dtype) for x in arrays]
@@ -70,7 +71,7 @@ def uniform(
 def normal(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Normal samples with mean 0 and variance 1, which complex ones share between their parts."""
     key, shape, dtype = one_key(key), as_shape(shape), sample_dtype(dtype, float, "fc")
-    if dtype.kind == "f":
+    if is_floating(dtype):
         return standard_normal(key, shape, dtype)
     parts = (standard_normal(k, shape, real_dtype(dtype)) / math.sqrt(2) for k in subkeys(key))
     return make_complex(*parts)

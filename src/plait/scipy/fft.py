@@ -13,6 +13,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.dims import as_size
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
@@ -54,7 +55,7 @@ def _along_axes(
         raise UnsupportedError(f"plait has cosine transforms only of type 2, not of type {type}.")
     check_choice("norm", norm, (None, "backward", "forward", "ortho"))
     (x,) = promote_dtypes(x, inexact=True)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         real, imag = (_along_axes(transform, part, 2, s, axes, norm) for part in (x.real, x.imag))
         return real + 1j * imag
     axes = normalize_axes(range(-len(s), 0) if axes is None and s is not None else axes, x.ndim)

@@ -10,6 +10,7 @@ from plait import lax
 from plait.engine.base.errors import ShapeError, UnsupportedError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating, is_integer_or_bool
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
 from plait.scipy._grids import Neighbours, blend
@@ -70,5 +71,5 @@ def map_coordinates(
 
     positions = promote_dtypes(*coordinates, inexact=True)
     samples = blend(read, [_neighbours(position, order) for position in positions])
-    must_round = image.dtype.kind in "biu" and samples.dtype.kind == "f"
+    must_round = is_integer_or_bool(image.dtype) and is_floating(samples.dtype)
     return (lax.round(samples) if must_round else samples).astype(image.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_inexact, kind_of
 from plait.engine.ir.types import SHORT_NAMES
 
 FLOAT = np.dtype(np.float64)
@@ -36,7 +37,7 @@ _ABOVE = {
     "c128": "",
 }
 _NAMED = {name: (dtype, False) for dtype, name in SHORT_NAMES.items()} | {
-    dtype.kind: (dtype, True) for dtype in (INDEX, FLOAT, COMPLEX)
+    kind_of(dtype): (dtype, True) for dtype in (INDEX, FLOAT, COMPLEX)
 }
 
 
@@ -62,14 +63,14 @@ def promote(*types: tuple[np.dtype, bool]) -> tuple[np.dtype, bool]:
     """The common (dtype, is weak) of some (dtype, is weak) pairs."""
     if not types:
         raise ArgumentError("at least one array is needed.")
-    names = [d.kind if weak and d.kind in "ifc" else SHORT_NAMES[d] for d, weak in types]
+    names = [kind_of(d) if weak and kind_of(d) in "ifc" else SHORT_NAMES[d] for d, weak in types]
     common = frozenset.intersection(*map(_upper_bounds, names))
     return _NAMED[max(common, key=lambda name: len(_upper_bounds(name)))]
 
 
 def inexact_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype in which `sin` and its kin compute. As in JAX, narrow integers give float32."""
-    if dtype.kind in "fc":
+    if is_inexact(dtype):
         return dtype
     return FLOAT if dtype.itemsize == 8 else np.dtype(np.float32)
 

@@ -19,6 +19,7 @@ from plait.engine.core.interpreter import run
 from plait.engine.core.primitive import Primitive, Sample, not_linear
 from plait.engine.core.traces import EAGER, Recording, Trace
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives.conversions import converted, make_complex, real_part
 from plait.engine.primitives.logic import equal
@@ -77,7 +78,7 @@ class Pullback(Primitive):
 
             return reshape(loop(step, type.size).stacked[0], type.shape)
 
-        if type.dtype.kind == "c":
+        if is_complex(type.dtype):
             return make_complex(part(1), part(-1j))
         return part(1) if type.is_inexact else None
 

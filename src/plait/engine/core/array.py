@@ -11,6 +11,7 @@ from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.engine.base.errors import ConcretizationError, DTypeError, IntegerOverflowError
 from plait.engine.base.state import state
 from plait.engine.ir import ArrayType, Size
+from plait.engine.ir.kinds import is_integer
 
 _SMALLEST_SHARED_BYTES = 2048
 # The latest copy of each piece of NumPy's memory, for as long as something holds that copy.
@@ -84,7 +85,7 @@ class Array:
         return bool(self.read("Python's `if`, `while`, `and`, `or` or `not`"))
 
     def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.ndim:
+        if not is_integer(self.dtype) or self.ndim:
             raise DTypeError(f"only an integer scalar can serve as an index, not {self.type}.")
         return int(self.read("A Python index or range"))
 

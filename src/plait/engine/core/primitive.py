@@ -10,6 +10,7 @@ from plait.engine.base.state import state
 from plait.engine.core.array import Array
 from plait.engine.core.undefined import Undefined
 from plait.engine.ir import ArrayType, Dim, Operation
+from plait.engine.ir.kinds import kind_of
 
 
 class Linear:
@@ -175,7 +176,7 @@ class Primitive(Operation):
 
     def is_exact(self, *operands: ArrayType) -> bool:
         """Whether `evaluate` and compiled code give the same bits for such operands."""
-        return self.is_view or all(x.dtype.kind in self.exact_kinds for x in operands)
+        return self.is_view or all(kind_of(x.dtype) in self.exact_kinds for x in operands)
 
     def has_free_order(self, *operands: ArrayType) -> bool:
         """Whether the order of its sums, and so their rounding, depends on the code around it."""

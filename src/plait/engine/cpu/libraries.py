@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import Failure
+from plait.engine.ir.kinds import is_complex, is_signed
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.instructions import INT32
@@ -32,7 +33,7 @@ def _by_reference(value: Any) -> Scalar:
     if isinstance(value, str):
         return memory.table(np.frombuffer(value.encode(), np.uint8)).pointer
     value = lift(value)
-    if not isinstance(value, Complex) and value.dtype.kind == "i":
+    if not isinstance(value, Complex) and is_signed(value.dtype):
         control.check(value < 2**31 if value.dtype != INT32 else True, _TOO_LARGE, value)
         value = convert(value, INT32)
     return memory.in_memory(memory.tabulate((), lambda _: value), value.dtype).pointer
@@ -132,7 +133,7 @@ def lapack(routine: str, dtype: np.dtype, *arguments: Any) -> Scalar:
 
 
 def not_a_number(dtype: np.dtype) -> Any:
-    return constant(complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, dtype)
+    return constant(complex(np.nan, np.nan) if is_complex(dtype) else np.nan, dtype)
 
 
 def fill(target: View, value: Any) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait.engine import tuning
+from plait.engine.ir.kinds import is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import is_frequent, shared
@@ -124,7 +125,7 @@ def can_substitute(b: View) -> bool:
     is_static = all(isinstance(extent, int) for extent in b.shape)
     return (
         is_static
-        and b.dtype.kind == "f"
+        and is_floating(b.dtype)
         and b.shape[0] <= tuning.LARGEST_SUBSTITUTED_ORDER
         and b.shape[1] > 1
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.ir import BOOL
+from plait.engine.ir.kinds import is_bool, is_floating, is_signed, kind_of
 from plait.engine.kernel.builder import Function, Module
 from plait.engine.kernel.instructions import POINTER, Compound, Instruction, Region
 
@@ -44,14 +45,14 @@ def _type(dtype: np.dtype | None, lanes: int = 1) -> str:
 
 def _suffix(x: Instruction) -> str:
     """How the name of an overloaded intrinsic spells the type of `x`."""
-    element = f"f{8 * x.dtype.itemsize}" if x.dtype.kind == "f" else _ELEMENTS[x.dtype]
+    element = f"f{8 * x.dtype.itemsize}" if is_floating(x.dtype) else _ELEMENTS[x.dtype]
     return f"v{x.lanes}" * (x.lanes > 1) + element.replace("ptr", "p0")
 
 
 def _number(number: Any, dtype: np.dtype) -> str:
-    if dtype.kind == "f":
+    if is_floating(dtype):
         return "0x" + struct.pack(">d", number).hex().upper()
-    if dtype.kind == "b":
+    if is_bool(dtype):
         return "true" if number else "false"
     half = 1 << 8 * dtype.itemsize - 1
     return str(number - 2 * half if number >= half else number)
@@ -69,11 +70,11 @@ def _conversion(source: np.dtype, target: np.dtype) -> str:
     is_wider = target.itemsize > source.itemsize or source == BOOL
     if target == POINTER:
         return "inttoptr"
-    if source.kind == "f":
+    if is_floating(source):
         return "fpext" if is_wider else "fptrunc"
-    if target.kind == "f":
-        return "sitofp" if source.kind == "i" else "uitofp"
-    return ("sext" if source.kind == "i" else "zext") if is_wider else "trunc"
+    if is_floating(target):
+        return "sitofp" if is_signed(source) else "uitofp"
+    return ("sext" if is_signed(source) else "zext") if is_wider else "trunc"
 
 
 class _Symbols:
@@ -139,7 +140,7 @@ class _FunctionPrinter:
 
     def binary(self, x: Instruction) -> str:
         a, b = x.operands
-        kind = a.dtype.kind
+        kind = kind_of(a.dtype)
         opcode = _BINARY[x.op][0 if kind == "f" else 1 if kind == "i" else 2]
         return f"{opcode} {self._typed(a)}, {b.name or self._name(b)}"
 
@@ -148,8 +149,8 @@ class _FunctionPrinter:
 
     def convert(self, x: Instruction) -> str:
         (a,) = x.operands
-        if a.dtype.kind == "f" and x.dtype.kind != "f":
-            sign = "s" if x.dtype.kind == "i" else "u"
+        if is_floating(a.dtype) and not is_floating(x.dtype):
+            sign = "s" if is_signed(x.dtype) else "u"
             return self._call_on_operands(f"llvm.fpto{sign}i.sat.{_suffix(x)}.{_suffix(a)}", x)
         return f"{_conversion(a.dtype, x.dtype)} {self._typed(a)} to {_type(x.dtype, x.lanes)}"
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import (
     bitcast,
@@ -25,7 +26,7 @@ _SCRAMBLER = 6364136223846793005  # Knuth's multiplier for a congruential genera
 
 
 def precedes(a: Any, b: Any) -> Any:
-    return ~(b <= a) & a.equals(a) if a.dtype.kind == "f" else a < b
+    return ~(b <= a) & a.equals(a) if is_floating(a.dtype) else a < b
 
 
 def _pivot(values: View, length: Any, turn: Any) -> Any:
@@ -70,7 +71,7 @@ def neighbours(row: View, rank: Any) -> list[Any]:
 
     NaN, and what lies beyond the end of the row, count as the largest value of the dtype.
     """
-    is_float = row.dtype.kind == "f"
+    is_float = is_floating(row.dtype)
     largest = constant(np.inf if is_float else np.iinfo(row.dtype).max, row.dtype)
     values = memory.empty(row.shape, row.dtype)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine import tuning
+from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.operation import Operation
 from plait.engine.ir.program import Atom, Equation, Literal, Program, Var
 from plait.engine.ir.sizes import Size
@@ -78,7 +79,7 @@ class Fingerprint:
             return type
         if is_passed(atom):
             content: Any = self._external(atom)
-        elif self._numbers_apart and atom.type.dtype.kind == "f" and not atom.type.shape:
+        elif self._numbers_apart and is_floating(atom.type.dtype) and not atom.type.shape:
             content = self.numbers.setdefault(atom, len(self.numbers))
         else:
             content = atom.value.tobytes()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.engine import tuning
+from plait.engine.ir.kinds import is_inexact
 from plait.engine.ir.sizes import Dim, Shape, Size, product, size_variables, substitute
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class ArrayType:
 
     @property
     def is_inexact(self) -> bool:
-        return self.dtype.kind in "fc"
+        return is_inexact(self.dtype)
 
     def with_shape(self, shape: Iterable[Dim]) -> ArrayType:
         return ArrayType(shape, self.dtype)

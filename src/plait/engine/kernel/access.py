@@ -8,6 +8,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.instructions import NO_VALUE, POINTER, UNCHANGING, Instruction
 from plait.engine.kernel.scalars import (
@@ -56,7 +57,7 @@ def _addresses(base: Scalar, offset: Scalar, dtype: np.dtype) -> Scalar:
 def load(base: Scalar, offset: Any, dtype: np.dtype) -> Any:
     """The element `offset` places after `base`."""
     offset, function = lift(offset), current.module.function
-    if dtype.kind == "c":
+    if is_complex(dtype):
         return Complex(*(load(base, offset * 2 + part, real_dtype(dtype)) for part in (0, 1)))
     if dtype == BOOL:
         return ~load(base, offset, BYTE).equals(0)

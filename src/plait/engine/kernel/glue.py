@@ -6,6 +6,7 @@ LLVM's time for those goes into keeping hundreds of addresses in registers, whic
 from __future__ import annotations
 
 from plait.engine import tuning
+from plait.engine.ir.kinds import is_floating
 from plait.engine.kernel.builder import Function, Module
 from plait.engine.kernel.instructions import (
     UNCHANGING,
@@ -43,7 +44,7 @@ def _mostly_calls(region: Region) -> bool:
     """Whether it, and each loop in it, has few instructions for each call that it makes."""
     calls = 0
     for x in region.walk():
-        calls += x.op == "call" and (x.dtype is None or x.dtype.kind != "f")
+        calls += x.op == "call" and (x.dtype is None or not is_floating(x.dtype))
         is_busy_loop = (
             isinstance(x, Compound) and x.op == "loop" and not _mostly_calls(x.regions[0])
         )

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine import tuning
+from plait.engine.ir.kinds import is_bool, is_complex
 from plait.engine.kernel.access import load_vector, offset_pointer, store_vector
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
@@ -20,7 +21,7 @@ from plait.engine.kernel.scalars import Complex, Scalar, lane_of, real_dtype, sh
 
 def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
     varies = isinstance(offset, Scalar) and offset.lanes > 1
-    return varies and count > 1 and dtype.kind != "b" and current.module.function.mask is None
+    return varies and count > 1 and not is_bool(dtype) and current.module.function.mask is None
 
 
 def _are_interleaved(offset: Scalar, count: int) -> bool:
@@ -65,7 +66,7 @@ def packed_form(elements: Any) -> Scalar | None:
 
 def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list[Any]:
     """For each place in the runs, a vector of the lanes' elements."""
-    if dtype.kind == "c":
+    if is_complex(dtype):
         parts = load_runs(base, offset * 2, 2 * count, real_dtype(dtype))
         return list(map(Complex, parts[::2], parts[1::2]))
     lanes = offset.lanes

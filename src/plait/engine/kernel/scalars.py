@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.ir import BOOL, INDEX
+from plait.engine.ir.kinds import is_bool, is_complex, is_floating, is_integer, is_signed
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.instructions import NO_VALUE, POINTER, Instruction, Opcode
 
@@ -85,7 +86,7 @@ class Scalar(Instruction):
         return binary("shr", self, amount)
 
     def __neg__(self) -> Scalar:
-        if self.dtype.kind != "f":
+        if not is_floating(self.dtype):
             return 0 - self
         if self.constant is not None:
             return constant(-self.constant, self.dtype)
@@ -95,9 +96,9 @@ class Scalar(Instruction):
         return self ^ ~self.dtype.type(0)
 
     def __abs__(self) -> Scalar:
-        if self.dtype.kind == "f":
+        if is_floating(self.dtype):
             return builtin("fabs", self)
-        return select(self < 0, -self, self) if self.dtype.kind == "i" else self
+        return select(self < 0, -self, self) if is_signed(self.dtype) else self
 
     def __lt__(self, other: Any) -> Scalar:
         return _compare("lt", self, other)
@@ -191,7 +192,7 @@ def _is_array(value: Any) -> bool:
 
 
 def real_dtype(dtype: np.dtype) -> np.dtype:
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+    return np.dtype(f"f{dtype.itemsize // 2}") if is_complex(dtype) else dtype
 
 
 def constant(value: Any, dtype: Any = INDEX) -> Any:
@@ -199,11 +200,11 @@ def constant(value: Any, dtype: Any = INDEX) -> Any:
     if type(value) is int and dtype is INDEX and 0 <= value < len(_SMALL_INDICES):
         return _SMALL_INDICES[value]
     dtype = np.dtype(dtype)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         value = complex(value)
         return Complex(*(constant(part, real_dtype(dtype)) for part in (value.real, value.imag)))
     number = _as_number(value, dtype)
-    key = dtype, number.hex() if dtype.kind == "f" else number
+    key = dtype, number.hex() if is_floating(dtype) else number
     constants = current.module.constants
     if key not in constants:
         constants[key] = _new_constant(number, dtype)
@@ -213,12 +214,12 @@ def constant(value: Any, dtype: Any = INDEX) -> Any:
 def _as_number(value: Any, dtype: np.dtype) -> Any:
     if dtype.char == "d":
         return float(value)
-    if dtype.kind == "f":
+    if is_floating(dtype):
         return float(dtype.type(value))
-    if dtype.kind == "b":
+    if is_bool(dtype):
         return bool(value)
     span = 1 << 8 * dtype.itemsize
-    least = -span // 2 if dtype.kind == "i" else 0
+    least = -span // 2 if is_signed(dtype) else 0
     return (int(value) - least) % span + least
 
 
@@ -355,7 +356,7 @@ _FOLDS: dict[str, Any] = {
 
 
 def _fold(op: Opcode, a: Scalar, b: Scalar) -> Scalar:
-    if a.dtype.kind != "f":
+    if not is_floating(a.dtype):
         return constant(_FOLDS[op](a.constant, b.constant), a.dtype)
     return constant(_FOLDS[op](a.dtype.type(a.constant), a.dtype.type(b.constant)), a.dtype)
 
@@ -365,7 +366,7 @@ def _without_constant(name: Opcode, x: Scalar, known: Scalar) -> Scalar | None:
     value = known.constant
     if name in ("mul", "div") and value == 1:
         return x
-    if x.dtype.kind == "f":
+    if is_floating(x.dtype):
         # Adding +0 would turn -0 into +0.
         neutral = {"add": "-0x0.0p+0", "sub": "0x0.0p+0"}
         return x if value == 0 and neutral.get(name) == value.hex() else None
@@ -391,7 +392,7 @@ def _arithmetic(name: Opcode, a: Any, b: Any) -> Any:
     result = binary(name, a, b)
     if (
         result.lanes > 1
-        and a.dtype.kind != "f"
+        and not is_floating(a.dtype)
         and all(x.lanes == 1 or x.first is not None for x in (a, b))
     ):
         if name in ("add", "sub"):
@@ -455,7 +456,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
             multiply_add(-a.imag, b.imag, multiply_add(a.real, b.real, c.real)),
             multiply_add(a.imag, b.real, multiply_add(a.real, b.imag, c.imag)),
         )
-    is_real = any(isinstance(x, Scalar) and x.dtype.kind == "f" for x in (a, b, c))
+    is_real = any(isinstance(x, Scalar) and is_floating(x.dtype) for x in (a, b, c))
     return builtin("fma", a, b, c) if is_real and current.module.target.has_fma else a * b + c
 
 
@@ -491,16 +492,16 @@ def convert(x: Any, dtype: Any) -> Any:
         return x
     if dtype == BOOL:
         return ~x.equals(0)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         parts = (x.real, x.imag) if isinstance(x, Complex) else (x, constant(0, x.dtype))
         return Complex(*(convert(part, real_dtype(dtype)) for part in parts))
     if isinstance(x, Complex):
         return convert(x.real, dtype)
-    saturates = x.dtype.kind == "f" and dtype.kind != "f"
+    saturates = is_floating(x.dtype) and not is_floating(dtype)
     if x.constant is not None and not (saturates or dtype == POINTER):
         return constant(np.array(x.constant, x.dtype).astype(dtype), dtype)
-    if x.dtype == BOOL and dtype.kind == "f":
+    if x.dtype == BOOL and is_floating(dtype):
         return select(x, constant(1, dtype), constant(0, dtype))
-    if x.dtype.kind in "iu" and dtype.kind in "iu" and dtype.itemsize == x.dtype.itemsize:
+    if is_integer(x.dtype) and is_integer(dtype) and dtype.itemsize == x.dtype.itemsize:
         return bitcast(x, dtype)
     return pure("convert", dtype, x)

@@ -10,6 +10,7 @@ import numpy as np
 from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core.array import Array, Constant, scalar
 from plait.engine.core.primitive import Linear, Sample, not_linear
+from plait.engine.ir.kinds import is_bool, is_complex, is_floating, is_inexact, is_signed
 from plait.engine.kernel import control, maths
 from plait.engine.kernel.scalars import (
     Complex,
@@ -123,7 +124,7 @@ class Multiply(_Scaling):
 
     def simplify(self, producer: Any, x: Array, y: Array) -> Any:
         for factor, other in ((x, y), (y, x)):
-            if literal_value(factor) == 1 and factor.dtype.kind != "c":
+            if literal_value(factor) == 1 and not is_complex(factor.dtype):
                 return other
         return super().simplify(producer, x, y)
 
@@ -150,7 +151,7 @@ class Divide(_Scaling):
 
 def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     """NumPy's `divmod`. For integers a divisor of 0 gives 0, and no division can trap."""
-    if x.dtype.kind == "f":
+    if is_floating(x.dtype):
         rest = maths.libm("fmod", x, y)
         wraps = ~rest.equals(0) & ((y < 0) ^ (rest < 0))
         ratio = (x - rest) / y - select(wraps, constant(1, x.dtype), 0)
@@ -159,7 +160,7 @@ def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
         whole = select(ratio.equals(0), builtin("copysign", 0, x / y), whole)
         rest = select(rest.equals(0), builtin("copysign", 0, y), select(wraps, rest + y, rest))
         return select(y.equals(0), x / y, whole), rest
-    signed = x.dtype.kind == "i"
+    signed = is_signed(x.dtype)
     trapping = y.equals(0) | y.equals(-1) if signed else y.equals(0)
     divisor = select(trapping, 1, y)
     whole = binary("div" if signed else "udiv", x, divisor)
@@ -276,7 +277,7 @@ class Power(Elementwise):
     def __call__(self, x: Any, y: Any) -> Array:
         # Decided here and not by the compiler, which may know `y` in only one copy of a value.
         exponent = literal_value(y) if isinstance(y, Constant) else y
-        is_real = isinstance(x, Array) and x.dtype.kind == "f"
+        is_real = isinstance(x, Array) and is_floating(x.dtype)
         if is_real and isinstance(exponent, int | float | np.floating) and np.isfinite(exponent):
             return FixedPower(float(exponent))(x).with_weak_type(
                 x.weak_type and getattr(y, "weak_type", True)
@@ -324,7 +325,7 @@ class Absolute(Elementwise):
         return real_dtype(super().result_dtype(*dtypes))
 
     def term(self, position: int, tangent: Array, result: Array, x: Array) -> Array:
-        if x.dtype.kind == "f":
+        if is_floating(x.dtype):
             return tangent * where(x >= 0, scalar(1, x.dtype, weak_type=True), -1)
         return through_kink(self.tangent_off_zero(result, [x], [tangent]), result)
 
@@ -333,7 +334,7 @@ class Absolute(Elementwise):
         return length_tangent(result, *parts)
 
     def is_root(self, x: Array) -> bool:
-        return x.dtype.kind == "c"  # A real one has the derivatives of one side, to every order.
+        return is_complex(x.dtype)  # A real one has the derivatives of one side, to every order.
 
     def square(self, x: Array) -> Array:
         return real_part(x) ** 2 + imaginary_part(x) ** 2
@@ -348,7 +349,7 @@ class Sign(Piecewise):
 
     def emit(self, x: Any) -> Any:
         sign = convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
-        return select(x.is_nan(), x, sign) if x.dtype.kind == "f" else sign
+        return select(x.is_nan(), x, sign) if is_floating(x.dtype) else sign
 
 
 class CopySign(Elementwise):
@@ -377,24 +378,24 @@ class Maximum(_Extremum):
     ufunc = np.maximum
 
     def identity(self, dtype: np.dtype) -> Any:
-        return {"b": False, "f": -np.inf}[dtype.kind] if dtype.kind in "bf" else np.iinfo(dtype).min
+        return False if is_bool(dtype) else -np.inf if is_floating(dtype) else np.iinfo(dtype).min
 
     def emit(self, x: Any, y: Any) -> Any:
-        if x.dtype.kind == "f":
+        if is_floating(x.dtype):
             return select(x.is_nan(), x, greater(y, x))
-        return x | y if x.dtype.kind == "b" else greater(x, y)
+        return x | y if is_bool(x.dtype) else greater(x, y)
 
 
 class Minimum(_Extremum):
     ufunc = np.minimum
 
     def identity(self, dtype: np.dtype) -> Any:
-        return {"b": True, "f": np.inf}[dtype.kind] if dtype.kind in "bf" else np.iinfo(dtype).max
+        return True if is_bool(dtype) else np.inf if is_floating(dtype) else np.iinfo(dtype).max
 
     def emit(self, x: Any, y: Any) -> Any:
-        if x.dtype.kind == "f":
+        if is_floating(x.dtype):
             return select(x.is_nan(), x, lesser(y, x))
-        return x & y if x.dtype.kind == "b" else lesser(x, y)
+        return x & y if is_bool(x.dtype) else lesser(x, y)
 
 
 class _Rounding(Piecewise):
@@ -432,7 +433,7 @@ floor, ceil, trunc, rint = Floor(), Ceil(), Trunc(), Rint()
 
 def rounds(combine: Any, dtype: np.dtype) -> bool:
     """Whether the result of combining many values depends on their order."""
-    return dtype.kind in "fc" and isinstance(combine, Add | Multiply)
+    return is_inexact(dtype) and isinstance(combine, Add | Multiply)
 
 
 def add_cotangents(a: Array | None, b: Array | None) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from plait.engine.base.dtypes import complex_dtype
 from plait.engine.core.array import Array, Constant, scalar
 from plait.engine.core.primitive import Linear, Sample
+from plait.engine.ir.kinds import is_complex, is_floating, is_integer, kind_of
 from plait.engine.kernel.scalars import Complex, bitcast, convert, real_dtype
 from plait.engine.primitives.elementwise import Elementwise, Piecewise, for_operand
 from plait.engine.primitives.shapes import broadcast
@@ -26,9 +27,9 @@ class Convert(Elementwise):
         return self.dtype
 
     def evaluate(self, x: np.ndarray) -> Any:
-        if x.dtype.kind == "c" and self.dtype.kind in "iuf":
+        if is_complex(x.dtype) and kind_of(self.dtype) in "iuf":
             x = x.real
-        if x.dtype.kind == "f" and self.dtype.kind in "iu":
+        if is_floating(x.dtype) and is_integer(self.dtype):
             limits = np.iinfo(self.dtype)
             above = x >= float(limits.max + 1)
             inside = np.where(above | np.isnan(x), 0, np.maximum(x, float(limits.min)))
@@ -52,7 +53,7 @@ class Convert(Elementwise):
 
 def would_narrow(x: Array, dtype: np.dtype) -> bool:
     """Whether `x` stands for Python integers, and `dtype` is an integer type that lacks some."""
-    are_integers = x.dtype.kind in "iu" and dtype.kind in "iu"
+    are_integers = is_integer(x.dtype) and is_integer(dtype)
     return x.weak_type and are_integers and not np.can_cast(x.dtype, dtype)
 
 
@@ -176,4 +177,4 @@ def real_part(x: Array) -> Array:
 
 
 def conjugate(x: Array) -> Array:
-    return Conjugate()(x) if x.dtype.kind == "c" else x
+    return Conjugate()(x) if is_complex(x.dtype) else x

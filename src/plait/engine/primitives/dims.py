@@ -14,6 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import definition, dim_of, mark_nonnegative
 from plait.engine.ir import INDEX, Dim, Shape, Size
+from plait.engine.ir.kinds import is_integer
 from plait.engine.ir.sizes import is_nonnegative, product
 from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply, negative, subtract
 from plait.engine.primitives.checks import NEGATIVE_SIZE, require
@@ -80,7 +81,7 @@ def as_dim(value: Any) -> Dim:
             return operator.index(value)
         except TypeError:
             raise DTypeError(f"a size must be an integer, not {value!r}.") from None
-    if value.ndim or value.dtype.kind not in "iu":
+    if value.ndim or not is_integer(value.dtype):
         raise DTypeError(f"a size must be an integer scalar, not {value.type}.")
     return _polynomial(as_index(value), _DEEPEST_POLYNOMIAL)
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import maths
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.kinks import Even, length_tangent, nonzero, through_kink
@@ -94,7 +95,7 @@ class Expm1(MathsFunction):
     ufunc, kernel = np.expm1, maths.expm1
 
     def evaluate(self, x: np.ndarray) -> Any:
-        if x.dtype.kind != "c":
+        if not is_complex(x.dtype):
             return np.expm1(x)
         return np.where(np.abs(x.real) < 1, np.expm1(x), np.exp(x) - 1)  # NumPy overflows early.
 
@@ -128,7 +129,7 @@ class Log1p(MathsFunction):
 
     def evaluate(self, x: np.ndarray) -> Any:
         result = np.asarray(np.log1p(x))
-        if x.dtype.kind == "c":  # NumPy rounds `1 + x` first.
+        if is_complex(x.dtype):  # NumPy rounds `1 + x` first.
             excess = x.real * (x.real + 2) + x.imag * x.imag
             result.real = np.where(np.abs(excess) < 0.7, np.log1p(excess) / 2, np.log(1 + x).real)
         return result
@@ -158,7 +159,7 @@ class Tan(MathsFunction):
     ufunc, kernel, domain = np.tan, maths.tan, (-1.0, 1.0)
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
-        return sech_squared(x * 1j) if x.dtype.kind == "c" else 1 + result * result
+        return sech_squared(x * 1j) if is_complex(x.dtype) else 1 + result * result
 
 
 class Sinh(MathsFunction):
@@ -200,7 +201,7 @@ class SechSquared(MathsFunction):
 
 
 def _root_of_one_minus_square(x: Array) -> Array:
-    if x.dtype.kind == "f":
+    if is_floating(x.dtype):
         return sqrt((1 - x) * (1 + x))
     # Subtraction keeps the sign of a zero imaginary part, and so the side of the branch cut.
     return sqrt(-(x - 1)) * sqrt(x - -1)
@@ -239,7 +240,7 @@ class Arcsinh(MathsFunction):
     ufunc, kernel, domain = np.arcsinh, maths.arcsinh, (-0.9, 0.9)
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
-        return 1 / (cosh(result) if x.dtype.kind == "c" else hypot(x, 1))
+        return 1 / (cosh(result) if is_complex(x.dtype) else hypot(x, 1))
 
 
 class Arccosh(MathsFunction):

@@ -12,6 +12,7 @@ from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample
 from plait.engine.ir import BOOL, ArrayType, Dim
+from plait.engine.ir.kinds import kind_of
 from plait.engine.kernel import memory
 from plait.engine.primitives.shapes import Broadcast, broadcast, repeat_over
 
@@ -44,7 +45,7 @@ class Elementwise(Primitive):
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         dtype = dtypes[0]
-        if dtype.kind not in self.kinds or dtypes[-1] != dtype:
+        if kind_of(dtype) not in self.kinds or dtypes[-1] != dtype:
             raise DTypeError(
                 f"{self.name} does not take {' and '.join(map(str, dtypes))}.",
                 "Convert the operands with astype.",

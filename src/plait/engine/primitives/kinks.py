@@ -16,6 +16,7 @@ import numpy as np
 
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import Linear, Sample, not_linear
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel.scalars import constant, select
 from plait.engine.primitives.conversions import imaginary_part, real_part
 from plait.engine.primitives.elementwise import Elementwise, for_operand
@@ -82,9 +83,9 @@ _by_pole = PoleProduct((_ABSORBING, _POLE, _PLAIN))
 
 def squared_size(x: Array) -> Array:
     """`abs(x)**2`, as a term of the sum under a length's root."""
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return squared_size(real_part(x)) + squared_size(imaginary_part(x))
-    return absorbing_product(x, x) if x.dtype.kind == "f" else x * x
+    return absorbing_product(x, x) if is_floating(x.dtype) else x * x
 
 
 def through_kink(tangent: Array, length: Array) -> Array:

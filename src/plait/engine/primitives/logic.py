@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import Linear, Sample
+from plait.engine.ir.kinds import is_unsigned
 from plait.engine.kernel.scalars import bitcast, lesser, select
 from plait.engine.primitives.elementwise import (
     Elementwise,
@@ -127,7 +128,7 @@ class ShiftRight(Piecewise):
 
     def emit(self, x: Any, amount: Any) -> Any:
         bits = 8 * x.dtype.itemsize
-        if x.dtype.kind == "u":
+        if is_unsigned(x.dtype):
             return select(amount < bits, x >> amount, 0)
         return x >> bitcast(lesser(_unsigned(amount), bits - 1), x.dtype)
 

@@ -13,6 +13,7 @@ from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.ir.sizes import is_nonnegative, product
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import control, memory
@@ -96,7 +97,7 @@ class Reduce(Primitive):
             ones = full(type.with_shape((*type.shape, 1)), 1)
             running = Cumulative(multiply)(Concatenate(type.ndim)(ones, rows))
             return reshape(slice_axis(running, type.ndim, count, 1), type.shape)
-        if x.dtype.kind == "c":
+        if is_complex(x.dtype):
             return make_complex(self(real_part(x)), self(imaginary_part(x)))
         if x.dtype != np.float64:
             return converted(reduce_sum(converted(x, np.float64), self.over), x.dtype)

@@ -17,6 +17,7 @@ from plait.engine.core.primitive import Axes, Linear, Primitive, Sample
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import capture_key
 from plait.engine.ir import ArrayType, Dim, Shape
+from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import memory
 from plait.engine.kernel.scalars import lift, select
@@ -198,7 +199,12 @@ class UpdateSlice(_Windowed):
         -0, which leaves every number as it is.
         """
         total, parts = producer(update)
-        if total != add or x.type.is_small or x.dtype.kind != "f" or not self.covers_most(x.type):
+        if (
+            total != add
+            or x.type.is_small
+            or not is_floating(x.dtype)
+            or not self.covers_most(x.type)
+        ):
             return None
         (read, sources), term = producer(parts[0]), parts[1]
         if read != Slice(*self.window) or capture_key(sources[0]) != capture_key(x):

@@ -24,6 +24,7 @@ from plait.engine.control.custom import call_with_rule
 from plait.engine.control.pullback import Pullback
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import NoDerivative
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.functions.undefined import undefined_where, without_slope
 from plait.engine.primitives.shapes import or_zeros
 from plait.engine.transforms import forward
@@ -162,7 +163,7 @@ def odeint(
         raise ShapeError(
             f"t must be a vector of times that starts with that of y0, not {times.type}."
         )
-    if times.dtype.kind == "c":
+    if is_complex(times.dtype):
         raise DTypeError(f"times must be real, not {times.dtype}.")
     times = times.astype(inexact_dtype(times.dtype))
     leaves = [x.astype(inexact_dtype(x.dtype)) for x in leaves]
@@ -183,5 +184,5 @@ def odeint(
 
 def _like(slope: Array, y: Array) -> Array:
     """`slope` in the precision of `y`. A complex one for a real `y` is an error."""
-    keeps_kind = slope.dtype.kind != "c" or y.dtype.kind == "c"
+    keeps_kind = not is_complex(slope.dtype) or is_complex(y.dtype)
     return matching(slope.astype(y.dtype) if keeps_kind else slope, y.type, "dy/dt", "y0")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.ir import Equation, Literal, Program, Var
+from plait.engine.ir.kinds import kind_of
 from plait.engine.primitives.arithmetic import Add, Divide, Multiply, Subtract
 from plait.engine.primitives.conversions import Convert, StopGradient
 from plait.engine.primitives.elementwise import Elementwise, Piecewise, Predicate
@@ -91,7 +92,7 @@ class Dataflow:
         return self.varying.isdisjoint([*sizes, *equation.operation.size_variables])
 
     def switches(self, equation: Equation) -> bool:
-        kinds = "".join(x.type.dtype.kind for x in equation.operands)
+        kinds = "".join(kind_of(x.type.dtype) for x in equation.operands)
         has_no_threshold = isinstance(equation.operation, Elementwise) and any(
             isinstance(x, Literal) and not np.isfinite(x.value).any() for x in equation.operands
         )

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives.arithmetic import (
     Absolute,
     Ceil,
@@ -60,7 +61,7 @@ def can_switch(operation: Any, operand_kinds: str) -> bool:
     if operand_kinds[:1] != "f":
         return False
     if isinstance(operation, Convert | Bitcast):
-        return operation.dtype.kind in "iu"
+        return is_integer(operation.dtype)
     if isinstance(operation, Reduce):
         return is_extremum(operation)
     return switch_of.dispatch(type(operation)) is not switch_of.dispatch(object)

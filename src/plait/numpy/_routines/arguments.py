@@ -11,6 +11,7 @@ from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Shape
+from plait.engine.ir.kinds import is_complex, is_integer_or_bool
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import stop_gradient
 from plait.engine.primitives.dims import as_index
@@ -49,14 +50,14 @@ def with_shape(x: Any, shape: Shape, name: str) -> Array:
 
 def as_real(x: Any, name: str) -> Array:
     array = to_array(x)
-    if array.dtype.kind == "c":
+    if is_complex(array.dtype):
         raise DTypeError(f"{name} must be real, but is {array.type}.")
     return array
 
 
 def as_indices(x: Any, name: str) -> Array:
     array = to_array(x)
-    if array.dtype.kind not in "biu" and array.type.size != 0:  # An empty list is floating.
+    if not is_integer_or_bool(array.dtype) and array.type.size != 0:  # An empty list is floating.
         raise DTypeError(f"{name} must hold integers, but is {array.type}.")
     return as_index(array)
 

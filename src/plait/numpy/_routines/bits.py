@@ -9,6 +9,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer_or_bool
 from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import move_axis, reshape
 from plait.numpy._arguments import check_choice, quotient
@@ -24,7 +25,7 @@ def _bit_values(bitorder: str) -> np.ndarray:
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Bytes with one bit for each element along `axis`, set where it is not zero."""
     x, axis = along(a, axis)
-    if x.dtype.kind not in "biu":
+    if not is_integer_or_bool(x.dtype):
         raise DTypeError(f"packbits takes integers or truth values, not {x.type}.")
     bits = move_axis(x != 0, axis, x.ndim - 1)
     count = quotient(bits.type.shape[-1] + 7, 8)

@@ -10,6 +10,7 @@ from plait.engine.base.errors import ShapeError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import Dim
+from plait.engine.ir.kinds import is_bool
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.arithmetic import add
 from plait.engine.primitives.dims import as_size
@@ -25,7 +26,7 @@ from plait.numpy._routines.sorting import searchsorted
 
 def _tally(bins: Array, kept: Array, weights: Array, length: Dim) -> Array:
     """The weight in each bin. What is not `kept` goes to a spare bin, which is cut off."""
-    weights = weights.astype(int) if weights.dtype.kind == "b" else weights
+    weights = weights.astype(int) if is_bool(weights.dtype) else weights
     bins = pnp.where(kept, bins, size_array(length))
     return slice_axis(
         Scatter(add)(pnp.zeros(length + 1, weights.dtype), weights, bins), 0, 0, length

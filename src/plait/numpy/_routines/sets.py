@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import plait.numpy as pnp
 from plait.engine.core.array import Array
 from plait.engine.ir import Size
+from plait.engine.ir.kinds import is_complex
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.indexing import Scatter, gather
@@ -68,7 +69,7 @@ def _sorted_rows(x: Array, needs_order: bool) -> tuple[Array, Any]:
     if x.ndim > 1:
         order = row_order(reshape(x, (x.type.shape[0], product(x.type.shape[1:]))))
         return gather(x, order), order
-    if x.dtype.kind == "c":  # A NaN in either part goes last, so that all of them are neighbours.
+    if is_complex(x.dtype):  # A NaN in either part goes last, so that all of them are neighbours.
         _, rows, order = sort_together([pnp.isnan(x), x, positions(x)], 0, key_count=2)
         return rows, order
     rows, *rest = sort_together([x, *[positions(x)] * needs_order], 0)

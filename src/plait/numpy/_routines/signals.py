@@ -10,6 +10,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
+from plait.engine.ir.kinds import is_integer, is_unsigned
 from plait.engine.primitives.contractions.correlation import Correlation
 from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.contractions.windows import Windows
@@ -128,10 +129,10 @@ def interp(
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """`p`, with multiples of `period` added so that no step exceeds `discont` or half of it."""
     x, cycle = as_real(p, "unwrap's p"), to_array(period)
-    is_whole = x.dtype.kind in "iu" and cycle.dtype.kind in "iu"
+    is_whole = is_integer(x.dtype) and is_integer(cycle.dtype)
     if not is_whole:
         x = as_inexact(x)
-    elif x.dtype.kind == "u":  # It has no room for the steps down, nor for what is added.
+    elif is_unsigned(x.dtype):  # It has no room for the steps down, nor for what is added.
         x = x.astype(int)
     axis = normalize_axis(axis, x.ndim)
     x, half = pnp.moveaxis(x, axis, 0), period // 2 if is_whole else period / 2

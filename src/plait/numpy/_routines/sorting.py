@@ -16,6 +16,7 @@ from plait.engine.base.errors import (
     UnsupportedError,
 )
 from plait.engine.core.array import Array, user_size
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.engine.primitives.dims import as_size
@@ -197,7 +198,7 @@ def searchsorted(
     table, queries = map(stop_gradient, comparable(of_rank(a, "searchsorted's a", 1), v))
     if sorter is not None:
         table = table[with_shape(as_indices(sorter, "sorter"), table.type.shape, "sorter")]
-    if table.dtype.kind == "c":
+    if is_complex(table.dtype):
         return _search_by_sorting(table, queries, side == "right")
     return SearchSorted(side == "right")(table, queries).with_weak_type(False)
 

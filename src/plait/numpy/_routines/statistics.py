@@ -9,6 +9,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.conversions import converted, make_complex
 from plait.engine.primitives.shapes import broadcast, inverse_order, permute
 from plait.numpy._promotion import as_inexact, normalize_axes, promote_dtypes, to_array
@@ -91,6 +92,6 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> A
         return c / c
     spread = pnp.sqrt(pnp.diagonal(c).real)
     c = c / spread[:, None] / spread
-    if c.dtype.kind == "c":
+    if is_complex(c.dtype):
         return make_complex(pnp.clip(c.real, -1, 1), pnp.clip(c.imag, -1, 1))
     return pnp.clip(c, -1, 1)

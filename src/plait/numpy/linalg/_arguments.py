@@ -9,6 +9,7 @@ from plait.engine.base.errors import DTypeError, Failure, IndexingError, ShapeEr
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Dim
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.linalg.base import PIVOT
@@ -68,7 +69,7 @@ _BAD_PIVOTS = Failure(
 
 def checked_pivots(pivots: Any, rows: Any) -> Array:
     pivots = to_array(pivots)
-    if pivots.dtype.kind not in "iu" or not pivots.ndim:
+    if not is_integer(pivots.dtype) or not pivots.ndim:
         raise DTypeError(f"pivots must be an array of integers, not {pivots.type}.")
     steps = iota(pivots.type.shape, pivots.ndim - 1)
     require(((steps <= pivots) & (pivots < rows)).all(), _BAD_PIVOTS, rows, rows - 1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating
 from plait.engine.primitives.linalg import qr as reflections
 from plait.engine.primitives.linalg import spectral
 from plait.engine.primitives.linalg.cholesky import Cholesky
@@ -105,7 +106,7 @@ def harmless_zeros(a: Array) -> tuple[int, int]:
     rows, columns = a.type.shape[-2:]
     if isinstance(rows, int) and isinstance(columns, int) and rows != columns:
         return int(rows < columns), int(columns < rows)
-    return (1, 1) if rows == columns and a.dtype.kind == "f" else (0, 0)
+    return (1, 1) if rows == columns and is_floating(a.dtype) else (0, 0)
 
 
 def svd(

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.control.cond import either
 from plait.engine.control.loop_staging import loop
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import NEGATIVE_POWER
 from plait.engine.primitives.checks import require
@@ -79,7 +80,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 
 def _traced_power(a: Array, n: Array) -> Array:
-    if n.ndim or n.dtype.kind not in "iu":
+    if n.ndim or not is_integer(n.dtype):
         raise DTypeError(f"matrix_power needs an integer exponent, not {n.type}.")
     if a.type.is_inexact:
         a = either(n < 0, lambda: inv(a), lambda: a)

@@ -11,6 +11,7 @@ from plait.engine.base.lists import merge, separate
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL, INDEX, Dim
+from plait.engine.ir.kinds import is_bool, is_integer
 from plait.engine.primitives.checks import require
 from plait.numpy._selections import Selection, entries_of
 from plait.pytensor._rules import Site, translate_plainly, translates
@@ -35,8 +36,8 @@ def _index(op: Any, operands: Sequence[Any]) -> list[Any]:
         return None if entry is None else next(rest)
 
     def static(entry: Any) -> Any:
-        is_integer = isinstance(entry, Array) and not entry.ndim and entry.dtype.kind in "iu"
-        return int(entry) if is_integer and entry.is_known() else entry
+        is_index = isinstance(entry, Array) and not entry.ndim and is_integer(entry.dtype)
+        return int(entry) if is_index and entry.is_known() else entry
 
     placeholders = getattr(op, "idx_list", None)
     return list(map(static, operands if placeholders is None else map(filled, placeholders)))
@@ -68,7 +69,7 @@ def _strided_part(x: Array, index: list[Any]) -> tuple[Any, list[Any]] | None:
         if isinstance(entry, slice) and entry.step is not None and not entry.step.is_known():
             chosen = (*[slice(None)] * axis, _positions(entry, x.type.shape[axis]))
             return chosen, [*index[:k], slice(None), *index[k + 1 :]]
-        is_mask = isinstance(entry, Array) and entry.dtype.kind == "b"
+        is_mask = isinstance(entry, Array) and is_bool(entry.dtype)
         axis += entry.ndim if is_mask else entry is not None
     return None
 

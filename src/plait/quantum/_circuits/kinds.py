@@ -14,6 +14,7 @@ from plait.engine.base.state import using
 from plait.engine.core.array import Array
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import ArrayType
+from plait.engine.ir.kinds import is_complex
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.channels import Channel
@@ -199,7 +200,7 @@ class Kind(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _widened(type: ArrayType) -> ArrayType:
-    return type.with_dtype(complex if type.dtype.kind == "c" else float)
+    return type.with_dtype(complex if is_complex(type.dtype) else float)
 
 
 @lru_cache(maxsize=1024)

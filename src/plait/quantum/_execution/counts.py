@@ -10,6 +10,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ConcretizationError
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating
 
 _LARGEST_TRACED_LISTING = 64
 
@@ -50,7 +51,7 @@ class Counts(dict):
 
     def _fill(self, tally: np.ndarray) -> None:
         given = np.arange(tally.shape[-1]) if self.outcomes is None else np.asarray(self.outcomes)
-        if given.dtype.kind == "f":  # Equal eigenvalues can differ by rounding.
+        if is_floating(given.dtype):  # Equal eigenvalues can differ by rounding.
             given = given.round(_decimals(given)) + 0.0
         distinct, places = np.unique(np.broadcast_to(given, tally.shape), return_inverse=True)
         totals = np.zeros((*tally.shape[:-1], len(distinct)), tally.dtype)

@@ -17,6 +17,7 @@ from plait.engine.core.array import Array, as_array
 from plait.engine.core.primitive import Primitive
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_unsigned
 from plait.engine.kernel import memory
 from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import call
@@ -166,7 +167,7 @@ class Device(Node):
         if self.wires is not None and not self.wires.is_static:
             raise WireError("the wires of a device must be fixed labels, not traced ones.")
         self.stream = None
-        if isinstance(seed, Array | np.ndarray) and seed.dtype.kind == "u":
+        if isinstance(seed, Array | np.ndarray) and is_unsigned(seed.dtype):
             one_key(seed)
             self.data = (as_array(seed),)
         elif isinstance(seed, Array):

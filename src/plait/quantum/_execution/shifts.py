@@ -20,6 +20,7 @@ from plait.engine.core.primitive import NoDerivative
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import stage
 from plait.engine.ir import ArrayType
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.indexing import gather
 from plait.engine.transforms.forward import jvp
@@ -73,7 +74,7 @@ def parameter_shift(kind: Kind) -> list[Rule | None]:
 
 def finite_differences(h: float) -> Rules:
     rule = Rule.symmetric(h, 0.5 / h)
-    return lambda kind: [None if t.shape or t.dtype.kind == "c" else rule for t in kind.types]
+    return lambda kind: [None if t.shape or is_complex(t.dtype) else rule for t in kind.types]
 
 
 class _Estimator:

@@ -11,6 +11,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.quantum._operators.wires import Register, WireError, Wires
 from plait.quantum._simulator.sinusoids import Sinusoids
 
@@ -118,7 +119,7 @@ def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.nd
 def evolution(generator: np.ndarray, angle: Any, part: Any = ...) -> Array:
     """The entries `part` of `exp(i * angle * generator)`, after the axes of `angle`."""
     angle = pnp.asarray(angle)
-    if angle.dtype.kind == "c":
+    if is_complex(angle.dtype):
         raise DTypeError("an angle must be real.", "Take its real part.")
     harmonics = _harmonics(generator.astype(complex).tobytes(), len(generator))
     tables = tuple(tuple(x[part].ravel().tolist()) for _, *pair in harmonics for x in pair)

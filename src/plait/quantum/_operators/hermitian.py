@@ -9,6 +9,7 @@ import numpy as np
 
 import plait.numpy as pnp
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.arithmetic import Hermitian, Projector, SProd, times
 from plait.quantum._operators.base import Operator
@@ -28,7 +29,7 @@ def is_real(scale: Any) -> bool:
     """Whether a coefficient is known to be real."""
     if not isinstance(scale, Array):
         return not scale.imag
-    if scale.dtype.kind != "c":
+    if not is_complex(scale.dtype):
         return True
     value = constant_value(scale)
     return value is not None and not value.imag.any()

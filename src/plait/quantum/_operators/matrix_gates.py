@@ -9,6 +9,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.checks import require
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.base import Operation, as_parameter
@@ -130,7 +131,7 @@ class StatePrep(Operation):
     ) -> None:
         super().__init__(state, wires=wires, id=id)
         (state,), size = self.data, 2 ** len(self.wires)
-        state = state.astype(complex if state.dtype.kind == "c" else float)
+        state = state.astype(complex if is_complex(state.dtype) else float)
         if pad_with is not None and state.shape[-1] < size:
             padding = pnp.full((*state.shape[:-1], size - state.shape[-1]), pad_with)
             state = pnp.concatenate([state, padding], axis=-1)

@@ -11,6 +11,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, UnsupportedError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives.checks import require
 from plait.lax import fori_loop
 from plait.quantum._operators import dense as _dense
@@ -247,7 +248,7 @@ class Pow(Modified):
             apply(base.replace(data=(base.data[0] * z,)))
         elif isinstance(base, Controlled):
             apply(base.replace(base=self.replace(base=base.base)))
-        elif self.repeats is None and z.dtype.kind in "iu":
+        elif self.repeats is None and is_integer(z.dtype):
             fori_loop(0, z, lambda *_: _done(apply(base)), None)
             fori_loop(0, -z, lambda *_: _done(Adjoint(base)), None)
         elif self.repeats is None:

@@ -143,7 +143,7 @@ def with_traceable_arrays(arguments: Any) -> Any:
     """`arguments` with plait's arrays for NumPy's, which the counter of a loop cannot index."""
 
     def is_numeric(value: Any) -> bool:
-        return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+        return isinstance(value, np.ndarray) and is_numeric(value.dtype)
 
     leaves, outline = pytrees.flatten(arguments)
     if not any(map(is_numeric, leaves)):

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, Failure
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
+from plait.engine.ir.kinds import is_integer
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted
 
@@ -24,7 +25,7 @@ WireError.__module__ = "plait.quantum"
 
 def _label(wire: Any) -> Any:
     if isinstance(wire, Array | np.ndarray):
-        if wire.ndim or (isinstance(wire, Array) and wire.dtype.kind not in "iu"):
+        if wire.ndim or (isinstance(wire, Array) and not is_integer(wire.dtype)):
             raise WireError(f"a wire must be a label or an integer scalar, not {wire!r}.")
         if isinstance(wire, Array):
             return int(wire) if wire.is_known() else converted(wire, INDEX)

@@ -22,6 +22,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait import lax
 from plait.engine.core.array import Array, as_array
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.quantum._operators.nodes import constant_value
 from plait.quantum._qasm.errors import Refusal, refuse_unless
 
@@ -56,10 +57,10 @@ def value_of(given: Any) -> Value:
         return Value(Type("bits", len(bits)), bits)
     if not isinstance(given, int):
         array = as_array(given)
-        if array.dtype.kind == "c":
+        if is_complex(array.dtype):
             raise Refusal("a complex number is not supported")
         if (values := constant_value(array)) is None:
-            is_float = array.dtype.kind == "f"
+            is_float = is_floating(array.dtype)
             return Value(FLOAT if is_float else INT, array.astype(float if is_float else int))
         given = values.item()
     return Value(FLOAT if isinstance(given, float) else INT, given)

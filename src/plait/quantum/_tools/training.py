@@ -12,6 +12,7 @@ from plait.api import derivatives, jacobians
 from plait.api.signatures import wraps
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_inexact
 
 
 class tensor(np.ndarray):
@@ -59,7 +60,7 @@ def marked_positions(args: Sequence[Any]) -> tuple[int, ...]:
     """The arguments that are made of floating-point tensors with `requires_grad`."""
 
     def is_marked(x: Any) -> bool:
-        return isinstance(x, tensor) and x.requires_grad and x.dtype.kind in "fc"
+        return isinstance(x, tensor) and x.requires_grad and is_inexact(x.dtype)
 
     leaves = [pytrees.flatten(argument)[0] for argument in args]
     return tuple(k for k, own in enumerate(leaves) if own and all(map(is_marked, own)))

@@ -11,6 +11,7 @@ import numpy as np
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex, is_unsigned
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.shapes import iota
@@ -129,7 +130,7 @@ def fiedler(a: Any) -> Array:
     """The distances between the entries of `a`."""
     a = pnp.atleast_1d(pnp.asarray(a))
     x, y = a[..., :, None], a[..., None, :]
-    return pnp.maximum(x, y) - pnp.minimum(x, y) if a.dtype.kind == "u" else abs(x - y)
+    return pnp.maximum(x, y) - pnp.minimum(x, y) if is_unsigned(a.dtype) else abs(x - y)
 
 
 def hilbert(n: Any) -> Array:
@@ -141,7 +142,7 @@ def hilbert(n: Any) -> Array:
 def dft(n: Any, scale: str | None = None, *, dtype: Any = None) -> Array:
     """The matrix of the discrete Fourier transform, perhaps over "sqrtn" or "n"."""
     power = {None: 0, "sqrtn": 0.5, "n": 1}[check_choice("scale", scale, (None, "sqrtn", "n"))]
-    if np.dtype(dtype or complex).kind != "c":
+    if not is_complex(np.dtype(dtype or complex)):
         raise ArgumentError(f"dft needs a complex dtype, not {np.dtype(dtype)}.")
     i, j = _grid(n, n)
     return (pnp.exp(-2j * math.pi * (i * j % n / n)) / n**power).astype(dtype or complex)

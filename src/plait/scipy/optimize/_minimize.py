@@ -13,6 +13,7 @@ from plait.engine.base.dtypes import inexact_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.functions.undefined import without_slope
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
@@ -172,7 +173,7 @@ def minimize(
     start, unravel = ravel_pytree(
         pytrees.map_leaves(lambda x: x.astype(inexact_dtype(x.dtype)), leaves)
     )
-    if start.dtype.kind == "c":
+    if is_complex(start.dtype):
         raise DTypeError("minimize needs real unknowns.", "Pass the real and imaginary parts.")
     settings = _options(options, tol, start.size)
 

@@ -10,6 +10,7 @@ from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array, user_size
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.ir import Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.contractions.correlation import Correlation
 from plait.engine.primitives.contractions.products import Dot
@@ -88,8 +89,8 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
     if not axes:
         return x * y
     lengths = [_transform_length(x.type.shape[a] + y.type.shape[a] - 1) for a in axes]
-    is_complex = x.dtype.kind == "c"
-    there, back = (pnp.fft.fftn, pnp.fft.ifftn) if is_complex else (pnp.fft.rfftn, pnp.fft.irfftn)
+    is_real = not is_complex(x.dtype)
+    there, back = (pnp.fft.rfftn, pnp.fft.irfftn) if is_real else (pnp.fft.fftn, pnp.fft.ifftn)
     result = back(there(x, lengths, axes) * there(y, lengths, axes), lengths, axes)
     for axis, part in zip(axes, _parts(x, y, axes, mode, late=False), strict=True):
         result = slice_axis(result, axis, *part)

@@ -9,6 +9,7 @@ import numpy as np
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating
 from plait.lax._windows import windows
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
@@ -96,7 +97,7 @@ def stft(
     """The short-time Fourier transform: frequencies, times, and spectra with time last."""
     check_choice("boundary", boundary, (None, *_EXTENSIONS))
     (x,) = promote_dtypes(x, inexact=True)
-    axis, is_onesided = normalize_axis(axis, x.ndim), return_onesided and x.dtype.kind == "f"
+    axis, is_onesided = normalize_axis(axis, x.ndim), return_onesided and is_floating(x.dtype)
     x = pnp.moveaxis(x, axis, -1)
     cut = _Segments(x, window, nperseg, noverlap, nfft)
     if boundary is not None:
@@ -171,7 +172,7 @@ def csd(
         longest = pnp.maximum(x.shape[-1], y.shape[-1])
         x, y = (_padded_last(v, 0, longest - v.shape[-1]) for v in (x, y))
     cut = _Segments(x, window, nperseg, noverlap, nfft)
-    is_onesided = return_onesided and x.dtype.kind == "f"
+    is_onesided = return_onesided and is_floating(x.dtype)
     left, right = (cut.transformed(v, detrend, is_onesided) for v in (x, y))
     products = left.conj() * right
     power = products.mean(-2) if average == "mean" else _unbiased_median(products)

@@ -20,6 +20,7 @@ from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating
 from plait.flatten_util import ravel_pytree
 from plait.lax._solves import solve_linear_system
 from plait.numpy._promotion import to_array
@@ -89,7 +90,7 @@ def _solve(
         treedef.unflatten(leaves),
         solve,
         solve,
-        symmetric=is_hermitian and all(x.dtype.kind == "f" for x in leaves),
+        symmetric=is_hermitian and all(is_floating(x.dtype) for x in leaves),
         has_aux=True,
         first_solve=None if x0 is None and maxiter is None else partial(solve, is_first=True),
     )

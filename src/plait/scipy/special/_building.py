@@ -17,6 +17,7 @@ from plait.api.jitting.jit import jit
 from plait.api.vmap import vmap
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_together, elementwise_operands, with_dtype
 
@@ -28,7 +29,7 @@ MOST_STEPS = 1_000_000  # A sum that needs more gives NaN.
 def real_operands(name: str, *values: Any) -> list[Array]:
     """The arguments of the function `name`, as floats that broadcast together."""
     operands = elementwise_operands(*values, inexact=True)
-    if operands[0].dtype.kind == "c":
+    if is_complex(operands[0].dtype):
         raise DTypeError(
             f"{name} takes real arguments, not {operands[0].dtype}.",
             "If the imaginary part is zero, drop it with x.real.",

@@ -13,6 +13,7 @@ from plait import lax
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN
 from plait.engine.primitives.functions import special
 from plait.numpy._promotion import promote_dtypes
@@ -44,7 +45,7 @@ def gammaln(x: Any) -> Array:
 def gamma(x: Any) -> Array:
     """The gamma function, of real or complex numbers."""
     (x,) = promote_dtypes(x, inexact=True)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return in_double(lambda z: pnp.exp(_complex_loggamma(z)), [x])
     return special.gamma(x)
 
@@ -81,7 +82,7 @@ def _complex_loggamma(z: Array) -> Array:
 def loggamma(x: Any) -> Array:
     """The logarithm of the gamma function that is analytic but for the negative real axis."""
     (x,) = promote_dtypes(x, inexact=True)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return in_double(_complex_loggamma, [x])
     return pnp.where(x < 0, math.nan, special.lgamma(x))
 

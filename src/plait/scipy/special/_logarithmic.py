@@ -11,6 +11,7 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.functions import special
 from plait.numpy._promotion import broadcast_together, elementwise_operands, promote_dtypes
 from plait.scipy.special._building import horner, real_operands
@@ -19,7 +20,7 @@ from plait.scipy.special._building import horner, real_operands
 def expit(x: Any) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
     (x,) = promote_dtypes(x, inexact=True)
-    return 1 / (1 + pnp.exp(-x)) if x.dtype.kind == "c" else special.logistic(x)
+    return 1 / (1 + pnp.exp(-x)) if is_complex(x.dtype) else special.logistic(x)
 
 
 def logit(x: Any) -> Array:
@@ -63,7 +64,7 @@ def logsumexp(
     def total_of(terms: Array) -> Array:
         return pnp.sum(terms, axis, keepdims=True)
 
-    if weights or a.dtype.kind == "c":
+    if weights or is_complex(a.dtype):
         if weights:  # A zero weight keeps its slope, unless that would overflow.
             fits = shifted.real < math.log(np.finfo(a.dtype).max) - 1
             shifted = pnp.where(fits | (weights[0] != 0), shifted, -math.inf)
@@ -98,7 +99,7 @@ def log_softmax(x: Any, /, *, axis: Any = None) -> Array:
 
 def _is_singular(y: Array, pole: int) -> Array:
     """Where the logarithm of `y - pole` is not finite, although `y` is not NaN."""
-    return pnp.isinf(y) | (y == pole if y.dtype.kind == "c" else y <= pole)
+    return pnp.isinf(y) | (y == pole if is_complex(y.dtype) else y <= pole)
 
 
 def _times_logarithm(x: Array, logarithm: Callable[[Array], Array], y: Array, pole: int) -> Array:

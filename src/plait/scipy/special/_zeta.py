@@ -11,6 +11,7 @@ from plait import lax
 from plait import numpy as pnp
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer
 from plait.engine.kernel.maths.gamma_functions import EULER_MACLAURIN, SUMMED_TERMS
 from plait.engine.primitives.functions.special import Polygamma, zero_with_slope
 from plait.numpy._promotion import to_array
@@ -86,7 +87,7 @@ def polygamma(n: Any, x: Any) -> Array:
     if isinstance(n, int | np.integer) and n >= 0:
         return Polygamma(int(n))(x) if n else digamma(x)
     n = to_array(n)
-    if n.dtype.kind not in "iu":
+    if not is_integer(n.dtype):
         raise DTypeError(f"polygamma needs an integer order, not {n.dtype}.", "Convert it first.")
     return in_double(_polygamma, real_operands("polygamma", n, x))
 

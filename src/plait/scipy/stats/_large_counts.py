@@ -10,6 +10,7 @@ from typing import Any
 
 from plait import numpy as pnp
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_integer
 from plait.numpy._promotion import with_dtype
 from plait.scipy.special._building import DOUBLE
 from plait.scipy.special._incomplete import log_poisson_of_many
@@ -51,7 +52,7 @@ def in_double_keeping_integers(
         return function(*operands)
     originals = (pnp.asarray(x) for x in given)
     wide = [
-        pnp.broadcast_to(x, rounded.shape) if x.dtype.kind in "iu" else rounded
+        pnp.broadcast_to(x, rounded.shape) if is_integer(x.dtype) else rounded
         for x, rounded in zip(originals, operands, strict=True)
     ]
     result = function(*(with_dtype(x, DOUBLE) for x in wide))

@@ -9,6 +9,7 @@ from plait import lax
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import Array
+from plait.engine.ir.kinds import is_floating
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
 
 
@@ -51,7 +52,7 @@ def mode(
     counts = pnp.where(omit & pnp.isnan(ordered), 0, stop - start)
     # One more element, with no count, is the answer for an empty sample.
     padding = [(0, 0)] * (ordered.ndim - 1) + [(0, 1)]
-    ordered = pnp.pad(ordered, padding, constant_values=math.nan if a.dtype.kind == "f" else 0)
+    ordered = pnp.pad(ordered, padding, constant_values=math.nan if is_floating(a.dtype) else 0)
     counts = pnp.pad(counts, padding)
     best = pnp.argmax(counts, -1, keepdims=True)
     results = [pnp.take_along_axis(x, best, -1)[..., 0] for x in (ordered, counts)]

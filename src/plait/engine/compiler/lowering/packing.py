@@ -14,6 +14,7 @@ import numpy as np
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import element_work, equation_work
 from plait.engine.compiler.lowering.frames import Context
+from plait.engine.ir.kinds import is_floating, kind_of
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import is_frequent, shared_formula
@@ -34,7 +35,7 @@ def _can_be_called(operation: Elementwise, dtypes: Sequence[np.dtype]) -> bool:
     work = element_work(operation, tuple(dtypes)) or 0
     if not tuning.SHORTEST_SHARED_FORMULA <= work <= tuning.LONGEST_SEGMENT_WORK:
         return False
-    is_real = all(x.kind == "f" for x in (*dtypes, operation.result_dtype(*dtypes)))
+    is_real = all(is_floating(x) for x in (*dtypes, operation.result_dtype(*dtypes)))
     return is_real and not operation.can_fail and current.module.function.mask is None
 
 
@@ -70,7 +71,7 @@ def packed(context: Context) -> Any:
     if not isinstance(operation, Elementwise) or operation.can_fail or function.lanes > 1:
         return NotImplemented
     (type,) = context.result_types
-    size, kinds = type.estimated_size, {x.dtype.kind for x in (type, *context.operand_types)}
+    size, kinds = type.estimated_size, {kind_of(x.dtype) for x in (type, *context.operand_types)}
     is_costly = (
         kinds == {"f"} and equation_work(context.equation) >= tuning.WORK_WORTH_PACKING * size
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import element_types, suits_lanes, work
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import shared
@@ -35,7 +36,7 @@ def _neutral(fold: Any, dtype: np.dtype) -> Any:
     """Unlike +0, -0 leaves every number as it is."""
     if fold != add:
         return constant(fold.identity(dtype), dtype)
-    return constant(complex(-0.0, -0.0) if dtype.kind == "c" else -0.0, dtype)
+    return constant(complex(-0.0, -0.0) if is_complex(dtype) else -0.0, dtype)
 
 
 def _half(x: Any, start: int, count: int) -> Any:
@@ -61,7 +62,7 @@ def _lane_count(nest: Any, length: Any) -> int:
         return 1
     dtypes = {real_dtype(type.dtype) for type in element_types(nest.body)}
     # Indices are 64 bits wide, but most never become vectors.
-    computed = [dtype for dtype in dtypes if dtype.kind == "f"] or dtypes or [np.dtype(bool)]
+    computed = [dtype for dtype in dtypes if is_floating(dtype)] or dtypes or [np.dtype(bool)]
     lanes = min(8, *map(memory.lanes_for, computed))
     loops = any(equation.operation.subprograms for equation in nest.body.equations)
     each = work(nest.body)

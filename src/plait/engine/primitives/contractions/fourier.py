@@ -18,6 +18,7 @@ from plait.engine.core.primitive import Axes, Linear, Primitive, Sample
 from plait.engine.core.sizes import size_array
 from plait.engine.cpu import fft
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_complex, kind_of
 from plait.engine.kernel import memory
 from plait.engine.kernel.scalars import Complex, convert, real_dtype
 from plait.engine.kernel.views import View
@@ -105,7 +106,7 @@ def _join_parts(element: View, real: View, imag: View) -> None:
 
 class Fft(_Transform):
     def result_type(self, x: ArrayType) -> ArrayType:
-        if x.dtype.kind != "c":
+        if not is_complex(x.dtype):
             raise DTypeError(f"{self.name} takes complex numbers, not {x}.")
         return x
 
@@ -128,7 +129,7 @@ class RealFft(_Transform):
 
     def result_type(self, x: ArrayType) -> ArrayType:
         before, after = (self.bins, self.length) if self.inverse else (self.length, self.bins)
-        if x.shape[-1] != before or x.dtype.kind != ("c" if self.inverse else "f"):
+        if x.shape[-1] != before or kind_of(x.dtype) != ("c" if self.inverse else "f"):
             raise ShapeError(f"{self!r} cannot transform {x}.")
         dtype = real_dtype(x.dtype) if self.inverse else complex_dtype(x.dtype)
         return ArrayType((*x.shape[:-1], after), dtype)

@@ -14,6 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.cpu import gemm, libraries, midsize
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import constant, convert, lesser, multiply_add, quotient
@@ -126,7 +127,7 @@ class Dot(Primitive):
 
     def _suits_blocking(self, x: ArrayType, y: ArrayType) -> bool:
         m, k, n = map(estimate, self._runs(x.shape, y.shape)[1:])
-        if x.dtype.kind != "f":
+        if not is_floating(x.dtype):
             thick = min(m, k, n) >= tuning.THINNEST_BLOCKED
             return x.is_inexact and thick and m * k * n >= tuning.LEAST_BLAS_WORK
         if min(m, n) == 1:
@@ -263,10 +264,10 @@ def _gemm(x: View, y: View, result: View) -> None:
         isinstance(extent, int) and extent >= tuning.SMALLEST_SIDE_FOR_BLAS for extent in (m, k, n)
     )
     is_static = all(isinstance(extent, int) for extent in (m, k, n))
-    if x.dtype.kind == "f" and is_static and min(m, n) == 1 < min(m * n, k):
+    if is_floating(x.dtype) and is_static and min(m, n) == 1 < min(m * n, k):
         matrix, vector, total = (x, y.T, result.T) if n == 1 else (y.T, x, result)
         return midsize.apply_matrix(matrix, vector.at(0), total.at(0))
-    if x.dtype.kind == "f" and not is_huge:
+    if is_floating(x.dtype) and not is_huge:
         return gemm.multiply(x, y, result)
     # BLAS is column-major, so it computes the transposed product.
     (a, a_flag, a_stride), (b, b_flag, b_stride) = map(libraries.column_major, (y.T, x.T))

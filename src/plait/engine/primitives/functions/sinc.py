@@ -11,6 +11,7 @@ import numpy as np
 
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import maths
 from plait.engine.kernel.scalars import constant, select
 from plait.engine.primitives.kinks import Even
@@ -51,7 +52,7 @@ class Sinc(Even):
         square, series = t * t, one * highest
         for coefficient in others:
             series = series * square + coefficient
-        size = t.real * t.real + t.imag * t.imag if t.dtype.kind == "c" else square
+        size = t.real * t.real + t.imag * t.imag if is_complex(t.dtype) else square
         near = size < _radius(self.order) ** 2
         return choose(near, series * t if self.order % 2 else series, value)
 

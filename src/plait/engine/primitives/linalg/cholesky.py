@@ -14,6 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.cpu import libraries
 from plait.engine.ir import ArrayType
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, maths, memory
 from plait.engine.kernel.scalars import Complex, constant, convert, lesser, quotient, select
 from plait.engine.kernel.views import View
@@ -180,7 +181,11 @@ class _CholeskyDerivative(OnMatrices):
         """Where solves are generated, the closed formula's extra work costs less than calls do."""
         order = x.type.shape[-1]
         is_midsize = isinstance(order, int) and order <= tuning.LARGEST_SUBSTITUTED_ORDER
-        if not is_midsize or x.dtype.kind != "f" or beats_a_call(x.type.with_shape((order, order))):
+        if (
+            not is_midsize
+            or not is_floating(x.dtype)
+            or beats_a_call(x.type.with_shape((order, order)))
+        ):
             return None
         return self.by_solves(factor, x)
 
@@ -231,7 +236,7 @@ class CholeskyTangent(_CholeskyDerivative):
         )
         # Read by columns, the two lower triangles are upper ones, of the conjugate problem.
         operands = (*libraries.with_stride(x.T), *libraries.with_stride(factor.T))
-        routine = "hegst" if x.dtype.kind == "c" else "sygst"
+        routine = "hegst" if is_complex(x.dtype) else "sygst"
         libraries.lapack(routine, x.dtype, 1, "U", x.shape[0], *operands)
         control.loop(x.shape[0], lambda i: x.__setitem__((i, i), x[i, i] * 0.5))
         libraries.multiply_triangular(factor, x, lower=True)

@@ -12,6 +12,7 @@ from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import Complex, constant, convert, real_dtype, select
 from plait.engine.kernel.views import View
@@ -256,7 +257,7 @@ class LogDeterminant(Expanded, OnMatrices):
     def expand(self, a: Array, packed: Array, pivots: Array) -> Any:
         entries, last = signed_pivots(packed, pivots), [a.ndim - 2]
         sizes = absolute(diagonal(packed))
-        if a.dtype.kind == "c":
+        if is_complex(a.dtype):
             signs = entries / converted(where(equal(sizes, 0), 1, sizes), a.dtype)
         else:
             signs = sign(entries)
@@ -268,7 +269,7 @@ class LogDeterminant(Expanded, OnMatrices):
             return None, None
         slopes = Solve(flipped=True)(*primals, identity(a.type))
         change = reduce_sum(slopes * da, [a.ndim - 2, a.ndim - 1])
-        if a.dtype.kind != "c":
+        if not is_complex(a.dtype):
             return None, change
         growth = real_part(change)
         return (change - converted(growth, a.dtype)) * results[0], growth

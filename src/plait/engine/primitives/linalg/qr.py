@@ -14,6 +14,7 @@ from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import maths, memory
 from plait.engine.kernel.scalars import Complex, builtin, constant, convert, greater, select
 from plait.engine.kernel.views import View
@@ -134,7 +135,7 @@ class ReflectorProduct(OnMatrices):
         return q
 
     def lower_one(self, packed: View, taus: View, q: View) -> None:
-        count, routine = taus.shape[0], "ungqr" if q.dtype.kind == "c" else "orgqr"
+        count, routine = taus.shape[0], "ungqr" if is_complex(q.dtype) else "orgqr"
         memory.copy(q.along(1, 0, count), packed.along(1, 0, count))
         arguments = (
             *libraries.with_stride(q),
@@ -181,7 +182,7 @@ class Qr(Expanded, OnMatrices):
         inner = matmul(adjoint(q), over_r)
         below = triangle(inner, lower=True, strict=True)
         rotation = below - adjoint(below)
-        if da.dtype.kind == "c":  # The diagonal of R stays real.
+        if is_complex(da.dtype):  # The diagonal of R stays real.
             rotation = where(on_diagonal(inner.type), (inner - conjugate(inner)) * 0.5, rotation)
         dq = over_r + matmul(q, rotation - inner)
         dr = triangle(matmul(adjoint(q), da) - matmul(rotation, r), lower=False)

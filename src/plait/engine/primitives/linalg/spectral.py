@@ -12,6 +12,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
 from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
+from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import constant, convert, greater, real_dtype
@@ -100,7 +101,7 @@ class Eigh(NeedsFinite):
         return [ArrayType(a.shape[:-1], real_dtype(a.dtype)), a][: 1 + self.vectors]
 
     def _routine(self, dtype: np.dtype) -> str:
-        return "heevd" if dtype.kind == "c" else "syevd"
+        return "heevd" if is_complex(dtype) else "syevd"
 
     def evaluate_one(self, a: np.ndarray) -> Any:
         return super().evaluate_one(np.tril(a))
@@ -126,7 +127,7 @@ class Eigh(NeedsFinite):
         memory.copy(v, a)
         control.loop(n, lambda j: libraries.fill(v.T.at(j).along(0, 0, j), constant(0, dtype)))
         extras = [(5 * n + 3, INT32)]
-        if dtype.kind == "c":
+        if is_complex(dtype):
             extras.insert(0, (2 * n * n * int(self.vectors) + 5 * n + 1, w.dtype))
         scratch = [part for size, kind in extras for part in (memory.empty([size], kind), size)]
         problem = ("V" if self.vectors else "N", "L", n, *libraries.with_stride(v), w)
@@ -206,7 +207,7 @@ class Svd(NeedsFinite):
             (vectors[0], memory.empty(vectors[1].shape, dtype).T) if vectors else (unused, unused)
         )
         scratch = [memory.empty([8 * k + 1], INT32)]
-        if dtype.kind == "c":
+        if is_complex(dtype):
             size = k * (5 * k + 2 * greater(m, n) + 7) if vectors else 7 * k
             scratch.insert(0, memory.empty([size + 1], s.dtype))
         job = "A" if self.complete else "S" if vectors else "N"

@@ -18,6 +18,7 @@ from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import INDEX, ArrayType
+from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.arithmetic import absolute, add, add_cotangents, maximum, minimum
 from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import converted, stop_gradient
@@ -57,7 +58,7 @@ def ties(values: Array) -> Array:
     """Which pairs of values are tied. Real ones are sorted, and a chain of their ties is one."""
     values, count, last = stop_gradient(values), values.type.shape[-1], values.ndim
     close = less_equal(absolute(_gaps(values, values)), per_row(_resolution(values), count))
-    if values.dtype.kind == "c":
+    if is_complex(values.dtype):
         return close
     earlier = less(iota(close.type.shape, last), iota(close.type.shape, last - 1))
     follows = reduce_with(maximum, minimum(close, earlier), [last])

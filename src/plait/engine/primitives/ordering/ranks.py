@@ -12,6 +12,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
 from plait.engine.cpu import selection
 from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.kinds import kind_of
 from plait.engine.kernel import memory
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add
@@ -24,14 +25,14 @@ from plait.engine.primitives.shapes import all_mapped, broadcast
 def is_worth_selecting(x: Array, axis: int, longest_sorted: int = 32) -> bool:
     """Whether these primitives take such rows, and beat a sort on them."""
     length = x.type.shape[axis]
-    return x.dtype.kind in "iuf" and not (isinstance(length, int) and length <= longest_sorted)
+    return kind_of(x.dtype) in "iuf" and not (isinstance(length, int) and length <= longest_sorted)
 
 
 class _ByRank(Primitive):
     """It works on each row of its first operand. A second one has a rank for each row."""
 
     def _check(self, x: ArrayType, *ranks: ArrayType) -> None:
-        if x.dtype.kind not in "iuf":
+        if kind_of(x.dtype) not in "iuf":
             raise DTypeError(f"{self.name} takes real numbers, not {x}.")
         if any(rank != ArrayType(x.shape[:-1], INDEX) for rank in ranks):
             raise ShapeError(f"{self.name} needs an int64 rank for each row of {x}.")

@@ -13,6 +13,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
 from plait.engine.cpu.selection import precedes
 from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import constant, convert, lesser, lift, select
 from plait.engine.kernel.views import View
@@ -54,14 +55,14 @@ class Sort(Primitive):
     def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
         if any(x.shape != operands[0].shape for x in operands):
             raise ShapeError(f"arrays that are sorted together need one shape, not {operands}.")
-        if any(x.dtype.kind == "c" for x in operands[: self.key_count]):
+        if any(is_complex(x.dtype) for x in operands[: self.key_count]):
             raise DTypeError("a complex key must be split into its two parts.")
         return operands
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         x = operands[0]
         if len(operands) == 1:  # Stability, which is slow, shows only in the signs of zeros.
-            return [np.sort(x, stable=bool(x.dtype.kind == "f" and not x.all()))]
+            return [np.sort(x, stable=bool(is_floating(x.dtype) and not x.all()))]
         keys = operands[: self.key_count]
         order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(x, stable=True)
         return [np.take_along_axis(operand, order, -1) for operand in operands]
@@ -178,7 +179,7 @@ def real_keys(keys: Sequence[Array]) -> list[Array]:
     return [
         part
         for x in map(stop_gradient, keys)
-        for part in ((real_part(x), imaginary_part(x)) if x.dtype.kind == "c" else (x,))
+        for part in ((real_part(x), imaginary_part(x)) if is_complex(x.dtype) else (x,))
     ]
 
 
@@ -194,7 +195,7 @@ def sort_together(
     if descending:
         rows = [reversed_along(x, last) for x in rows]
     keys = rows[:key_count]
-    parts = real_keys(keys) if any(x.dtype.kind == "c" for x in keys) else []
+    parts = real_keys(keys) if any(is_complex(x.dtype) for x in keys) else []
     results = list(Sort(len(parts) or key_count)(*parts, *rows))[len(parts) :]
     if descending:
         results = [reversed_along(x, last) for x in results]
@@ -218,7 +219,7 @@ class SearchSorted(Primitive):
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, table: ArrayType, queries: ArrayType) -> ArrayType:
-        if table.ndim != 1 or table.dtype != queries.dtype or table.dtype.kind == "c":
+        if table.ndim != 1 or table.dtype != queries.dtype or is_complex(table.dtype):
             raise DTypeError(f"cannot search for {queries} in {table}.")
         return queries.with_dtype(INDEX)
 
