@@ -16,7 +16,7 @@ from plait.engine.base.errors import UnsupportedError
 from plait.engine.base.state import blaming, using
 from plait.engine.compiler.passes.simplify import simplify
 from plait.engine.control.cond import Cond
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Primitive

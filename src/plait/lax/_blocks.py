@@ -12,7 +12,7 @@ from typing import Any
 from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.lists import cut
 from plait.engine.control.cond import Branches
-from plait.engine.control.loop_staging import Outcome, StagedLoop, loop
+from plait.engine.control.loops.staging import Outcome, StagedLoop, loop
 from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.interpreter import run
 from plait.engine.core.sizes import conform, size_array

@@ -10,7 +10,7 @@ from plait.engine.base.dtypes import promote
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.base.state import blaming, state
 from plait.engine.base.tracebacks import boundary
-from plait.engine.control.loop_staging import StagedLoop, stage_loop
+from plait.engine.control.loops.staging import StagedLoop, stage_loop
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import conform, may_agree, size_array

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import DTypeError
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import Shape
 from plait.engine.ir.kinds import is_bool, is_complex, is_integer, is_signed

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import ArgumentError, DTypeError
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir import BOOL
 from plait.engine.ir.kinds import is_complex, is_floating, is_integer, kind_of

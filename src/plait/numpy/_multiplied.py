@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.ir.sizes import product

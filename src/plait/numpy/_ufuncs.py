@@ -7,7 +7,7 @@ from functools import update_wrapper
 from typing import Any
 
 from plait.engine.base.errors import ArgumentError
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir.kinds import is_inexact, kind_of
 from plait.engine.ir.sizes import product

@@ -9,7 +9,7 @@ from plait import lax
 from plait.engine import tuning
 from plait.engine.compiler.lowering import parallel
 from plait.engine.compiler.passes.groups import Group
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from tests.engine.compiler.explaining import explained
 
 rng = np.random.default_rng(0)

@@ -10,9 +10,9 @@ from plait.engine.base.lists import cut
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Cond
 from plait.engine.control.linear_solve import LinearSolve
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_flags import settled
-from plait.engine.control.loop_staging import Outcome
+from plait.engine.control.loops.flags import settled
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import Outcome
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import Recording

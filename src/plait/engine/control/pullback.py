@@ -11,8 +11,8 @@ from plait.engine.base.errors import ConcretizationError, DerivativeError
 from plait.engine.base.lists import compact, cut, expand, present
 from plait.engine.base.state import blaming, state, using
 from plait.engine.control.callbacks import PythonCall
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.derivatives import Differentiation
 from plait.engine.core.interpreter import run

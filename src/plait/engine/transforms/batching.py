@@ -8,7 +8,7 @@ from typing import Any
 from plait.engine.base.errors import RaggedError
 from plait.engine.base.lists import merge, separate
 from plait.engine.base.state import blaming, state
-from plait.engine.control.loop_staging import stage_loop
+from plait.engine.control.loops.staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import apply

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import plait.numpy as pnp
 from plait import lax
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array
 from plait.experimental.ode._runge_kutta import (

@@ -12,8 +12,8 @@ from plait.engine.base.lists import cut
 from plait.engine.base.state import blaming
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.sizes import size_array

@@ -7,7 +7,7 @@ from typing import Any
 
 import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import Shape

@@ -9,7 +9,7 @@ from typing import Any
 from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.control.cond import either
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_integer
 from plait.engine.ir.types import estimate

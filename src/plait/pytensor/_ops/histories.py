@@ -10,7 +10,7 @@ from pytensor.tensor.basic import AllocEmpty
 
 from plait.engine.base.errors import ShapeError
 from plait.engine.base.state import state
-from plait.engine.control.loop_staging import outer_dim
+from plait.engine.control.loops.staging import outer_dim
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import definition, mark_nonnegative

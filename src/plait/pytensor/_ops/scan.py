@@ -14,7 +14,7 @@ from pytensor.tensor.random.type import RandomType
 
 from plait.engine.base.errors import UnsupportedError
 from plait.engine.base.lists import cut
-from plait.engine.control.loop_staging import stage_loop
+from plait.engine.control.loops.staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import BOOL, Dim

@@ -6,7 +6,7 @@ import math
 
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Cond
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Equation, Program
 from plait.quantum._operators.recording import Apply, outline_of
 

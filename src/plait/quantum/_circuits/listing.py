@@ -13,8 +13,8 @@ import plait.numpy as pnp
 from plait.api.vmap import vmap
 from plait.engine.base.errors import UnsupportedError
 from plait.engine.control.cond import Cond
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_staging import Outcome
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import Outcome
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import apply

@@ -13,8 +13,8 @@ from plait.engine.base.errors import ArgumentError, Failure, UnsupportedError
 from plait.engine.base.lists import cut
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_staging import Outcome, loop
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import Outcome, loop
 from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.derivatives import Dual
 from plait.engine.core.primitive import apply

@@ -19,7 +19,7 @@ from plait.engine.base.lists import compact, cut
 from plait.engine.base.state import state as tracing
 from plait.engine.base.state import using
 from plait.engine.control.custom import call_with_rule
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.interpreter import run
 from plait.engine.core.primitive import NoDerivative

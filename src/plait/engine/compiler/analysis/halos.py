@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from plait.engine.base.lists import cut
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Atom, Equation, Literal
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast, Reshape

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from plait.engine.control.cond import Cond
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply, rounds, subtract
 from plait.engine.primitives.indexing import Scatter

@@ -15,7 +15,7 @@ from plait.engine.base.lists import cut, separate
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.cuts import is_all_small
 from plait.engine.compiler.analysis.nests import as_nest
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.types import estimate

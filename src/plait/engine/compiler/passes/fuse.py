@@ -12,7 +12,7 @@ from plait.engine.compiler.analysis.nests import Nest, as_nest
 from plait.engine.compiler.analysis.schedule import Step, leaving_results, schedule
 from plait.engine.compiler.passes.groups import Group, Order
 from plait.engine.control.cond import Cond
-from plait.engine.control.loop import Loop
+from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Equation, Literal, Program, Shape, Var
 from plait.engine.ir.fingerprint import Fingerprint, varying_numbers, with_inputs_for
 from plait.engine.ir.types import estimate, is_small

@@ -15,8 +15,8 @@ from plait.engine.base.state import blaming, using
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.halos import EDGE, Rows
 from plait.engine.compiler.passes.simplify import Simplifier
-from plait.engine.control.loop import Loop
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.loop import Loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment, run
 from plait.engine.core.primitive import apply

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine import tuning
-from plait.engine.control.loop_staging import stage_loop
+from plait.engine.control.loops.staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Sample
 from plait.engine.core.traces import dim_of

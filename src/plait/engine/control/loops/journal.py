@@ -11,7 +11,7 @@ from itertools import compress, islice
 from typing import Any, NamedTuple
 
 from plait.engine import tuning
-from plait.engine.control.loop_staging import loop
+from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import Linear

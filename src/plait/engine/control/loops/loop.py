@@ -14,10 +14,10 @@ from plait.engine.base.config import config
 from plait.engine.base.lists import compact, cut, expand, merge, present, separate
 from plait.engine.base.state import state
 from plait.engine.control.call import call_of
-from plait.engine.control.loop_flags import settled, to_all_results, with_sources
-from plait.engine.control.loop_journal import Rewinding
-from plait.engine.control.loop_saving import split_loop
-from plait.engine.control.loop_staging import Outcome, StagedLoop, Step, loop, stage_loop
+from plait.engine.control.loops.flags import settled, to_all_results, with_sources
+from plait.engine.control.loops.journal import Rewinding
+from plait.engine.control.loops.saving import split_loop
+from plait.engine.control.loops.staging import Outcome, StagedLoop, Step, loop, stage_loop
 from plait.engine.control.region import input_sizes
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.interpreter import Environment, run

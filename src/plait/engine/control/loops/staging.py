@@ -142,7 +142,7 @@ def stage_loop(
     A size of a stacked output that may differ between steps raises `RaggedError` now or, with
     `checks_sizes`, when it does differ.
     """
-    from plait.engine.control.loop import Loop
+    from plait.engine.control.loops.loop import Loop
 
     with using(state.trace.nested_recording(is_loop=True)) as recording:
         index = recording.new_input(ArrayType((), INDEX), weak_type=True)

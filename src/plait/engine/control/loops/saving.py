@@ -13,15 +13,15 @@ from typing import Any
 from plait.engine import tuning
 from plait.engine.base.lists import cut, merge, separate
 from plait.engine.base.state import using
-from plait.engine.control.loop_flags import settled, to_all_results
-from plait.engine.control.loop_journal import (
+from plait.engine.control.loops.flags import settled, to_all_results
+from plait.engine.control.loops.journal import (
     chain_of_writes,
     is_worth_a_journal,
     read_journal,
     rewritten,
     written,
 )
-from plait.engine.control.loop_staging import Outcome
+from plait.engine.control.loops.staging import Outcome
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment, run
 from plait.engine.core.primitive import not_linear
