@@ -9,7 +9,8 @@ from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.engine.core.primitive import Linear, Primitive
 from plait.engine.ir import ArrayType, Program
 from plait.engine.kernel import maths
-from plait.engine.kernel.scalars import convert, select
+from plait.engine.kernel.maths.half_precision import convert
+from plait.engine.kernel.scalars import select
 from plait.engine.primitives.elementwise import Elementwise
 
 __all__ = [

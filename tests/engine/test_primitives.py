@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -226,3 +227,35 @@ def test_derivatives_match_differences_and_each_other(kind, sample):
             scale = 1 + pairing(map(np.abs, weights), map(np.abs, slopes))
             found, wanted = pairing(backward(*operands), tangents), pairing(weights, slopes)
             assert abs(found - wanted) <= scale * (1e-5 if narrow else 1e-11)
+
+
+def first_real_samples():
+    """For each primitive, its first sample with real operands and no complex ones."""
+    found = {}
+    for kind, sample in (c.values for c in CASES):
+        if re.search(r"\bf\d", sample.operands) and not re.search(r"\bc\d", sample.operands):
+            found.setdefault(kind.__name__, sample)
+    return found
+
+
+@pytest.mark.parametrize(("name", "sample"), first_real_samples().items())
+def test_half_precision_agrees_with_double(name, sample):
+    """Each primitive gets one of the two dtypes, as only conversions tell them apart."""
+    dtype = np.dtype(np.float16 if len(name) % 2 else ml_dtypes.bfloat16)
+    function, rng = as_function(sample), np.random.default_rng(3)
+    given = [x.astype(dtype) if x.dtype.kind == "f" else x for x in draw(sample, 5, rng)]
+
+    def values_and_slopes(*operands):
+        results, pullback = plait.vjp(lambda *xs: function(*xs), *operands)
+        return [*results, *pullback(results)]
+
+    wide = [x.astype(float) if x.dtype == dtype else x for x in given]
+    expected = values_and_slopes(*wide)
+    for way in (values_and_slopes, plait.jit(values_and_slopes)):
+        for got, wanted in zip(
+            map(np.asarray, way(*given)), map(np.asarray, expected), strict=True
+        ):
+            if wanted.dtype.kind in "fc":
+                tolerance = 8 * float(ml_dtypes.finfo(dtype).eps)
+                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+                assert_allclose(got.astype(complex), wanted, tolerance, tolerance * scale)

@@ -55,7 +55,7 @@ def _reduced(thing: Any) -> Any:
         case Size():
             return _size, (list(thing.terms.items()),)
         case ArrayType():
-            return _array_type, (thing.shape, thing.dtype.str)
+            return _array_type, (thing.shape, thing.dtype.name)
         case Literal():
             return _literal, (thing.value,)
         case Equation():

@@ -81,7 +81,7 @@ def array(
         x = scalar(object, dtype)
     elif hasattr(object, "__array__") and dtype is not None:
         refuse_masked(object)
-        unsupported = np.asarray(object).dtype.char in "egGO"
+        unsupported = np.asarray(object).dtype.char in "gGO"
         x = as_array(np.asarray(object, dtype) if unsupported else object)
     elif hasattr(object, "__array__") or isinstance(object, (Size, *PYTHON_DTYPES)):
         x = as_array(object)

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype, promote
+from plait.engine.base.dtypes import (
+    PYTHON_DTYPES,
+    as_dtype,
+    canonical_dtype,
+    computing_dtype,
+    float_info,
+    promote,
+)
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
-from plait.engine.ir.kinds import is_bool, is_complex
+from plait.engine.ir.kinds import is_bfloat16, is_bool, is_complex
 from plait.engine.primitives.conversions import wrapped
 from plait.numpy._promotion import to_array
 
 __all__ = [
-    "ComplexWarning", "astype", "bool", "bool_", "can_cast", "cdouble", "character", "complex64",
-    "complex128", "complex_", "complexfloating", "csingle", "double", "dtype", "e", "euler_gamma",
-    "finfo", "flexible", "float32", "float64", "float_", "floating", "generic", "iinfo", "inexact",
-    "inf", "int8", "int16", "int32", "int64", "int_", "integer", "iscomplexobj", "isdtype",
-    "isrealobj", "isscalar", "issubdtype", "iterable", "nan", "ndarray", "newaxis", "number",
-    "object_", "pi", "promote_types", "result_type", "signedinteger", "single", "uint", "uint8",
-    "uint16", "uint32", "uint64", "unsignedinteger",
+    "ComplexWarning", "astype", "bfloat16", "bool", "bool_", "can_cast", "cdouble", "character",
+    "complex64", "complex128", "complex_", "complexfloating", "csingle", "double", "dtype", "e",
+    "euler_gamma", "finfo", "flexible", "float16", "float32", "float64", "float_", "floating",
+    "generic", "iinfo", "inexact", "inf", "int8", "int16", "int32", "int64", "int_", "integer",
+    "iscomplexobj", "isdtype", "isrealobj", "isscalar", "issubdtype", "iterable", "nan", "ndarray",
+    "newaxis", "number", "object_", "pi", "promote_types", "result_type", "signedinteger", "single",
+    "uint", "uint8", "uint16", "uint32", "uint64", "unsignedinteger",
 ]  # fmt: skip
 
 e = np.e  # type: ignore[misc]  # mypy sometimes takes it for a caught exception.
@@ -32,10 +40,15 @@ floating, complexfloating = np.floating, np.complexfloating
 character, flexible, object_ = np.character, np.flexible, np.object_
 
 
+_dtype_named = cache(as_dtype)
+
+
 class _ScalarType(type):
     """Stands for a dtype wherever NumPy's scalar type does, but a call makes a plait array."""
 
-    dtype: np.dtype
+    @property
+    def dtype(cls) -> np.dtype:
+        return _dtype_named(cls.__name__)
 
     def __call__(cls, value: Any = 0) -> Array:
         from plait.numpy._creation import array
@@ -53,16 +66,13 @@ class _ScalarType(type):
 
 
 def _scalar_types(names: str) -> list[Any]:
-    return [
-        _ScalarType(name, (), {"dtype": np.dtype(name), "__module__": "plait.numpy"})
-        for name in names.split()
-    ]
+    return [_ScalarType(name, (), {"__module__": "plait.numpy"}) for name in names.split()]
 
 
 int8, int16, int32, int64 = _scalar_types("int8 int16 int32 int64")
 uint8, uint16, uint32, uint64 = _scalar_types("uint8 uint16 uint32 uint64")
 float32, float64, complex64, complex128 = _scalar_types("float32 float64 complex64 complex128")
-(bool_,) = _scalar_types("bool")
+bool_, float16, bfloat16 = _scalar_types("bool float16 bfloat16")
 bool: Any = bool_
 int_, uint, single, csingle = int64, uint64, float32, complex64
 float_ = double = float64
@@ -94,7 +104,7 @@ def promote_types(a: Any, b: Any) -> np.dtype:
 
 def finfo(dtype: Any) -> np.finfo:
     """The limits of an inexact dtype, or of an array's."""
-    return np.finfo(_weak_dtype(dtype)[0])
+    return float_info(_weak_dtype(dtype)[0])
 
 
 def iinfo(dtype: Any) -> np.iinfo:
@@ -104,20 +114,32 @@ def iinfo(dtype: Any) -> np.iinfo:
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
     """Whether the rule `casting` allows the conversion."""
-    return np.can_cast(from_.dtype if isinstance(from_, Array) else from_, to, casting)
+    source = from_.dtype if isinstance(from_, Array | np.ndarray | np.generic) else from_
+    return np.can_cast(as_dtype(source), as_dtype(to), casting)
+
+
+def _is_bfloat16(dtype: Any) -> Any:
+    """For anything that `issubdtype` takes, such as `np.floating`, which is no dtype."""
+    if isinstance(dtype, type) and issubclass(dtype, np.generic):
+        return dtype.__name__ == "bfloat16"
+    return is_bfloat16(as_dtype(dtype))
 
 
 def issubdtype(arg1: Any, arg2: Any) -> Any:
     """Whether the first dtype is the second, or one of its kind."""
+    if _is_bfloat16(arg2):
+        return _is_bfloat16(arg1)
+    if _is_bfloat16(arg1):  # It stands outside NumPy's hierarchy of types.
+        return np.issubdtype(np.floating, arg2)
     return np.issubdtype(arg1, arg2)
 
 
 def isdtype(dtype: Any, kind: Any) -> Any:
     """Whether `dtype` is of a kind such as "real floating", or of one in a tuple of kinds."""
     kinds = kind if isinstance(kind, tuple) else (kind,)
-    return np.isdtype(
-        np.dtype(dtype), tuple(k if isinstance(k, str) else np.dtype(k) for k in kinds)
-    )
+    dtype, names = as_dtype(dtype), tuple(k for k in kinds if isinstance(k, str))
+    is_named = np.isdtype(computing_dtype(dtype), names)
+    return is_named or any(dtype == k for k in kinds if not isinstance(k, str))
 
 
 def astype(x: Any, dtype: Any, /, *, copy: Any = False, device: Any = None) -> Array:

@@ -12,7 +12,7 @@ from plait.engine.base.dtypes import COMPLEX, FLOAT, canonical_dtype
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
 from plait.engine.ir import INDEX
-from plait.engine.ir.kinds import is_bool, is_complex
+from plait.engine.ir.kinds import is_bool, is_complex, is_half
 from plait.engine.ir.types import SHORT_NAMES
 from plait.engine.primitives.conversions import Bitcast, make_complex
 from plait.numpy._arguments import check_choice, with_rank
@@ -40,7 +40,8 @@ class NamespaceInfo:
         return floats | {"integral": INDEX, "indexing": INDEX}
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, np.dtype]:
-        return {d.name: d for d in SHORT_NAMES if kind is None or isdtype(d, kind)}
+        standard = [d for d in SHORT_NAMES if not is_half(d)]  # The API has no 16-bit floats.
+        return {d.name: d for d in standard if kind is None or isdtype(d, kind)}
 
 
 def _namespace(self: Array, /, *, api_version: str | None = None) -> Any:

@@ -19,6 +19,7 @@ from plait.engine.base.lists import cut
 from plait.engine.base.state import state, using
 from plait.engine.core.array import Array, Constant, as_array
 from plait.engine.core.traces import EAGER, Recording
+from plait.engine.core.widening import needs_widening
 from plait.engine.ir import Atom, Equation, Literal, Program
 from plait.engine.ir.types import SHORT_NAMES
 
@@ -36,6 +37,8 @@ _STATIC = frozenset({int, bool, str, type(None)})
 def _is_plain(equation: Equation) -> bool:
     types = [var.type for var in equation.results]
     if equation.operation.subprograms or equation.operation.size_variables:
+        return False
+    if needs_widening(equation.operation, equation.operands):
         return False
     return all(not type.variables and type.estimated_size <= _LARGEST_ARRAY for type in types)
 

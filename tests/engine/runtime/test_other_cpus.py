@@ -48,7 +48,7 @@ def test_the_command_line_names_an_unknown_cpu_without_a_line_of_code():
 def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch):
     class Features:
         def flatten(self):
-            return "+sse4.2,+avx,+avx2,+fma,-avx512f"
+            return "+sse4.2,+avx,+avx2,+fma,+f16c,-avx512f"
 
     def named(cpu):
         monkeypatch.setenv("PLAIT_CPU", cpu)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from plait.engine.base.errors import format_source
 from plait.engine.base.state import current_source
 from plait.engine.core import pytrees
-from plait.engine.ir.types import SHORT_NAMES
+from plait.engine.ir.types import short_name
 
 
 class Signature(NamedTuple):
@@ -28,7 +28,7 @@ class Signature(NamedTuple):
 
 
 def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
-    return f"{'weak ' * weak}{SHORT_NAMES[dtype]}[{','.join(map(str, shape))}]"
+    return f"{'weak ' * weak}{short_name(dtype)}[{','.join(map(str, shape))}]"
 
 
 def differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:

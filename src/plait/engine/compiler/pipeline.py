@@ -41,7 +41,8 @@ class Pass(NamedTuple):
 
 # These run for every program. Their result is the key of the disk cache.
 BEFORE_THE_CACHE = (
-    # Inline calls, fold constants, share repeated work, and move work out of loops.
+    # Inline calls, widen 16-bit floats, fold constants, share repeated work, and move work out of
+    # loops. Widening cannot come first, since inlining a custom rule makes new operations.
     Pass("simplify", lambda program, _: simplify(program)),
 )
 TO_KERNELS = (

@@ -45,6 +45,7 @@ class Pullback(Primitive):
     residual_count: int
     types: tuple[ArrayType, ...]
     multiple_results: ClassVar[bool] = True
+    takes_halves: ClassVar[bool] = True
 
     def result_type(self, *operands: ArrayType) -> Sequence[ArrayType]:
         return self.types

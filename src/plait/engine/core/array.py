@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
+from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype, to_half
 from plait.engine.base.errors import ConcretizationError, DTypeError, IntegerOverflowError
 from plait.engine.base.state import state
 from plait.engine.ir import ArrayType, Size
-from plait.engine.ir.kinds import is_integer
+from plait.engine.ir.kinds import is_half, is_integer
 
 _SMALLEST_SHARED_BYTES = 2048
 # The latest copy of each piece of NumPy's memory, for as long as something holds that copy.
@@ -192,7 +192,10 @@ def out_of_range(value: Any, dtype: np.dtype) -> IntegerOverflowError:
 def scalar(value: Any, dtype: np.dtype, weak_type: bool = False) -> Array:
     """A literal of `dtype`."""
     try:
-        if dtype.char in "fF":  # Single precision overflows to infinity, without a warning.
+        if dtype.char in "eEfF":  # These overflow to infinity, without a warning.
+            if is_half(dtype):
+                is_huge = type(value) is int and abs(value) >> 63
+                value = to_half(np.array(value, float if is_huge else None), dtype)
             with np.errstate(over="ignore"):
                 return Constant(np.array(value, dtype), None, weak_type)
         return Constant(np.array(value, dtype), None, weak_type)

@@ -15,6 +15,7 @@ from plait.engine.core.primitive import Primitive
 from plait.engine.core.roots import Root
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import Recorded, Recording, Trace
+from plait.engine.core.widening import apply_widened, needs_widening
 from plait.engine.ir import Size
 
 
@@ -88,6 +89,8 @@ class Differentiation(Trace):
         try:
             if not any(map(self.owns, operands)):
                 return self.parent.apply(primitive, operands)
+            if needs_widening(primitive, operands):
+                return apply_widened(self, primitive, operands)
             if primitive.follows_roots:
                 roots = [x.root if self.owns(x) else None for x in operands]
                 if any(roots) and (result := primitive.of_roots(roots, *operands)) is not None:

@@ -19,7 +19,7 @@ class Pinned(Primitive):
     way. Then a mask's count, which Python has taken as a size, would not match the mask.
     """
 
-    exact_kinds = "biufc"
+    exact_kinds, takes_halves = "biufc", True
 
     def result_type(self, value: ArrayType, computed: ArrayType) -> ArrayType:
         return value

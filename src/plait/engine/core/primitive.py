@@ -85,6 +85,11 @@ class Primitive(Operation):
                 weak = True
         return result if weak == result.weak_type else result.with_weak_type(weak)
 
+    @property
+    def takes_halves(self) -> bool:
+        """Whether its rules get float16 and bfloat16 as they are, and not widened to float32."""
+        return self.is_view or self.calls_python or bool(self.subprograms)
+
     def evaluate(self, *operands: Any) -> Any:
         """Compute on NumPy arrays, without writing to them. Compiled code must match this."""
         raise NotImplementedError(f"{self.name} has no evaluate rule")
@@ -197,6 +202,7 @@ class NoDerivative(Primitive):
     culprit: str
     types: tuple[ArrayType, ...]
     multiple_results: ClassVar[bool] = True
+    takes_halves: ClassVar[bool] = True
 
     def error(self) -> DerivativeError:
         return DerivativeError(

@@ -15,6 +15,7 @@ from plait.engine.core.nans import error_if_made
 from plait.engine.core.pins import Pinned
 from plait.engine.core.sizes import SizeValue
 from plait.engine.core.undefined import Undefined
+from plait.engine.core.widening import apply_widened, needs_widening
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Equation, Literal, Program, Size, Var
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.sizes import is_nonnegative
@@ -68,6 +69,9 @@ class Eager(Trace):
         for operand in operands:
             if operand.contents is None:
                 return self._apply_to_missing(primitive, operands, operand)
+            # The first test only saves time.
+            if operand.type.dtype.itemsize == 2 and needs_widening(primitive, operands):
+                return apply_widened(self, primitive, operands)
         if primitive.subprograms:
             with using(self):
                 return primitive.execute(*operands)

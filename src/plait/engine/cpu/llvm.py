@@ -23,8 +23,8 @@ _CALLS_USE_TABLE = '\n!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", 
 _X86_LEVELS = {
     "x86-64": [],
     "x86-64-v2": ["+sse4.2"],
-    "x86-64-v3": ["+sse4.2", "+avx", "+avx2", "+fma"],
-    "x86-64-v4": ["+sse4.2", "+avx", "+avx2", "+fma", "+avx512f", "+avx512vl"],
+    "x86-64-v3": ["+sse4.2", "+avx", "+avx2", "+fma", "+f16c"],
+    "x86-64-v4": ["+sse4.2", "+avx", "+avx2", "+fma", "+f16c", "+avx512f", "+avx512vl"],
 }
 
 llvm.initialize_native_target()

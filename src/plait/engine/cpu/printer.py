@@ -11,7 +11,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.ir import BOOL
-from plait.engine.ir.kinds import is_bool, is_floating, is_signed, kind_of
+from plait.engine.ir.kinds import is_bool, is_floating, is_half, is_signed, kind_of
 from plait.engine.kernel.builder import Function, Module
 from plait.engine.kernel.instructions import POINTER, Compound, Instruction, Region
 
@@ -21,6 +21,7 @@ _ELEMENTS = {
     np.dtype(np.float32): "float",
     np.dtype(np.float64): "double",
 } | {np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)}
+_SUFFIXES = {"float": "f32", "double": "f64", "ptr": "p0"}
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'
 # For floats, signed integers, and the rest.
 _BINARY = {
@@ -35,22 +36,29 @@ _BINARY = {
 } | {op: (op,) * 3 for op in ("udiv", "urem", "and", "or", "xor", "shl")}
 
 
+def _element(dtype: np.dtype) -> str:
+    """A 16-bit float is its bits. As `half` or `bfloat`, even moving it could call a library."""
+    return "i16" if is_half(dtype) else _ELEMENTS[dtype]
+
+
 @cache
 def _type(dtype: np.dtype | None, lanes: int = 1) -> str:
     # On x86, LLVM 20 can abort on other vectors, such as six doubles, when it joins parts of one.
     assert lanes.bit_count() == 1, "the length of a vector must be a power of two"
-    element = "void" if dtype is None else _ELEMENTS[dtype]
+    element = "void" if dtype is None else _element(dtype)
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
 def _suffix(x: Instruction) -> str:
     """How the name of an overloaded intrinsic spells the type of `x`."""
-    element = f"f{8 * x.dtype.itemsize}" if is_floating(x.dtype) else _ELEMENTS[x.dtype]
-    return f"v{x.lanes}" * (x.lanes > 1) + element.replace("ptr", "p0")
+    element = _element(x.dtype)
+    return f"v{x.lanes}" * (x.lanes > 1) + _SUFFIXES.get(element, element)
 
 
 def _number(number: Any, dtype: np.dtype) -> str:
     if is_floating(dtype):
+        if is_half(dtype):
+            return str(np.array(number, dtype).view(np.int16))
         return "0x" + struct.pack(">d", number).hex().upper()
     if is_bool(dtype):
         return "true" if number else "false"
@@ -59,7 +67,7 @@ def _number(number: Any, dtype: np.dtype) -> str:
 
 
 def _constant(x: Instruction) -> str:
-    element = _ELEMENTS[x.dtype]
+    element = _element(x.dtype)
     if isinstance(x.detail, tuple):
         return f"<{', '.join(f'{element} {_number(number, x.dtype)}' for number in x.detail)}>"
     number = _number(x.detail, x.dtype)
@@ -147,8 +155,17 @@ class _FunctionPrinter:
     def neg(self, x: Instruction) -> str:
         return f"fneg {self._listed(x.operands)}"
 
+    def _convert_float16(self, x: Instruction, a: Instruction) -> str:
+        """To or from float32, for a target that has such instructions."""
+        half, between = "half" if x.lanes == 1 else f"<{x.lanes} x half>", self._fresh("%h")
+        first, second = ("fptrunc", "bitcast") if is_half(x.dtype) else ("bitcast", "fpext")
+        self.lines.append(f"{between} = {first} {self._typed(a)} to {half}")
+        return f"{second} {half} {between} to {_type(x.dtype, x.lanes)}"
+
     def convert(self, x: Instruction) -> str:
         (a,) = x.operands
+        if is_half(a.dtype) or is_half(x.dtype):
+            return self._convert_float16(x, a)
         if is_floating(a.dtype) and not is_floating(x.dtype):
             sign = "s" if is_signed(x.dtype) else "u"
             return self._call_on_operands(f"llvm.fpto{sign}i.sat.{_suffix(x)}.{_suffix(a)}", x)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from plait.engine.ir.kinds import is_inexact
+
 _PLAIN = frozenset({int, bool, str, type(None)})
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -29,6 +31,13 @@ else:
             return instance.__dict__.setdefault(self.name, self.compute(instance))
 
 
+def is_inexact_number(value: Any) -> bool:
+    """Whether it is a floating-point or complex scalar of Python's or NumPy's."""
+    if isinstance(value, np.generic):
+        return is_inexact(value.dtype)
+    return isinstance(value, float | complex)
+
+
 def overlooked(value: Any) -> Any:
     """What `==` overlooks in `value`, as a key: 1, 1.0 and True are equal, as are 0.0 and -0.0."""
     kind = type(value)
@@ -36,7 +45,7 @@ def overlooked(value: Any) -> Any:
         return kind
     if isinstance(value, tuple | list):
         return kind, *map(overlooked, value)
-    if isinstance(value, np.inexact):
+    if isinstance(value, np.generic) and is_inexact(value.dtype):
         return kind, value.tobytes()
     if isinstance(value, float | complex):
         return kind, repr(value)
@@ -54,7 +63,7 @@ def exact_key(value: Any) -> Any:
     """A key that is equal only for values that behave alike. A NaN's equals another's."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)
-    return overlooked(value), None if isinstance(value, float | complex | np.inexact) else value
+    return overlooked(value), None if is_inexact_number(value) else value
 
 
-__all__ = ["cached_property", "exact_key", "overlooked"]
+__all__ = ["cached_property", "exact_key", "is_inexact_number", "overlooked"]

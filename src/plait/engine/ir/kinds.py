@@ -1,18 +1,32 @@
-"""Which kind of number a dtype holds. No other file reads NumPy's `dtype.kind`."""
+"""Which kind of number a dtype holds.
+
+No other file reads NumPy's `dtype.kind`, since bfloat16 has "V" there, as a record does.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 
+def is_bfloat16(dtype: np.dtype) -> bool:
+    """Asked by name, since importing `ml_dtypes` takes longer than importing plait."""
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
+def is_half(dtype: np.dtype) -> bool:
+    """Whether it is float16 or bfloat16."""
+    return dtype.itemsize == 2 and is_floating(dtype)
+
+
 def kind_of(dtype: np.dtype) -> str:
     """NumPy's letter: "b", "i", "u", "f" or "c" for a number. For tables with an entry a kind."""
-    return dtype.kind
+    kind = dtype.kind
+    return "f" if kind == "V" and is_bfloat16(dtype) else kind
 
 
 def is_numeric(dtype: np.dtype) -> bool:
     """Whether it holds numbers or truth values, of any width."""
-    return dtype.kind in "biufc"
+    return kind_of(dtype) in "biufc"
 
 
 def is_bool(dtype: np.dtype) -> bool:
@@ -38,7 +52,8 @@ def is_integer_or_bool(dtype: np.dtype) -> bool:
 
 def is_floating(dtype: np.dtype) -> bool:
     """Whether it is a real floating-point type."""
-    return dtype.kind == "f"
+    kind = dtype.kind
+    return kind == "f" or (kind == "V" and is_bfloat16(dtype))
 
 
 def is_complex(dtype: np.dtype) -> bool:
@@ -46,4 +61,5 @@ def is_complex(dtype: np.dtype) -> bool:
 
 
 def is_inexact(dtype: np.dtype) -> bool:
-    return dtype.kind in "fc"
+    kind = dtype.kind
+    return kind in "fc" or (kind == "V" and is_bfloat16(dtype))

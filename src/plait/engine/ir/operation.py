@@ -7,9 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
-import numpy as np
-
-from plait.engine.ir.caching import cached_property, overlooked
+from plait.engine.ir.caching import cached_property, is_inexact_number, overlooked
 from plait.engine.ir.program import Atom, Program, Var
 from plait.engine.ir.sizes import Dim, Size, substitute
 from plait.engine.ir.types import ArrayType
@@ -138,7 +136,7 @@ def _inexact_in(parameters: tuple[Any, ...]) -> list[Any]:
     for value in parameters:
         if type(value) is tuple:
             found += _inexact_in(value)
-        elif type(value) is not int and isinstance(value, float | complex | np.inexact):
+        elif type(value) is not int and is_inexact_number(value):
             found.append(overlooked(value))
     return found
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.engine.ir.sizes import Size
-from plait.engine.ir.types import SHORT_NAMES, ArrayType
+from plait.engine.ir.types import ArrayType, short_name
 
 if TYPE_CHECKING:
     from plait.engine.ir.program import Atom, Program, Var
@@ -43,7 +43,7 @@ class _Printer:
         if isinstance(value, Size | ArrayType):
             return value.format(self.name)
         if isinstance(value, np.dtype):
-            return SHORT_NAMES[value]
+            return short_name(value)
         if isinstance(value, tuple):
             return f"({','.join(map(self.parameter, value))})"
         if hasattr(value, "equations"):

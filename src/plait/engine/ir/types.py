@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait.engine import tuning
-from plait.engine.ir.kinds import is_inexact
+from plait.engine.ir.kinds import is_bfloat16, is_inexact
 from plait.engine.ir.sizes import Dim, Shape, Size, product, size_variables, substitute
 
 if TYPE_CHECKING:
@@ -19,16 +19,21 @@ if TYPE_CHECKING:
 BOOL = np.dtype(np.bool_)
 INDEX = np.dtype(np.int64)
 
+# All supported dtypes but bfloat16, which exists only once `ml_dtypes` is imported.
 SHORT_NAMES: dict[np.dtype, str] = {BOOL: "bool"} | {
     np.dtype(f"{kind}{bits // 8}"): f"{kind}{bits}"
     for kind, widths in {
         "i": (8, 16, 32, 64),
         "u": (8, 16, 32, 64),
-        "f": (32, 64),
+        "f": (16, 32, 64),
         "c": (64, 128),
     }.items()
     for bits in widths
 }
+
+
+def short_name(dtype: np.dtype) -> str:
+    return "bf16" if is_bfloat16(dtype) else SHORT_NAMES[dtype]
 
 
 class ArrayType:
@@ -84,7 +89,7 @@ class ArrayType:
 
     def format(self, name: Callable[[Var], str]) -> str:
         dims = (dim.format(name) if isinstance(dim, Size) else str(dim) for dim in self.shape)
-        return f"{SHORT_NAMES[self.dtype]}[{','.join(dims)}]"
+        return f"{short_name(self.dtype)}[{','.join(dims)}]"
 
     def __repr__(self) -> str:
         return self.format(repr)

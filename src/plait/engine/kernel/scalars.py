@@ -486,7 +486,10 @@ def bitcast(x: Scalar, dtype: Any) -> Scalar:
 
 
 def convert(x: Any, dtype: Any) -> Any:
-    """Change the dtype. Floats beyond an integer type's range saturate, and NaN becomes 0."""
+    """Change the dtype. Floats beyond an integer type's range saturate, and NaN becomes 0.
+
+    For float16 and bfloat16 there is `maths.half_precision.convert`.
+    """
     dtype = np.dtype(dtype)
     if x.dtype == dtype:
         return x

@@ -22,5 +22,10 @@ class Target(NamedTuple):
         return cls(triple, cpu, features, vector_bytes, has_fma)
 
     @property
+    def converts_float16(self) -> bool:
+        """Whether it has instructions that convert between float16 and float32."""
+        return "+f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
+
+    @property
     def vector_registers(self) -> int:
         return 32 if "+avx512f" in self.features or not self.triple.startswith("x86") else 16

@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.dtypes import FLOAT32, complex_dtype, to_half
 from plait.engine.core.array import Array, Constant, scalar
 from plait.engine.core.primitive import Linear, Sample
-from plait.engine.ir.kinds import is_complex, is_floating, is_integer, kind_of
-from plait.engine.kernel.scalars import Complex, bitcast, convert, real_dtype
+from plait.engine.ir.kinds import is_complex, is_floating, is_half, is_integer, kind_of
+from plait.engine.kernel.maths.half_precision import convert
+from plait.engine.kernel.scalars import Complex, bitcast, real_dtype
 from plait.engine.primitives.elementwise import Elementwise, Piecewise, for_operand
 from plait.engine.primitives.shapes import broadcast
 
@@ -21,6 +22,7 @@ class Convert(Elementwise):
 
     dtype: np.dtype
     is_linear: ClassVar[bool] = True
+    takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
@@ -29,6 +31,10 @@ class Convert(Elementwise):
     def evaluate(self, x: np.ndarray) -> Any:
         if is_complex(x.dtype) and kind_of(self.dtype) in "iuf":
             x = x.real
+        if is_half(self.dtype):
+            return to_half(x, self.dtype)
+        if is_half(x.dtype):
+            x = x.astype(FLOAT32)
         if is_floating(x.dtype) and is_integer(self.dtype):
             limits = np.iinfo(self.dtype)
             above = x >= float(limits.max + 1)
@@ -81,6 +87,7 @@ class Bitcast(Piecewise):
     """The same bits as another real or integer dtype of the same width."""
 
     dtype: np.dtype
+    takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
@@ -130,9 +137,10 @@ class MakeComplex(Elementwise):
         return broadcast(self(*(0 if t is None else t for t in tangents)), result.type.shape)
 
     def transpose(self, cotangent: Array, real: Any, imag: Any) -> Sequence[Array | None]:
-        return for_operand(real_part(cotangent), real), for_operand(
-            -imaginary_part(cotangent), imag
-        )
+        parts = real_part(cotangent), -imaginary_part(cotangent)
+        if is_half(dtype := real.type.dtype):
+            parts = converted(parts[0], dtype), converted(parts[1], dtype)
+        return for_operand(parts[0], real), for_operand(parts[1], imag)
 
     def emit(self, real: Any, imag: Any) -> Any:
         return Complex(real, imag)
@@ -153,7 +161,7 @@ class StopGradient(Piecewise):
     """The identity, with a zero derivative."""
 
     ufunc, kinds = np.asarray, "biufc"
-    exact_kinds = "biufc"
+    exact_kinds, takes_halves = "biufc", True
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         return [self(*primals)], [None]

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.core.array import Array
-from plait.engine.ir.kinds import is_complex, is_floating
+from plait.engine.ir.kinds import is_complex, is_floating, is_half
 from plait.engine.kernel import maths
+from plait.engine.kernel.maths import half_precision
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.kinks import Even, length_tangent, nonzero, through_kink
 
@@ -72,6 +73,10 @@ class Hypot(MathsFunction):
 
 class NextAfter(MathsFunction):
     ufunc, kernel, arity, kinds = np.nextafter, maths.nextafter, 2, "f"
+    takes_halves = True
+
+    def emit(self, x: Any, towards: Any) -> Any:
+        return (half_precision if is_half(x.dtype) else maths).nextafter(x, towards)
 
     def term(self, position: int, tangent: Array, result: Array, *primals: Array) -> Any:
         return None if position else tangent

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine.base.dtypes import computing_dtype
 from plait.engine.base.errors import Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
@@ -123,6 +124,7 @@ class Gather(Primitive):
     """`x[i, j, ...]` for index arrays of one shape, which must be in range."""
 
     memory_operands: ClassVar[int] = 1
+    takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, x: ArrayType, *indices: ArrayType) -> ArrayType:
@@ -187,6 +189,11 @@ class Gather(Primitive):
 gather = Gather()
 
 
+def is_cheap_to_widen(shape: Sequence[Dim], updated: Sequence[Dim]) -> bool:
+    """Widening takes a pass over the array, so that must not be far larger than the updates."""
+    return estimate(shape) <= _MOST_WIDENED_PER_UPDATE * estimate(updated)
+
+
 class Scatter(Primitive):
     """`x[i, j, ...] = combine(x[i, j, ...], updates)`, in order, for indices that are in range.
 
@@ -199,6 +206,7 @@ class Scatter(Primitive):
     repeatable: bool = False
     updates_in_place: ClassVar[bool] = True
     memory_operands: ClassVar[int] = 2
+    takes_halves: ClassVar[bool] = True  # The compiler widens just what is updated.
 
     def result_type(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> ArrayType:
         if updates != (expected := gather.result_type(x, *indices)):
@@ -216,10 +224,11 @@ class Scatter(Primitive):
         return result
 
     def _total_dtype(self, dtype: np.dtype, shape: Any, count: Dim, updated: Any) -> np.dtype:
-        """Widening takes a pass over the array, so that must not be far larger than the updates."""
-        is_cheap = estimate(shape) <= _MOST_WIDENED_PER_UPDATE * estimate(updated)
+        dtype = computing_dtype(dtype) if self.combine else dtype
         may_pile_up = rounds(self.combine, dtype) and not self.unique
-        return sum_dtype(dtype, count) if may_pile_up and is_cheap else dtype
+        return (
+            sum_dtype(dtype, count) if may_pile_up and is_cheap_to_widen(shape, updated) else dtype
+        )
 
     def is_exact(self, x: ArrayType, *_: ArrayType) -> bool:
         return not rounds(self.combine, x.dtype) or (self.unique and self.combine.is_exact(x))

@@ -49,7 +49,7 @@ class Where(Elementwise):
     """The second operand where the first is true, and the third elsewhere."""
 
     kinds = "biufc"
-    exact_kinds = "biufc"
+    exact_kinds, takes_halves = "biufc", True
 
     def result_dtype(self, *dtypes: np.dtype) -> np.dtype:
         return super().result_dtype(*dtypes[1:])

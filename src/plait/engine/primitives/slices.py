@@ -151,6 +151,7 @@ class UpdateSlice(_Windowed):
     """The first operand, with the second in the window."""
 
     updates_in_place: ClassVar[bool] = True
+    takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, x: ArrayType, update: ArrayType) -> ArrayType:
@@ -273,6 +274,7 @@ def _ends_with_window(producer: Any, x: Array) -> bool:
 
 class Concatenate(Primitive):
     axis: int
+    takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, *operands: ArrayType) -> ArrayType:

@@ -1,4 +1,4 @@
-"""Inlining, constant folding, sharing and hoisting, all in one replay of the program."""
+"""Inlining, widening, constant folding, sharing and hoisting, all in one replay of the program."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from plait.engine.base.state import blaming, using
 from plait.engine.compiler.analysis.guards import trusts_checks
 from plait.engine.compiler.passes.folding import FirstFolder, Folder, result_types
+from plait.engine.compiler.passes.widening import widen
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
 from plait.engine.core.traces import EAGER, Recorded, Recording, Trace, definition
@@ -29,6 +30,8 @@ class Simplifier(Recording):
         return Simplifier(self, is_loop, self.folder)
 
     def apply(self, primitive: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        if (widened := widen(self, primitive, operands)) is not None:
+            return widened
         is_plain = not (primitive.subprograms or primitive.has_effects or primitive.calls_python)
         if is_plain:
             if self.is_loop and self._is_invariant(primitive, operands):
