@@ -107,7 +107,7 @@ def test_routines_load_on_first_use():
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
     with pytest.raises(AttributeError, match="If JAX has it, plait does not"):
-        _ = pnp.bfloat16
+        _ = pnp.float8_e4m3fn
 
 
 def test_result_dtypes_are_those_of_jax():
@@ -134,7 +134,7 @@ def test_result_dtypes_are_those_of_jax():
         return [y.dtype for y in results]
 
     with jax.enable_x64():
-        for dtype in DTYPES.split():
+        for dtype in [*DTYPES.split(), "float16", "bfloat16"]:
             assert dtypes(plait, dtype) == dtypes(jax, dtype), dtype
 
 
@@ -162,7 +162,7 @@ def test_result_dtypes_are_those_of_jax():
         (lambda x: pnp.array([None], float), plait.DTypeError, "only numbers"),
         (lambda x: pnp.array("1", float), plait.DTypeError, "only numbers"),
         (lambda x: pnp.zeros(-1), plait.ShapeError, "negative"),
-        (lambda x: pnp.zeros(2, "float16"), plait.DTypeError, "no arrays of dtype"),
+        (lambda x: pnp.zeros(2, "datetime64[s]"), plait.DTypeError, "no arrays of dtype"),
         (lambda x: pnp.arange(0.0, 1.0, 0.0), plait.ArgumentError, "not zero"),
         (lambda x: pnp.where(x > 0, x), plait.ArgumentError, "both"),
     ],

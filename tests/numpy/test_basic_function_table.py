@@ -47,7 +47,7 @@ def test_scalar_type_is_a_dtype_and_makes_arrays(name):
 
 
 def test_every_basic_function_has_an_entry():
-    others = ["ComplexWarning", "complex_", "float_", "ndarray", "ufunc"]
+    others = ["ComplexWarning", "bfloat16", "float16", "complex_", "float_", "ndarray", "ufunc"]
     assert_covered(
         pnp._BASIC_NAMES,
         TABLE,
