@@ -1,6 +1,7 @@
 """plait compiles NumPy-style code to native code, and differentiates and vectorises it."""
 
 import sys as _sys
+from contextlib import suppress as _suppress
 
 from plait import core, lax, numpy
 from plait._moved import MovedModules as _MovedModules
@@ -55,17 +56,27 @@ from plait.engine.base.errors import (
     TooLargeError,
     UnsupportedError,
 )
+from plait.engine.base.imports import after_import as _after_import
 from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.engine.base.state import hooks as _hooks
 from plait.engine.control import masking as _masking  # noqa: F401  (It registers its rules.)
 from plait.engine.core.array import Array
 from plait.engine.runtime.executable import run_natively as _run_natively
 
+
+def _introduce_arrays_to_jax() -> None:
+    with _suppress(ImportError, AttributeError):  # Under another JAX, users convert the arrays.
+        from plait.interop._private import accept_as_array
+
+        accept_as_array(Array)
+
+
 __version__ = "0.1.0"
 remat, make_jaxpr = checkpoint, make_program
 local_device_count = process_count = device_count
 _hooks.run_natively = _run_natively
 _sys.meta_path.insert(0, _MovedModules())
+_after_import("jax", _introduce_arrays_to_jax)
 
 __all__ = [
     "ArgumentError",

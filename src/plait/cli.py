@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import platform
 import sys
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
 _NO_CACHE = "There is no cache without a home folder. Set PLAIT_CACHE_DIR to have one."
 
 
-def _demo() -> None:
+def _demo(_: argparse.Namespace) -> None:
     from plait.demo import sampled_circuit, state_space
 
     state_space.main()
@@ -25,7 +26,7 @@ def _demo() -> None:
     sampled_circuit.main()
 
 
-def _info() -> None:
+def _info(_: argparse.Namespace) -> None:
     target, folder, entries = llvm.host(), disk_cache.folder(), disk_cache.entries()
     present = target.features.split(",")
     megabytes = sum(status.st_size for _, status in entries) / 1e6
@@ -44,9 +45,19 @@ def _info() -> None:
         print(f"{name:9} {fact}")
 
 
-def _clear_cache() -> None:
+def _clear_cache(_: argparse.Namespace) -> None:
     folder = disk_cache.folder()
     print(f"Removed {disk_cache.shrink(0)} entries from {folder}." if folder else _NO_CACHE)
+
+
+def _run(options: argparse.Namespace) -> None:
+    from plait.interop._launch import launch
+
+    if not (command := options.module or options.script):
+        sys.exit("plait: name a script, as in `plait run fit.py`, or a module, with -m.")
+    if not (options.module or os.path.exists(command[0])):
+        sys.exit(f"plait: there is no script {command[0]!r}. For a module, use -m.")
+    launch(command[0], command[1:], bool(options.module), options.report)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,6 +66,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="command")
     commands.add_parser("demo", help="fit models to real data").set_defaults(run=_demo)
     commands.add_parser("info", help="print versions, CPU, threads, cache").set_defaults(run=_info)
+    run = commands.add_parser("run", help="run a JAX program on plait")
+    run.add_argument("--report", action="store_true", help="list what was compiled, at the end")
+    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module, with arguments")
+    run.add_argument("script", nargs=argparse.REMAINDER, help="a Python file, with its arguments")
+    run.set_defaults(run=_run)
     cache = commands.add_parser("cache", help="manage the cache of compiled code")
     actions = cache.add_subparsers(required=True, metavar="action")
     actions.add_parser("clear", help="empty it").set_defaults(run=_clear_cache)
@@ -63,7 +79,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        _parser().parse_args(arguments).run()
+        options = _parser().parse_args(arguments)
+        options.run(options)
     except (plait.PlaitError, OSError) as error:
         source = getattr(error, "source", None)  # The launcher's line would tell the user nothing.
         message = str(error).replace(f"\n{format_source(source)}", "") if source else error

@@ -267,4 +267,4 @@ def test_a_plain_script_gets_a_cluster_on_loopback(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=240)
     assert done.stdout.split() == ["14.0", "127.0.0.1"], done.stderr
-    assert not done.stderr
+    assert all(" rows, " in line for line in done.stderr.splitlines() if line)  # Only progress.

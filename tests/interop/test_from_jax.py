@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 
 import plait
@@ -49,7 +50,7 @@ def test_transformations_compose_in_double_precision(wrap):
     assert jnp.ones(1).dtype == np.float32
 
 
-def test_it_is_traced_once_and_called_once_for_all_lanes():
+def test_it_is_traced_once_and_becomes_plaits_own_program():
     traces = []
 
     def double(x):
@@ -60,8 +61,33 @@ def test_it_is_traced_once_and_called_once_for_all_lanes():
     for run in (batched, plait.jit(batched), plait.vmap(plait.grad(from_jax(double)))):
         close(run(X), np.full(3, 2.0))
     assert len(traces) == 1
-    explained = plait.explain(plait.vmap(from_jax(double)))(np.ones(500))
+    explained = plait.explain(lambda x: plait.vmap(from_jax(double))(x + 1).sum())(np.ones(500))
+    assert (explained.callbacks, str(explained.fused).count("nest[")) == ([], 1)
+
+
+def test_for_a_device_jax_is_called_once_for_all_examples():
+    on_device = plait.vmap(from_jax(jnp.sin, device=jax.devices()[0]))
+    close(plait.jit(plait.grad(lambda x: on_device(x).sum()))(X), np.cos(X))
+    explained = plait.explain(on_device)(np.ones(500))
     assert (explained.callbacks, explained.loops) == (["jax_call"], [])
+
+
+def test_only_an_equation_without_a_rule_is_called_back():
+    matrix = np.random.default_rng(0).normal(size=(4, 4))
+    reduced = from_jax(lambda a: jnp.sin(jax.scipy.linalg.hessenberg(2 * a)))
+    assert_allclose(reduced(matrix), np.sin(scipy.linalg.hessenberg(2 * matrix)), atol=1e-12)
+    explained = plait.explain(reduced)(matrix)
+    assert (explained.callbacks, "sin" in str(explained.program)) == (["jax_call"], True)
+    with pytest.raises(plait.DerivativeError, match="JAX cannot take this derivative"):
+        plait.grad(lambda a: reduced(a).sum())(matrix)
+
+
+def test_errors_and_loops_name_the_line_in_the_jax_function():
+    def decay(x):
+        return jax.lax.scan(lambda c, r: (c / 2 + r, c), 0.0, x)[0]
+
+    loop = plait.explain(from_jax(decay))(np.ones(500))
+    assert f"test_from_jax.py:{decay.__code__.co_firstlineno + 1}" in str(loop)
 
 
 def test_reverse_mode_through_a_loop_of_calls():
@@ -125,8 +151,8 @@ def test_run_time_sizes():
         close(total(x), np.where(x > 0, np.cos(x), 0))
     for n in (3, 0):
         close(lanes(X[:n]), np.sin(X[:n]))
-    with pytest.raises(plait.UnsupportedError, match="axis of run-time size"):
-        plait.jit(lambda x: from_jax(lambda v: jnp.concatenate([v, v]))(x[x > 0]))(X)
+    twice = plait.jit(lambda x: from_jax(lambda v: jnp.concatenate([v, v]))(x[x > 0]))
+    close(twice(X), np.tile(X[X > 0], 2))
 
 
 @MODES
@@ -137,11 +163,28 @@ def test_forward_mode_goes_through_a_custom_vjp_of_jax(wrap):
         close(wrap(derivative(from_jax(steep)))(X), np.diag(7 * X))
 
 
-def test_a_derivative_that_jax_lacks_is_an_error_of_plait():
+def test_reverse_mode_goes_through_a_while_loop_of_jax():
     grow = from_jax(lambda x: jax.lax.while_loop(lambda y: y < 10, lambda y: y * x, x))
     assert plait.jvp(grow, (2.0,), (1.0,))[1] == 32
-    with pytest.raises(plait.DerivativeError, match="JAX cannot take this derivative"):
-        plait.grad(grow)(2.0)
+    assert plait.grad(grow)(2.0) == 32
+
+
+def test_a_custom_jvp_of_jax_holds_to_any_order():
+    flat = jax.custom_jvp(lambda x: x)
+    flat.defjvp(lambda primals, tangents: (flat(*primals), jnp.sin(*primals) * tangents[0]))
+    slope = plait.grad(from_jax(flat))
+    close(pnp.stack([slope(0.3), plait.grad(slope)(0.3)]), np.array([np.sin(0.3), np.cos(0.3)]))
+
+
+def test_a_derivative_does_not_repeat_effects():
+    seen = []
+
+    def noted(x):
+        jax.debug.callback(lambda v: seen.append(float(v)), x)
+        return x * x
+
+    assert plait.jit(plait.grad(from_jax(noted)))(3.0) == 6
+    assert seen == [3]
 
 
 def test_effects_happen_once_per_lane_even_without_a_result():

@@ -21,7 +21,7 @@ from plait.interop import as_jax, from_jax
 
 
 def accelerate(func: Callable[..., Any] | None = None, *, dev: Any = None) -> Any:
-    """`plait.interop.from_jax`: JAX runs `func`, on the device `dev` if one is given."""
+    """`plait.interop.from_jax`: plait translates `func`, or JAX runs it on the device `dev`."""
     return partial(accelerate, dev=dev) if func is None else from_jax(func, device=dev)
 
 

@@ -87,6 +87,9 @@ LONGEST_SEGMENT_WORK = 900
 FEWEST_SHARED_FORMULAS = 12
 SHORTEST_SHARED_FORMULA = 25
 
+# A program of JAX's without a loop and with so few equations is left to XLA, which does as well.
+LONGEST_TRIVIAL_JAXPR = 20
+
 # --- Fusion
 
 # An axis this short is unrolled inside the loop over a longer one, and gets no loop of its own.

@@ -3,104 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
+from plait.api.jitting.jit import jit
 from plait.api.signatures import wraps
 from plait.engine.base.caches import Cache, cache_of
-from plait.engine.base.dtypes import canonical_dtype
-from plait.engine.base.errors import DerivativeError, UnsupportedError
+from plait.engine.base.errors import ConcretizationError
+from plait.engine.control.custom import call_with_rule
 from plait.engine.core.array import Array, as_array
-from plait.engine.ir import ArrayType, Dim, Size
-from plait.interop._derivable import Derivable, Flags
-from plait.interop._foreign import Foreign
-from plait.interop._trees import SIGNATURES_KEPT, JaxTree, Outline, arguments_only, take_apart
+from plait.engine.ir import Size
+from plait.interop import _private as private
+from plait.interop._derivable import Flags
+from plait.interop._in_jax import call_jax, in_jax
+from plait.interop._jaxprs.derivatives import JaxDerivative
+from plait.interop._jaxprs.values import Untranslatable, type_of
+from plait.interop._jaxprs.walk import Equation, Walk
+from plait.interop._trees import SIGNATURES_KEPT, JaxTree, Outline, take_apart
 
 
-class _Jax:
-    """JAX's transformations, with forward mode through `custom_vjp` and plait's errors."""
+class _Differentiable(Walk):
+    """Keeps custom rules, and has JAX run an equation that has no translation."""
 
-    jit, vmap = staticmethod(jax.jit), staticmethod(jax.vmap)
+    is_differentiable = True
 
-    @staticmethod
-    def jvp(function: Any, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-        def push(*values: Any) -> Any:
-            return jax.jvp(function, values[: len(primals)], values[len(primals) :])
+    def tracing(self) -> Any:
+        return jax.enable_x64(True)
 
-        try:
-            jax.jit(push).lower(*map(_struct_of, [*primals, *tangents]))
-        except TypeError:  # Only lowering finds a rule that JAX cannot run forwards.
-            results, pullback = jax.vjp(function, *primals)
-            return results, *_Jax.linear_transpose(pullback, results)(tuple(tangents))
-        except (NotImplementedError, ValueError) as error:
-            raise _no_derivative(error) from error
-        return push(*primals, *tangents)
+    def with_jax_derivative(self, equation: Equation, function: Any, operands: Any) -> Any:
+        return call_with_rule(function, JaxDerivative(equation), operands, is_closed=True)
 
-    @staticmethod
-    def vjp(function: Any, *primals: Any) -> Any:
-        results, pullback = _or_plait_error(jax.vjp)(function, *primals)
-        return results, _or_plait_error(pullback)
-
-    @staticmethod
-    def linear_transpose(function: Any, *examples: Any) -> Any:
-        return _or_plait_error(jax.linear_transpose(function, *examples))
+    def without_rule(self, equation: Equation, operands: Any, error: Untranslatable) -> Any:
+        original = equation.original
+        dtypes = [getattr(x.aval, "dtype", None) for x in (*original.invars, *original.outvars)]
+        own = [x.dtype for x in (*operands, *equation.types)]
+        if self.sizes or dtypes != own:
+            raise error  # Then JAX runs the equation around this one, or the whole function.
+        work = in_jax(private.equation_as_function(original), original.primitive.name)
+        return call_jax(work, equation.types, bool(original.effects))(*operands)
 
 
-def _struct_of(x: Any) -> Any:
-    return jax.ShapeDtypeStruct(x.shape, x.dtype)
+def _translation(jaxpr: Any) -> Callable[..., Sequence[Array]]:
+    def run(*arrays: Array) -> list[Array]:
+        walk = _Differentiable(_Sizes(arrays).sizes)
+        with walk.tracing():
+            return walk.run(jaxpr, [x.with_weak_type(False) for x in arrays])
 
-
-def _no_derivative(error: Exception) -> DerivativeError:
-    return DerivativeError(
-        f"JAX cannot take this derivative of a function from from_jax: {error}",
-        "Write that part with plait's own functions, or give it a rule with custom_vjp.",
-    )
-
-
-def _or_plait_error(function: Callable[..., Any]) -> Callable[..., Any]:
-    def guarded(*args: Any) -> Any:
-        try:
-            return function(*args)
-        except (NotImplementedError, ValueError, AssertionError) as error:
-            raise _no_derivative(error) from error
-
-    return guarded
-
-
-class _InJax(NamedTuple):
-    """The `Work` that JAX does."""
-
-    function: Derivable
-    device: Any
-
-    @property
-    def parts(self) -> list[Any]:
-        return [self.function]
-
-    def __call__(self, *operands: np.ndarray) -> Sequence[Any]:
-        device = self.device or jax.default_device.value
-        # These settings hold for this thread only, and until the call returns.
-        with jax.enable_x64(True), jax.default_device(device), jax.core.eval_context():
-            return jax.device_get(self.function.compiled(*operands))
-
-    def tangent(self, active: Flags, wanted: Flags) -> _InJax:
-        return self._replace(function=self.function.tangent(active, wanted))
-
-    def transposed(self, linear: Flags, wanted: Flags) -> tuple[_InJax, Flags]:
-        function, taken = self.function.transposed(linear, wanted)
-        return self._replace(function=function), taken
-
-    def batched(self, mapped: Flags) -> _InJax:
-        axes = tuple(0 if flag else None for flag in mapped)
-        return self._replace(function=self.function.batched(axes))
-
-
-class JaxCall(Foreign):
-    """A call of code that JAX has compiled."""
+    return jit(run)
 
 
 class _Traces:
@@ -108,15 +61,15 @@ class _Traces:
 
     def __init__(self, function: Any, arguments: Outline, weak: Flags) -> None:
         self.function, self.arguments, self.weak = function, arguments, weak
-        self.derivable = Derivable(_Jax, self.replay, getattr(function, "__name__", "function"))
-        self.traces: dict[Any, tuple[Any, Outline]] = {}
+        self.derivable = in_jax(self.replay, getattr(function, "__name__", "function"))
+        self.traces: dict[Any, tuple[Any, Outline, Any]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A jaxpr cannot be pickled, so a worker of a cluster traces the function again."""
         return vars(self) | {"traces": {}}
 
-    def trace(self, operands: Sequence[Any]) -> tuple[Any, Outline]:
-        """The jaxpr for `operands`, which need only shapes and dtypes, and its result's outline."""
+    def trace(self, operands: Sequence[Any]) -> tuple[Any, Outline, Any]:
+        """For these shapes and dtypes: the jaxpr, its result's outline, and its translation."""
         key = tuple((x.shape, x.dtype) for x in operands)
         if key not in self.traces:
             outlines = []
@@ -131,7 +84,13 @@ class _Traces:
                 jax.ShapeDtypeStruct(*type, weak_type=weak)
                 for type, weak in zip(key, self.weak, strict=True)
             ]
-            self.traces[key] = jax.make_jaxpr(flat)(*examples), outlines[0]
+            try:
+                jaxpr = jax.make_jaxpr(flat)(*examples)
+            except TypeError as error:  # JAX wraps the error of an array that plait is tracing.
+                if isinstance(error.__cause__, ConcretizationError):
+                    raise error.__cause__ from None
+                raise
+            self.traces[key] = jaxpr, outlines[0], _translation(jaxpr)
         return self.traces[key]
 
     def replay(self, *operands: Any) -> list[Any]:
@@ -149,7 +108,7 @@ def _symbols(count: int) -> Sequence[Any]:
 
 
 class _Sizes:
-    """Run-time sizes as JAX's symbolic ones, which serve only to find the types of results."""
+    """Run-time sizes as JAX's symbolic ones, which stand for them while JAX traces."""
 
     def __init__(self, arrays: Sequence[Array]) -> None:
         sizes = dict.fromkeys(d for x in arrays for d in x.type.shape if isinstance(d, Size))
@@ -159,19 +118,6 @@ class _Sizes:
     def example(self, x: Array) -> Any:
         shape = [self.symbols[d] if isinstance(d, Size) else d for d in x.type.shape]
         return jax.ShapeDtypeStruct(shape, x.dtype)
-
-    def dim(self, extent: Any) -> Dim:
-        if isinstance(extent, int):
-            return extent
-        if str(extent) not in self.sizes:
-            raise UnsupportedError(
-                f"a function from from_jax returns an axis of run-time size {extent}.",
-                "An axis of a result must be static, or as long as an axis of an argument.",
-            )
-        return self.sizes[str(extent)]
-
-    def type(self, aval: Any) -> ArrayType:
-        return ArrayType(map(self.dim, aval.shape), canonical_dtype(aval.dtype))
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -192,10 +138,15 @@ def imported(function: Callable[..., Any], device: Any) -> Callable[..., Any]:
         arrays = list(map(as_array, leaves))
         traces = _traces_of(function, cache, arguments, tuple(x.weak_type for x in arrays))
         sizes = _Sizes(arrays)
-        with jax.enable_x64(True), arguments_only():
-            jaxpr, results = traces.trace(list(map(sizes.example, arrays)))
-        types = tuple(map(sizes.type, jaxpr.out_avals))
-        outputs = JaxCall(_InJax(traces.derivable, device), types, bool(jaxpr.effects))(*arrays)
+        with jax.enable_x64(True):
+            jaxpr, results, translation = traces.trace(list(map(sizes.example, arrays)))
+        outputs = None
+        if device is None:
+            with suppress(Untranslatable):
+                outputs = translation(*arrays)
+        if outputs is None:
+            types = [type_of(aval, sizes.sizes) for aval in jaxpr.out_avals]
+            outputs = call_jax(traces.derivable, types, bool(jaxpr.effects), device)(*arrays)
         weak = [aval.weak_type for aval in jaxpr.out_avals]
         return results.for_plait(map(Array.with_weak_type, outputs, weak))
 

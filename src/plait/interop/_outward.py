@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -41,9 +40,10 @@ from plait.engine.primitives.narrowing import require_fit
 from plait.engine.transforms.forward import replay
 from plait.interop._derivable import Derivable, Flags
 from plait.interop._effects import split_at_effects
-from plait.interop._floating_point import FloatingPointMode
-from plait.interop._translation import translation
-from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, arguments_only, take_apart
+from plait.interop._jaxprs.rules import rule
+from plait.interop._to_jax.walk import translation
+from plait.interop._trees import SIGNATURES_KEPT, Outline, Static, take_apart
+from plait.interop._xla import XlaProgram
 
 NATIVE, TRANSLATED = Primitive("plait_native"), Primitive("plait_translated")
 _TOO_WIDE = Failure(
@@ -71,17 +71,19 @@ def _struct(type: ArrayType) -> Any:
     return jax.core.ShapedArray(type.shape, type.dtype)
 
 
-def _is_only_checks(program: Program) -> bool:
-    """JAX would drop such a call, since nothing uses it, unless it counts as an effect."""
-    return program.can_fail and not program.outputs
+def _must_run(program: Program) -> bool:
+    """JAX would drop a call that only checks, since nothing uses it, unless it is an effect."""
+    return program.has_effects or (program.can_fail and not program.outputs)
 
 
 def _abstract_eval(primitive: Primitive, *operands: Any, function: Derivable) -> Any:
     program, effects = _program(function, operands), frozenset[Any]()
-    if program.has_effects or _is_only_checks(program):
-        staged = _native_staged if primitive is NATIVE else _translated_staged
+    if _must_run(program):
+        staged: Any = partial(_translated_staged, function=function)
+        if primitive is NATIVE:
+            staged = jax.ffi.ffi_call("plait", [], has_side_effect=True)
         with jax.enable_x64(True):
-            effects = jax.make_jaxpr(partial(staged, function=function))(*operands).effects
+            effects = jax.make_jaxpr(staged)(*operands).effects
     return [_struct(output.type) for output in program.outputs], effects
 
 
@@ -95,17 +97,17 @@ def _native_now(*operands: Any, function: Derivable) -> Any:
     return list(map(jnp.asarray, _run(function, operands)))
 
 
-def _native_staged(*operands: Any, function: Derivable) -> Any:
-    program, mode = _program(function, operands), FloatingPointMode()
+def _native_lowering(context: Any, *operands: Any, function: Derivable) -> Any:
+    program = _program(function, context.avals_in)
+    if XlaProgram not in program.derived:
+        program.derived[XlaProgram] = XlaProgram(program, keeps_subnormals=True)
+    return program.derived[XlaProgram].lower(context, *operands, has_effects=_must_run(program))
 
-    def fill(_: Any, results: Sequence[Any], *buffers: Any) -> None:
-        with mode.restored():
-            for result, value in zip(results, _run(function, buffers), strict=True):
-                np.asarray(result)[...] = value
 
-    types = [_struct(output.type) for output in program.outputs]
-    must_run = program.has_effects or _is_only_checks(program)
-    return buffer_callback(fill, types, has_side_effect=must_run)(*operands)
+@rule(NATIVE, TRANSLATED)
+def _inlined(*operands: Array, function: Derivable) -> Sequence[Array]:
+    """In a program that plait compiles anyway, the function is a part like any other."""
+    return function.compiled(*operands)
 
 
 def _raise_failure(function: Derivable, *operands: Any) -> NoReturn:
@@ -239,7 +241,7 @@ for _primitive in (NATIVE, TRANSLATED):
     batching.primitive_batchers[_primitive] = partial(_batch, _primitive)
 NATIVE.def_impl(_native_now)
 TRANSLATED.def_impl(_translated_now)
-mlir.register_lowering(NATIVE, mlir.lower_fun(_native_staged), platform="cpu")
+mlir.register_lowering(NATIVE, _native_lowering, platform="cpu")
 mlir.register_lowering(TRANSLATED, _translated_lowering)
 
 
@@ -271,8 +273,7 @@ class _Flat:
             return [_for_jax(x, is_wide).with_weak_type(False) for x in outputs]
 
         self.derivable = Derivable(plait, flat, getattr(function, "__name__", "function"))
-        with arguments_only():
-            _program(self.derivable, avals)
+        _program(self.derivable, avals)
 
 
 def _with_static_marked(function: Any, args: Any, kwargs: Any) -> Any:

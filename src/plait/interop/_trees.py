@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
 
-from plait.engine.base.errors import ConcretizationError, PlaitError
 from plait.engine.core import pytrees
 from plait.engine.core.array import is_array_like
 from plait.engine.ir.caching import exact_key, overlooked
 
 SIGNATURES_KEPT = 256
-_MIXED_ARRAYS = re.compile(
-    r"unsupported operand.*Tracer|plait\.(engine|Array)|__array__\(\) was called"
-)
 
 
 def _is_traceable(leaf: Any) -> bool:
@@ -118,21 +112,6 @@ pytrees.register(JaxTree, lambda tree: (tree._arrays, tree._outline), JaxTree)
 
 def _is_jax_tree(node: Any) -> bool:
     return isinstance(node, JaxTree)
-
-
-@contextmanager
-def arguments_only() -> Iterator[None]:
-    """Explains what it means when one library's array meets the other's traced value."""
-    try:
-        yield
-    except TypeError as error:
-        if isinstance(error, PlaitError) or not _MIXED_ARRAYS.search(str(error)):
-            raise
-        raise ConcretizationError(
-            f"an array of plait's or NumPy's met one of JAX's: {str(error).splitlines()[0]}",
-            "Arrays cross between plait and JAX only as arguments and results: pass what the "
-            "function closes over as an argument, and use one library inside it.",
-        ) from error
 
 
 def _overlooked_in(treedef: Any) -> Any:

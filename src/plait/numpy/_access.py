@@ -11,6 +11,7 @@ import numpy as np
 from plait.engine.base.errors import DTypeError
 from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
+from plait.engine.core.primitive import Primitive
 from plait.engine.ir import Shape
 from plait.engine.ir.kinds import is_bool, is_complex, is_integer, is_signed
 from plait.engine.ir.sizes import is_nonnegative, product
@@ -76,7 +77,7 @@ def _per_element(positions: Array, shape: Shape) -> Array:
     return broadcast(positions, shape, range(positions.ndim))
 
 
-def _default_fill(dtype: np.dtype) -> Any:
+def default_fill(dtype: np.dtype) -> Any:
     if is_integer(dtype):
         return np.iinfo(dtype).min if is_signed(dtype) else np.iinfo(dtype).max
     return True if is_bool(dtype) else np.nan
@@ -97,7 +98,7 @@ def read(
     for axis, span in enumerate(selection.parts[depth:], len(selection.positions(depth))):
         result = slice_axis(result, axis, *span)
     if selection.valid is not None:
-        fill = array(_default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
+        fill = array(default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
         valid = _per_element(selection.over_examples(selection.valid, depth), result.type.shape)
         result = where(valid, result, broadcast_to(fill, ()))
     return reshape(result, selection.shape).with_weak_type(x.weak_type)
@@ -156,24 +157,45 @@ def _in_turn(
     return loop(step, rows.type.shape[0], [x], [rows, *others]).carries[0]
 
 
+def scattered(
+    x: Array,
+    update: Array,
+    indices: Sequence[Array],
+    valid: Array | None,
+    combine: Any,
+    unique: bool,
+    is_apart: bool,
+) -> Array:
+    """`x` with `combine(old, update)` at the `valid` ones of `indices`, which are all in range.
+
+    `unique` promises that the valid indices differ, and `is_apart` that all do.
+    """
+    is_apart = is_apart or (unique and valid is None)
+    if isinstance(combine, Primitive):
+        if valid is not None:
+            neutral = -0.0 if combine == add else combine.identity(x.dtype)  # type: ignore[attr-defined]
+            update = where(_per_element(valid, update.type.shape), update, neutral)
+        return Scatter(combine, is_apart)(x, update, *indices)
+    if combine is not None:
+        if not (unique or is_apart):
+            return _in_turn(x, combine, update, indices, valid)
+        update = combine(gather(x, *indices), update)
+    if valid is None:
+        return Scatter(None, is_apart)(x, update, *indices)
+    if not is_apart:
+        return _set_valid(x, update, indices, valid)
+    update = where(_per_element(valid, update.type.shape), update, gather(x, *indices))
+    return Scatter(None, True)(x, update, *indices)
+
+
 def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:
     depth = selection.depth()
     source, indices = _source(x, selection), selection.indices(depth)
     update = reshape(update, (*selection.positions(depth), *selection.source[depth:]))
     valid = None if selection.valid is None else selection.over_examples(selection.valid, depth)
-    if hasattr(combine, "identity"):
-        if valid is not None:
-            neutral = -0.0 if combine == add else combine.identity(x.dtype)
-            update = where(_per_element(valid, update.type.shape), update, neutral)
-        result = Scatter(combine, unique and valid is None)(source, update, *indices)
-    elif combine is not None and not unique:
-        result = _in_turn(source, combine, update, indices, valid)
-    else:
-        update = update if combine is None else combine(gather(source, *indices), update)
-        if valid is None:
-            result = Scatter(None, unique)(source, update, *indices)
-        else:
-            result = _set_valid(source, update, indices, valid)
+    result = scattered(
+        source, update, indices, valid, combine, unique, product(selection.block) == 1
+    )
     for axis, extent in enumerate(selection.source):
         result = slice_axis(result, axis, 0, extent)
     return reshape(result, x.type.shape)

@@ -10,7 +10,7 @@ import numpy as np
 
 from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError
-from plait.engine.core.array import Array, stands_for_array
+from plait.engine.core.array import Array, is_jax_array, stands_for_array
 from plait.engine.ir import Size
 from plait.engine.primitives.conversions import wrapped
 from plait.numpy import _arithmetic, _exchange, _logic, _products, _shapes
@@ -56,7 +56,7 @@ _FORWARDED = (
 def _is_operand(other: Any, counterpart: str) -> bool:
     if isinstance(other, list | tuple):  # A named tuple may define the operator for itself.
         return not isinstance(getattr(type(other), counterpart, None), FunctionType)
-    return stands_for_array(type(other))
+    return stands_for_array(type(other)) or is_jax_array(other)
 
 
 def _operator(function: Any, counterpart: str, reflected: bool = False) -> Callable[..., Any]:

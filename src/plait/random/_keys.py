@@ -88,8 +88,8 @@ def _integer_scalar(value: Any, role: str) -> Array:
     return number
 
 
-def hashed_positions(key: Array, shape: Shape) -> Array:
-    """64 bits for each element, from its position in row-major order."""
+def positions(shape: Shape) -> Array:
+    """Each element's position in row-major order, as a counter for `threefry`."""
     position: Array | None = None
     stride: Dim = 1
     # A sum over the axes fuses with its consumers, where a reshaped range would not.
@@ -100,7 +100,12 @@ def hashed_positions(key: Array, shape: Shape) -> Array:
         else:
             position = add(position, broadcast(multiply(along, size_array(stride)), shape, [axis]))
         stride = stride * shape[axis]
-    return threefry(key, 0 if position is None else converted(position, PACKED))
+    return scalar(0, PACKED) if position is None else converted(position, PACKED)
+
+
+def hashed_positions(key: Array, shape: Shape) -> Array:
+    """64 bits for each element."""
+    return threefry(key, positions(shape))
 
 
 def random_bits(key: Array, shape: Shape, dtype: np.dtype) -> Array:

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,11 @@ _LIBRARY_PARTS = (
     f"{os.sep}_ufunc_config.py",
     os.path.join(f"{os.sep}jax", "_src", ""),
 )
-_is_library: dict[str, bool] = {}
+
+
+@cache
+def is_library_file(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS) or any(part in file for part in _LIBRARY_PARTS)
 
 
 def current_source() -> Source | None:
@@ -87,11 +92,7 @@ def current_source() -> Source | None:
     frame: Any = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
-        if file not in _is_library:
-            _is_library[file] = file.startswith(_LIBRARY_FOLDERS) or any(
-                part in file for part in _LIBRARY_PARTS
-            )
-        if not _is_library[file]:
+        if not is_library_file(file):
             return Source(file, frame.f_lineno, frame.f_code.co_name)
         frame = frame.f_back
     return None

@@ -174,11 +174,11 @@ def _discover_captures(recording: Recording, rule: Rule, arguments: Sequence[Arr
     trial.close()
 
 
-def _stage(function: Flat, rule: Rule, arguments: Sequence[Array]) -> list[Array]:
+def _stage(function: Flat, rule: Rule, arguments: Sequence[Array], is_closed: bool) -> list[Array]:
     with using(Recording(state.trace, embed=True)) as recording:
         inputs = [recording.new_input(x.type, x.weak_type) for x in arguments]
         outputs = list(function(*inputs))
-        if not state.is_discovering:
+        if not (is_closed or state.is_discovering):
             _discover_captures(recording, rule, arguments)
         (extended,), sized = expose_sizes([recording], [outputs])
         for output in extended:
@@ -239,8 +239,10 @@ def _call_now(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequenc
         return list(map(trace.join, results, slopes))
 
 
-def call_with_rule(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Sequence[Array]:
-    """`function(*arguments)`, differentiated by `rule`."""
+def call_with_rule(
+    function: Flat, rule: Rule, arguments: Sequence[Array], is_closed: bool = False
+) -> Sequence[Array]:
+    """`function(*arguments)`, differentiated by `rule`. One that `is_closed` captures nothing."""
 
     def checked(primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         results, slopes = rule(primals, tangents)
@@ -258,4 +260,4 @@ def call_with_rule(function: Flat, rule: Rule, arguments: Sequence[Array]) -> Se
             if state.trace is EAGER:
                 raise
             # It closes over a differentiated value, which only a recording can capture.
-    return _stage(function, checked, arguments)
+    return _stage(function, checked, arguments, is_closed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,19 @@ class Array:
         view = self.read("NumPy", smooth=True).view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
+
+    def __jax_array__(self) -> Any:
+        """What JAX's functions take in its place."""
+        try:
+            value = self.read("JAX", smooth=True)
+        except ConcretizationError:
+            raise ConcretizationError(
+                f"a {self.type} that plait is tracing has reached a function of JAX's.",
+                "Wrap the function in plait.interop.from_jax, and pass the value as an argument.",
+            ) from None
+        return sys.modules["jax"].numpy.asarray(
+            value.item() if self.weak_type and not self.ndim else value
+        )
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -222,6 +236,30 @@ def stands_for_array(kind: type) -> bool:
     return callable(getattr(kind, "__jax_array__", None))
 
 
+def is_jax_array(value: Any) -> bool:
+    """Whether it is an array of JAX's that has a value."""
+    jax = sys.modules.get("jax")
+    return (
+        jax is not None and isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
+    )
+
+
+def _refuse_what_is_jaxs(value: Any) -> None:
+    jax, equinox = sys.modules.get("jax"), sys.modules.get("equinox")
+    if jax and isinstance(value, jax.core.Tracer):
+        raise ConcretizationError(
+            "a value that JAX is tracing has reached a function of plait's.",
+            "Wrap the function in plait.interop.as_jax, and pass the value as an argument. "
+            "To run a whole JAX program on plait, call plait.interop.enable().",
+        )
+    if equinox and isinstance(value, equinox.Module):
+        raise DTypeError(
+            f"expected an array or a number, not the Equinox module {type(value).__name__}.",
+            "Keep JAX's own transformations and call plait.interop.enable(), or close over the "
+            "module in a function that plait.interop.from_jax wraps.",
+        )
+
+
 def refuse_masked(value: Any) -> None:
     """NumPy's conversions drop a mask, which would turn the gaps into numbers."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -237,6 +275,7 @@ def as_array(value: Any) -> Array:
     if type(value) is np.ndarray:
         return Array(_copied(value))
     refuse_masked(value)
+    _refuse_what_is_jaxs(value)
     if stands_for_array(type(value)):
         return as_array(value.__jax_array__())
     if hasattr(value, "__array__") and not isinstance(value, type):

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jax.experimental import io_callback
 
-from plait.interop._rules import translates
+from plait.interop._to_jax.rules import translates
 from plait.quantum._execution.devices import FreshKey
 from plait.quantum._simulator.pauli import ConjugateSum, Overlaps, phase_of
 

@@ -24,7 +24,7 @@ from plait.engine.primitives.ordering.sorting import SearchSorted, Sort
 from plait.engine.primitives.reductions import Cumulative, Reduce
 from plait.engine.primitives.shapes import Broadcast, Iota, Reshape, Transpose
 from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice
-from plait.interop._rules import TRANSLATIONS, translates
+from plait.interop._to_jax.rules import TRANSLATIONS, translates
 
 _REDUCTIONS: Any = {add: jnp.sum, multiply: jnp.prod, maximum: jnp.max, minimum: jnp.min}
 _REDUCTIONS[CompensatedAdd()] = jnp.sum

@@ -19,17 +19,19 @@ from plait.engine.primitives.elementary import Expm1, Log1p, SechSquared
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.functions import special
 from plait.engine.primitives.functions.bessel import BesselI
+from plait.engine.primitives.functions.fused import FusedMultiplyAdd
 from plait.engine.primitives.functions.sinc import Sinc
 from plait.engine.primitives.functions.threefry import Threefry
 from plait.engine.primitives.indexing import CheckIndex
 from plait.engine.primitives.kinks import PoleProduct
 from plait.engine.primitives.logic import Where
-from plait.interop._rules import CHECKS, TRANSLATIONS, translates
+from plait.interop._to_jax.rules import CHECKS, TRANSLATIONS, translates
 
 TRANSLATIONS |= {
     Cast: Cast.evaluate,
     CheckIndex: lambda _, index, extent: jnp.where(index < 0, index + extent, index),
     Pinned: Pinned.evaluate,
+    FusedMultiplyAdd: lambda _, x, y, z: x * y + z,
     Require: lambda *_: (),
     PoleProduct: lambda p, x, y: p._formula(x, y, jnp.where, x.dtype.type),
     Sinc: lambda sinc, t: sinc._formula(t, t.dtype.type(1), jnp, jnp.where, t == 0),

@@ -17,7 +17,7 @@ from plait.engine.primitives.linalg.qr import Householder, ReflectorProduct
 from plait.engine.primitives.linalg.spectral import Eig, Eigh, Svd
 from plait.engine.primitives.linalg.triangular import TriangularSolve
 from plait.engine.primitives.linalg.tridiagonal import TridiagonalSolve
-from plait.interop._rules import TRANSLATIONS, Rule
+from plait.interop._to_jax.rules import TRANSLATIONS, Rule
 
 _product = partial(jnp.matmul, precision="highest")
 

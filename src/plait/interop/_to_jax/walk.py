@@ -23,8 +23,8 @@ from plait.engine.core.primitive import Primitive
 from plait.engine.core.traces import EAGER, stage
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Equation, Program, Size, Var, substitute
 from plait.engine.ir.caching import cached_property
-from plait.interop import _array_rules, _matrix_rules, _scalar_rules  # noqa: F401
-from plait.interop._rules import CHECKS, TRANSLATIONS, rule_for
+from plait.interop._to_jax import arrays, elementwise, linalg  # noqa: F401  (They hold the rules.)
+from plait.interop._to_jax.rules import CHECKS, TRANSLATIONS, rule_for
 
 _KEEP_IT_NATIVE = "as_jax runs any plait function, on the CPU."
 
@@ -96,7 +96,7 @@ class _Walk:
 
     def _first_order(self, primitive: Any, operands: list[Any], types: Any) -> list[Any]:
         if type(primitive).__module__.startswith("plait.quantum"):
-            importlib.import_module("plait.interop._circuit_rules")
+            importlib.import_module("plait.interop._to_jax.circuits")
         translate = rule_for(TRANSLATIONS, primitive)
         if translate is None and type(primitive).expand is not Primitive.expand:
             return self._expanded(
