@@ -27,6 +27,7 @@ import arrays
 import circuits
 import fields
 import numpy as np
+import untuned  # noqa: F401  (It and `wide`, which it imports, add to arrays.WORKLOADS.)
 
 WORKLOADS = arrays.WORKLOADS | circuits.WORKLOADS
 NOT_INSTALLED = 3
@@ -40,7 +41,7 @@ def peers_of(name):
 
 
 def load(library, synchronous):
-    for part in ("numpy", "scipy.linalg"):
+    for part in ("numpy", "scipy.linalg", "scipy.ndimage"):
         importlib.import_module(f"{library}.{part}")
     lib = importlib.import_module(library)
     if library == "jax":
@@ -83,6 +84,7 @@ def prepare(system, name, resize=tuple):
             jit = catalyst.qjit
             stack = stack._replace(grad=catalyst.grad, vmap=catalyst.vmap, repeat=rolled)
         function, args = build(stack)
+    jit = (lambda f: f) if getattr(function, "eager", False) else jit
     function, args = jit(function), lib.tree.map(lib.numpy.asarray, resize(args))
     if WORKLOADS[name][0] == "calls":  # waiting would cost as much as the call
         return lambda: function(*args), lib.tree.leaves
