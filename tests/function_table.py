@@ -16,7 +16,8 @@ NumPy arrays among a case's arguments are traced, in lists, tuples and keywords 
 static, and `Fixed(array)` makes an array so. Each case is compared with the reference in value,
 shape and dtype: eagerly, compiled, with run-time sizes and under `vmap`. Its `jvp` is compared with
 differences of the reference, its `vjp` with the `jvp`, and its second derivative with differences
-of the first. All of an entry's cases share one compilation.
+of the first. All of an entry's cases share one compilation. Smooth cases also run eagerly in
+float16 and bfloat16.
 """
 
 import operator
@@ -25,12 +26,15 @@ import zlib
 from dataclasses import dataclass
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import optree
 
 import plait
 
 STEP = 1e-6
+HALVES = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
+_WIDER_THAN_HALF = "histogram", "irfft", "hfft"  # These give float32 for 16-bit arguments.
 _rng = np.random.default_rng(0)
 
 
@@ -196,6 +200,9 @@ class Entry:
             self._compare(c.call(function, c.arrays), values, f"case {number}, eagerly")
         if not self.traced:
             return
+        for number, c in enumerate(self.cases):
+            for dtype in HALVES if c.varied else ():
+                self._check_half(c, function, reference, dtype, f"case {number}, {dtype}")
         inputs = [self._inputs(c, reference) for c in self.cases]
         for number, outputs in enumerate(self._run_compiled(function, inputs)):
             c, label = self.cases[number], f"case {number}"
@@ -206,6 +213,22 @@ class Entry:
                 self._compare(outputs["vmap"], list(map(np.stack, lanes)), f"{label}, vmap")
             if "jvp" in outputs:
                 self._check_derivatives(c, function, reference, inputs[number], outputs, label)
+
+    def _check_half(self, c, function, reference, dtype, label):
+        """Errors count against the largest element, since a formula's terms may cancel."""
+        given = [x.astype(dtype) if x.dtype == float else x for x in c.arrays]
+        expected = c.call(reference, [x.astype(float) if x.dtype == dtype else x for x in given])
+        is_real = not any(np.iscomplexobj(x) or x.dtype == np.float32 for x in given)
+        label, limit = f"{self.name}, {label}", 4 * float(ml_dtypes.finfo(dtype).eps)
+        for got, wanted in zip(c.call(function, given), expected, strict=True):
+            got, wanted = np.asarray(got), np.asarray(wanted)
+            if got.dtype == dtype:
+                wanted = _quietly(wanted.astype)(dtype)
+            elif is_real and not self.name.startswith(_WIDER_THAN_HALF):
+                assert got.dtype != np.float32, f"{label}: dtype float32"
+            got, wanted = got.astype(complex), wanted.astype(complex)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+            np.testing.assert_allclose(got, wanted, limit, limit * scale, err_msg=label)
 
     def _inputs(self, c, reference):
         inputs = {"arrays": c.arrays}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.api.derivatives import jvp, vjp
+from plait.engine.base.dtypes import computing_dtype, float_info
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core import pytrees
@@ -19,7 +20,7 @@ __getattr__ = lazy_attributes(__name__)
 
 _Function = Callable[..., Any]
 # The step and the tolerance. Central differences err by step**2, plus rounding over the step.
-_DOUBLE, _SINGLE = (1e-5, 1e-5), (2e-3, 5e-3)
+_BY_BITS = {64: (1e-5, 1e-5), 32: (2e-3, 5e-3), 16: (0.125, 0.125)}
 
 
 def _inexact_leaves(tree: Any) -> list[np.ndarray]:
@@ -52,14 +53,16 @@ class _Differences:
 
     def __init__(self, f: _Function, args: Any, atol: Any, rtol: Any, eps: Any, label: str) -> None:
         self.value, self.direction, self.label = f(*args), _random_like(args, 0), label
-        is_single = any(np.finfo(x.dtype).bits == 32 for x in _inexact_leaves((args, self.value)))
-        step, tolerance = _SINGLE if is_single else _DOUBLE
+        widths = [float_info(x.dtype).bits for x in _inexact_leaves((args, self.value))]
+        step, tolerance = _BY_BITS[min(widths, default=64)]
         step = step if eps is None else eps
         self.atol, self.rtol = (tolerance if t is None else t for t in (atol, rtol))
 
         def moved(distance: float) -> list[np.ndarray]:
             def move(x: Any, dx: np.ndarray) -> Any:
-                return np.asarray(x) + distance * dx if is_inexact(dx.dtype) else x
+                if not is_inexact(dx.dtype):
+                    return x
+                return np.asarray(x) + dx.dtype.type(distance) * dx
 
             return _inexact_leaves(f(*pytrees.map_leaves(move, args, self.direction)))
 
@@ -68,6 +71,7 @@ class _Differences:
     def compare(self, found: Any, wanted: Any, what: str) -> None:
         message = f"{self.label}: {what}" if self.label else what
         for x, y in zip(_inexact_leaves(found), _inexact_leaves(wanted), strict=True):
+            x, y = (z.astype(computing_dtype(z.dtype)) for z in (x, y))
             np.testing.assert_allclose(x, y, self.rtol, self.atol, err_msg=message)
 
 

@@ -15,7 +15,7 @@ ALIASES = (
 )
 SCALAR_TYPES = (
     "bool bool_ int8 int16 int32 int64 int_ uint8 uint16 uint32 uint64 uint float32 single "
-    "float64 double complex64 csingle complex128 cdouble"
+    "float16 float64 double complex64 csingle complex128 cdouble"
 )
 SHARED_WITH_NUMPY = (
     "e euler_gamma inf nan newaxis pi dtype generic number integer inexact signedinteger "
@@ -47,7 +47,7 @@ def test_scalar_type_is_a_dtype_and_makes_arrays(name):
 
 
 def test_every_basic_function_has_an_entry():
-    others = ["ComplexWarning", "bfloat16", "float16", "complex_", "float_", "ndarray", "ufunc"]
+    others = ["ComplexWarning", "bfloat16", "complex_", "float_", "ndarray", "ufunc"]
     assert_covered(
         pnp._BASIC_NAMES,
         TABLE,

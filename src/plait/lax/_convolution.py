@@ -9,7 +9,9 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
+from plait.engine.core.widening import widened
 from plait.engine.ir import Dim
+from plait.engine.ir.kinds import is_half
 from plait.engine.ir.sizes import divide_exactly, product
 from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.shapes import inverse_order, move_axis, permute, reshape
@@ -86,6 +88,9 @@ def conv_general_dilated(
         [[[2.0, 3.0, 4.0, -3.0]]]
     """
     x, kernel = promote_dtypes(lhs, rhs)
+    if is_half(x.dtype):  # Before the windows repeat each element, and its gradient is summed.
+        result = x.dtype if preferred_element_type is None else preferred_element_type
+        x, kernel, preferred_element_type = widened(x), widened(kernel), result
     specs = conv_dimension_numbers(x.type.shape, kernel.type.shape, dimension_numbers)
     if feature_group_count != 1 and batch_group_count != 1:
         raise ArgumentError("only one of feature_group_count and batch_group_count may exceed 1.")

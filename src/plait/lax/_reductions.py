@@ -25,6 +25,7 @@ from plait.lax._elementwise import convert_element_type
 from plait.lax._loops import associative_scan, scan
 from plait.lax._windows import padded_windows
 from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
+from plait.numpy._widening import in_float32
 
 
 def _fold(combine: Any, x: Array, axes: Sequence[int]) -> Array:
@@ -165,6 +166,7 @@ def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     return move_axis(Cumulative(add, bool(reverse))(move_axis(x, axis, last)), last, axis)
 
 
+@in_float32
 def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """The running product along `axis`, from its end if `reverse`."""
     return associative_scan(multiply, to_array(operand), reverse, axis)
@@ -180,6 +182,7 @@ def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     return associative_scan(minimum, to_array(operand), reverse, axis)
 
 
+@in_float32
 def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
     x = to_array(operand)

@@ -10,6 +10,7 @@ from plait.api.custom_rules import custom_jvp
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, to_array
+from plait.numpy._widening import in_float32
 from plait.scipy.special import expit, ndtr
 
 _GELU_LINEAR = math.sqrt(8 / math.pi)
@@ -71,6 +72,7 @@ def sparse_plus(x: Any) -> Array:
     return pnp.where(x >= 1, x, (hard_tanh(x) + 1) ** 2 / 4)
 
 
+@in_float32
 def squareplus(x: Any, b: Any = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`."""
     x, b = promote_dtypes(x, b, inexact=True)
@@ -144,6 +146,7 @@ def _approximate_gelu_jvp(primals: Any, tangents: Any) -> Any:
     return result, tangents[0] * (gate + result * (1 - gate) * steepness)
 
 
+@in_float32
 def gelu(x: Any, approximate: bool = True) -> Array:
     """`x` times the normal distribution function or, by default, its `tanh` approximation."""
     x = as_inexact(x)

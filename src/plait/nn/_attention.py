@@ -16,6 +16,7 @@ from plait.engine.primitives.conversions import converted, stop_gradient
 from plait.engine.primitives.shapes import iota, reshape
 from plait.nn._normalization import softmax
 from plait.numpy._promotion import broadcast_to, promote_dtypes, to_array
+from plait.numpy._widening import in_float32
 from plait.scipy.special import logsumexp
 
 
@@ -68,6 +69,7 @@ def _for_scores(x: Array, shape: Shape) -> Array:
     return reshape(broadcast_to(x, (1,) * (4 - len(shape)) + shape), shape)
 
 
+@in_float32
 def dot_product_attention(
     query: Any,
     key: Any,

@@ -12,6 +12,7 @@ from plait.api.custom_rules import custom_jvp
 from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
+from plait.engine.core.widening import widened
 from plait.engine.ir import INDEX
 from plait.engine.ir.kinds import is_integer_or_bool
 from plait.engine.primitives.arithmetic import add, maximum
@@ -20,6 +21,7 @@ from plait.engine.primitives.dims import as_size
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import broadcast, iota
 from plait.numpy._promotion import as_inexact, normalize_axes, normalize_axis, to_array
+from plait.numpy._widening import in_float32
 from plait.scipy.special import logsumexp
 
 _Axes = tuple[int, ...]
@@ -67,6 +69,7 @@ def _over_rows(function: Any, x: Any, axis: Any, where: Any, fill: float) -> Arr
     return pnp.where(where, function(masked, axes), fill)
 
 
+@in_float32
 def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """`exp(x)`, scaled to sum to 1 over `axis`. Elements outside `where` count as, and give, 0.
 
@@ -77,11 +80,13 @@ def softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     return _over_rows(_softmax, x, axis, where, 0.0)
 
 
+@in_float32
 def log_softmax(x: Any, axis: Any = -1, where: Any = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
     return _over_rows(_log_softmax, x, axis, where, -math.inf)
 
 
+@in_float32
 def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = False) -> Array:
     """`log(mean(exp(x)))`, without overflow."""
     x = as_inexact(x)
@@ -89,6 +94,7 @@ def logmeanexp(x: Any, axis: Any = None, where: Any = None, keepdims: bool = Fal
     return logsumexp(x, axis, keepdims=keepdims, where=where) - pnp.log(count)
 
 
+@in_float32
 def standardize(
     x: Any,
     axis: Any = -1,
@@ -120,7 +126,7 @@ def one_hot(x: Any, num_classes: Any, *, dtype: Any = None, axis: int = -1) -> A
     x = to_array(x)
     axis = normalize_axis(axis, x.ndim + 1)
     shape = (*x.type.shape[:axis], as_size(num_classes), *x.type.shape[axis:])
-    labels = converted(x, INDEX) if is_integer_or_bool(x.dtype) else x
+    labels = converted(x, INDEX) if is_integer_or_bool(x.dtype) else widened(x)
     labels = broadcast(labels, shape, [k for k in range(len(shape)) if k != axis])
     return converted(
         labels == iota(shape, axis), canonical_dtype(float if dtype is None else dtype)

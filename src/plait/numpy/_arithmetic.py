@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.base.dtypes import float_info
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
@@ -21,6 +22,7 @@ from plait.numpy._logic import isfinite, isinf, isnan
 from plait.numpy._promotion import as_inexact, broadcast_together, promote_dtypes, to_array
 from plait.numpy._replay import replayed
 from plait.numpy._ufuncs import binary, binary_ufunc, named, operand_pair, ufunc
+from plait.numpy._widening import in_float32
 
 __all__ = [
     "abs", "absolute", "add", "around", "ceil", "clip", "conj", "conjugate", "copysign", "divide",
@@ -247,6 +249,7 @@ def rint(x: Any, /) -> Array:
     return _by_parts(arithmetic.rint, x if x.type.is_inexact else x.astype(np.float64))
 
 
+@in_float32
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     """Round to `decimals` places; a tie goes to the even digit."""
     reject_out(out)
@@ -281,7 +284,7 @@ def nan_to_num(
     x = to_array(x)
 
     def finite(part: Array) -> Array:
-        largest, result = np.finfo(part.dtype).max, part
+        largest, result = float_info(part.dtype).max, part
         for found, value, default in (
             (isnan(part), nan, 0),
             (part == np.inf, posinf, largest),

@@ -30,6 +30,8 @@ def _holds_arrays(items: Any) -> bool:
     special = Array | Size | np.ma.MaskedArray
     if any(issubclass(kind, special) or stands_for_array(kind) for kind in kinds):
         return True
+    if len(kinds) > 1 and any(kind.__name__ == "bfloat16" for kind in kinds):
+        return True  # With an older `ml_dtypes`, NumPy has no common dtype for these.
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
     return nested and any(_holds_arrays(row) for row in items if isinstance(row, list | tuple))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.base.dtypes import canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
@@ -24,6 +25,7 @@ from plait.numpy._logic import isfinite
 from plait.numpy._promotion import broadcast_together, promote_dtypes, to_array
 from plait.numpy._shapes import moveaxis
 from plait.numpy._transcendental import log10
+from plait.numpy._widening import in_float32
 
 __all__ = ["arange", "geomspace", "indices", "linspace", "logspace", "meshgrid", "mgrid", "ogrid"]
 
@@ -80,6 +82,7 @@ def _ends(start: Any, stop: Any, dtype: Any) -> list[Array]:
     return broadcast_together([array(x, wide) for x in (start, stop)])
 
 
+@in_float32
 def linspace(
     start: Any,
     stop: Any,
@@ -100,11 +103,12 @@ def linspace(
     if endpoint:
         values = where(turn == maximum(gaps, 1), last, values)
     if dtype is not None:
-        values = array(floor(values) if is_integer(np.dtype(dtype)) else values, dtype)
+        values = array(floor(values) if is_integer(canonical_dtype(dtype)) else values, dtype)
     values = moveaxis(values, 0, axis)
     return (values, where(gaps > 0, step, np.nan)) if retstep else values
 
 
+@in_float32
 def logspace(
     start: Any,
     stop: Any,
@@ -119,6 +123,7 @@ def logspace(
     return array(moveaxis(power(base, linspace(first, last, num, endpoint)), 0, axis), dtype)
 
 
+@in_float32
 def geomspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Array:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.base.dtypes import inexact_dtype
+from plait.engine.base.dtypes import FLOAT32, inexact_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError
 from plait.engine.core.array import Array, user_size
+from plait.engine.core.widening import widened
 from plait.engine.ir import BOOL, INDEX
-from plait.engine.ir.kinds import is_complex, is_integer, is_unsigned
+from plait.engine.ir.kinds import is_complex, is_half, is_integer, is_unsigned
 from plait.engine.ir.sizes import product
+from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives import logic
 from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.engine.primitives.conversions import converted, make_complex, stop_gradient
@@ -218,6 +220,7 @@ def _averaged(a: Any, dtype: Any) -> tuple[Array, np.dtype]:
     result = dtype_or(dtype, inexact_dtype(x.dtype))
     if not x.type.is_inexact:
         return converted(x, np.float64), result
+    x = widened(x)
     return x if dtype is None else converted(x, np.promote_types(x.dtype, result)), result
 
 
@@ -265,7 +268,7 @@ def var(
     squares = squared_size(deviation)
     freedom = maximum(to_array(_count(x, axis, keepdims, where) - ddof), 0)
     variance = sum(squares, axis, None, out, keepdims) / converted(freedom, squares.dtype)
-    return with_dtype(variance, np.finfo(result).dtype if dtype is None else result, x.weak_type)
+    return with_dtype(variance, real_dtype(result) if dtype is None else result, x.weak_type)
 
 
 @replayed
@@ -282,10 +285,14 @@ def std(
     correction: Any = None,
 ) -> Array:
     """The root of `var`. Where that is 0, its derivative is 0, as that of `norm` is."""
+    x = to_array(a)
+    result = dtype_or(dtype, x.dtype)
+    working = FLOAT32 if is_half(result) else dtype  # The variance may exceed float16's range.
     variance = var(
-        a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        x, axis, working, out, ddof, keepdims, where=where, mean=mean, correction=correction
     )
-    return with_dtype(root_of_squares(as_inexact(variance)), variance.dtype, variance.weak_type)
+    root = root_of_squares(as_inexact(variance))
+    return with_dtype(root, result if is_half(result) else variance.dtype, variance.weak_type)
 
 
 def _position_of(combine: Any, name: str, a: Any, axis: Any, keepdims: Any) -> Array:

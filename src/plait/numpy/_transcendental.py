@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.base.dtypes import float_info
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_complex
@@ -18,6 +19,7 @@ from plait.numpy._indexing import where
 from plait.numpy._logic import isfinite, isinf
 from plait.numpy._promotion import as_inexact, to_array
 from plait.numpy._ufuncs import binary, binary_ufunc, operand_pair, smooth_unary
+from plait.numpy._widening import in_float32
 
 __all__ = [
     "acos", "acosh", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
@@ -53,6 +55,7 @@ hypot = binary(elementary.hypot, "`sqrt(x1**2 + x2**2)`, without overflow.", ine
 nextafter = binary(elementary.nextafter, "The float next to `x1` towards `x2`.", inexact=True)
 
 
+@in_float32
 def sinc(x: Any, /) -> Array:
     """`sin(pi x) / (pi x)`. Its derivatives of every order are accurate at and near 0.
 
@@ -112,9 +115,10 @@ def _real(x: Any, name: str) -> tuple[Array, np.finfo, np.dtype]:
     x = as_inexact(x)
     if is_complex(x.dtype):
         raise DTypeError(f"{name} takes real numbers, not {x.dtype}.")
-    return x, np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    return x, float_info(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
 
 
+@in_float32
 def ldexp(x1: Any, x2: Any, /) -> Array:
     """`x1 * 2**x2` for integers `x2`, rounded once."""
     (x, info, integer), exponent = _real(x1, "ldexp"), to_array(x2)
@@ -132,6 +136,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     return x
 
 
+@in_float32
 def frexp(x: Any, /) -> tuple[Array, Array]:
     """A mantissa of size in [0.5, 1) and an exponent, such that `ldexp` gives `x`."""
     x, info, integer = _real(x, "frexp")

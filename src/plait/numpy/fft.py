@@ -17,6 +17,7 @@ from plait.engine.base.dtypes import complex_dtype
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.base.namespaces import lazy_attributes
 from plait.engine.core.array import Array, user_size
+from plait.engine.core.widening import widened
 from plait.engine.ir import Dim
 from plait.engine.ir.sizes import product
 from plait.engine.primitives.contractions.fourier import Fft, RealFft
@@ -80,7 +81,7 @@ def _transform(a: Any, s: Lengths, axes: Axes, norm: Any, inverse: bool, real: b
     check_choice("norm", norm, _OPPOSITE_NORM)
     x = to_array(a)
     if real and not inverse:
-        x = as_inexact(as_real(x, "the input of a real transform"))
+        x = widened(as_inexact(as_real(x, "the input of a real transform")))
     else:
         x = converted(x, complex_dtype(x.dtype))
     if s is not None and axes is None:

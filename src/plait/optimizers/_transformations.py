@@ -13,6 +13,7 @@ from plait.engine.ir import INDEX
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.shapes import full
 from plait.numpy._promotion import to_array
+from plait.numpy._widening import in_float32
 
 
 class GradientTransformation(NamedTuple):
@@ -236,6 +237,7 @@ def add_decayed_weights(weight_decay: Any = 0.0, mask: Any = None) -> GradientTr
     return GradientTransformation(init, update)
 
 
+@in_float32
 def global_norm(updates: Any) -> Array:
     """The Euclidean norm of all leaves together."""
     return _root(to_array(sum(pnp.sum(_squared(x)) for x in flatten(updates)[0])))

@@ -13,6 +13,7 @@ from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ArgumentError, Failure, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree, size_array
+from plait.engine.core.widening import widened
 from plait.engine.ir import INDEX, Dim, Shape
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.conversions import converted, stop_gradient
@@ -117,7 +118,7 @@ def choice(
     axis = normalize_axis(axis, max(a.ndim, 1))
     size, draws = a.type.shape[axis] if a.ndim else as_size(a), math.prod(shape)  # type: ignore[arg-type]
     if p is not None:
-        weights = stop_gradient(promote_dtypes(p, inexact=True)[0])
+        weights = widened(stop_gradient(promote_dtypes(p, inexact=True)[0]))
         if not may_agree(weights.type.shape, (size,)):
             raise ShapeError(
                 f"choice needs one weight for each of {size} items, not {weights.type}."
@@ -147,7 +148,7 @@ def categorical(
     `shape` must end in the other axes of `logits`. Without `replace`, the draws along its further
     axes all differ.
     """
-    logits = stop_gradient(promote_dtypes(logits, inexact=True)[0])
+    logits = widened(stop_gradient(promote_dtypes(logits, inexact=True)[0]))
     axis = normalize_axis(axis, logits.ndim)
     *batch, size = move_axis(logits, axis, logits.ndim - 1).type.shape
     shape = sample_shape(shape, tuple(batch))

@@ -12,7 +12,7 @@ import numpy as np
 from plait import lax
 from plait import numpy as pnp
 from plait.api.jitting.jit import jit
-from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.dtypes import FLOAT, computing_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, Failure, ShapeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import INDEX, Shape
@@ -35,7 +35,7 @@ _TINY_MEAN = 1e-3
 
 
 def _own_dtype(*parameters: Any) -> np.dtype:
-    return promote_dtypes(*parameters, inexact=True)[0].dtype
+    return computing_dtype(promote_dtypes(*parameters, inexact=True)[0].dtype)
 
 
 def bernoulli(key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low") -> Array:

@@ -20,7 +20,13 @@ from plait.engine.primitives.shapes import reshape
 from plait.numpy._promotion import broadcast_to, to_array
 from plait.random._keys import hashed_positions, one_key, subkeys
 from plait.random._transformed import exponential, random_signs
-from plait.random._uniform import real_parameters, sample_shape, standard_normal, unit_uniform
+from plait.random._uniform import (
+    drawn_in_float32,
+    real_parameters,
+    sample_shape,
+    standard_normal,
+    unit_uniform,
+)
 from plait.scipy.special import digamma, expit, gammainc, gammaincc, gammaln, softmax
 
 _LOG_OF_NEGLIGIBLE = -40.0  # Below this, the distribution function is its series' first term.
@@ -92,12 +98,14 @@ def _log_samples_jvp(primals: Any, tangents: Any) -> Any:
 _compiled_log_samples = jit(_log_samples)
 
 
+@drawn_in_float32
 def loggamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
     """The logarithms of `gamma`'s samples, which stay finite where those underflow."""
     shape, dtype, (a,) = real_parameters(shape, dtype, a)
     return _compiled_log_samples(one_key(key), broadcast_to(a, shape))
 
 
+@drawn_in_float32
 def gamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Gamma samples with shape parameter `a` and scale 1; NaN for a negative `a`.
 
@@ -112,6 +120,7 @@ def gamma(key: Any, a: Any, shape: Any = None, dtype: Any = None) -> Array:
     return pnp.exp(loggamma(key, a, shape, dtype))
 
 
+@drawn_in_float32
 def beta(key: Any, a: Any, b: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Beta samples."""
     shape, dtype, (a, b) = real_parameters(shape, dtype, a, b)
@@ -119,6 +128,7 @@ def beta(key: Any, a: Any, b: Any, shape: Any = None, dtype: Any = None) -> Arra
     return expit(loggamma(for_a, a, shape, dtype) - loggamma(for_b, b, shape, dtype))
 
 
+@drawn_in_float32
 def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Dirichlet vectors along the last axis of `alpha`, which `shape` leaves out."""
     alpha = to_array(alpha)
@@ -128,12 +138,14 @@ def dirichlet(key: Any, alpha: Any, shape: Any = None, dtype: Any = None) -> Arr
     return softmax(loggamma(key, alpha, (*sample_shape(shape, tuple(batch)), size), dtype), axis=-1)
 
 
+@drawn_in_float32
 def chisquare(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Chi-squared samples with `df` degrees of freedom."""
     shape, dtype, (df,) = real_parameters(shape, dtype, df)
     return 2 * gamma(key, df / 2, shape, dtype)
 
 
+@drawn_in_float32
 def t(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Samples of Student's t with `df` degrees of freedom."""
     shape, dtype, (df,) = real_parameters(shape, dtype, df)
@@ -142,6 +154,7 @@ def t(key: Any, df: Any, shape: Any = None, dtype: Any = None) -> Array:
     return standard_normal(for_normal, shape, dtype) * pnp.exp(log_variance / 2)
 
 
+@drawn_in_float32
 def f(key: Any, dfnum: Any, dfden: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Samples of Fisher's F, a ratio of two chi-squared means."""
     shape, dtype, (above, below) = real_parameters(shape, dtype, dfnum, dfden)
@@ -150,6 +163,7 @@ def f(key: Any, dfnum: Any, dfden: Any, shape: Any = None, dtype: Any = None) ->
     return pnp.exp(log_ratio - loggamma(for_below, below / 2, shape, dtype)) * (below / above)
 
 
+@drawn_in_float32
 def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Samples with a density proportional to `exp(-abs(x)**p)`."""
     shape, dtype, (p,) = real_parameters(shape, dtype, p)
@@ -158,6 +172,7 @@ def generalized_normal(key: Any, p: Any, shape: Any = (), dtype: Any = None) -> 
     return random_signs(for_sign, shape, dtype) * size
 
 
+@drawn_in_float32
 def ball(key: Any, d: Any, p: Any = 2, shape: Any = (), dtype: Any = None) -> Array:
     """Uniform points of the unit ball of the `p`-norm in `d` dimensions (Barthe et al., 2005)."""
     shape = as_shape(shape)

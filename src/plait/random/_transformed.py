@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import lax
 from plait import numpy as pnp
-from plait.engine.base.dtypes import FLOAT
+from plait.engine.base.dtypes import FLOAT, float_info
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree
@@ -42,27 +42,29 @@ def exponential(key: Any, shape: Any = (), dtype: Any = None) -> Array:
 def cauchy(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Standard Cauchy samples."""
     shape, dtype, _ = real_parameters(shape, dtype)
-    return pnp.tan(math.pi * (uniform_above(one_key(key), shape, dtype, np.finfo(dtype).eps) - 0.5))
+    return pnp.tan(
+        math.pi * (uniform_above(one_key(key), shape, dtype, float_info(dtype).eps) - 0.5)
+    )
 
 
 def laplace(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Samples with the density `exp(-abs(x)) / 2`."""
     shape, dtype, _ = real_parameters(shape, dtype)
-    signed = uniform_above(one_key(key), shape, dtype, np.finfo(dtype).epsneg - 1)
+    signed = uniform_above(one_key(key), shape, dtype, float_info(dtype).epsneg - 1)
     return pnp.copysign(pnp.log1p(-abs(signed)), -signed)
 
 
 def logistic(key: Any, shape: Any = (), dtype: Any = None) -> Array:
     """Standard logistic samples."""
     shape, dtype, _ = real_parameters(shape, dtype)
-    chance = uniform_above(one_key(key), shape, dtype, np.finfo(dtype).tiny)
+    chance = uniform_above(one_key(key), shape, dtype, float_info(dtype).tiny)
     return pnp.log(chance) - pnp.log1p(-chance)
 
 
 def two_uniforms(key: Array, shape: Shape, dtype: np.dtype) -> tuple[Array, Array]:
     """Samples from [0, 1), and others that fill the gaps between their possible values."""
     both = unit_uniform(key, (2, *shape), dtype)
-    return both[0], both[1] * float(np.finfo(dtype).eps)
+    return both[0], both[1] * float(float_info(dtype).eps)
 
 
 def fine_uniform(key: Array, shape: Shape, dtype: np.dtype, is_needed: Any = True) -> Array:
@@ -88,7 +90,7 @@ def gumbel(key: Any, shape: Any = (), dtype: Any = None, mode: str | None = None
     """Standard Gumbel samples. With `mode="high"`, twice the bits reach further into the tail."""
     check_choice("mode", mode, (None, "low", "high", "highest"))
     shape, dtype, _ = real_parameters(shape, dtype)
-    key, tiny = one_key(key), float(np.finfo(dtype).tiny)
+    key, tiny = one_key(key), float(float_info(dtype).tiny)
     if mode in (None, "low"):
         return -pnp.log(-pnp.log(uniform_above(key, shape, dtype, tiny)))
     if mode == "highest" and dtype != FLOAT:
@@ -114,7 +116,7 @@ def weibull_min(
 def rayleigh(key: Any, scale: Any, shape: Any = None, dtype: Any = None) -> Array:
     """Rayleigh samples."""
     shape, dtype, (scale,) = real_parameters(shape, dtype, scale)
-    chance = uniform_above(one_key(key), shape, dtype, np.finfo(dtype).tiny)
+    chance = uniform_above(one_key(key), shape, dtype, float_info(dtype).tiny)
     return scale * pnp.sqrt(-2 * pnp.log(chance))
 
 
@@ -181,7 +183,7 @@ def truncated_normal(
 ) -> Array:
     """Standard normal samples from between `lower` and `upper`, however far out those are."""
     shape, dtype, (lower, upper) = real_parameters(shape, dtype, lower, upper)
-    chance = converted(uniform_above(one_key(key), shape, dtype, np.finfo(dtype).tiny), FLOAT)
+    chance = converted(uniform_above(one_key(key), shape, dtype, float_info(dtype).tiny), FLOAT)
     # Mirrored so that most of the interval is negative, where ndtr keeps its digits.
     mirror = lower + upper > 0
     low = converted(pnp.where(mirror, -upper, lower), FLOAT)
@@ -207,7 +209,7 @@ def _square_root(cov: Array, method: str) -> Array:
         vectors, values, _ = pnp.linalg.svd(cov)
     else:
         values, vectors = pnp.linalg.eigh(cov)
-        rounding = values[..., -1:] * cov.shape[-1] * float(np.finfo(cov.dtype).eps)
+        rounding = values[..., -1:] * cov.shape[-1] * float(float_info(cov.dtype).eps)
         values = pnp.where((values < 0) & (values >= -rounding), 0, values)
     return vectors * pnp.sqrt(values)[..., None, :]
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from plait.engine.base.dtypes import FLOAT32, canonical_dtype, float_info
 from plait.engine.base.errors import DTypeError
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import Shape
-from plait.engine.ir.kinds import is_complex, is_floating
+from plait.engine.ir.kinds import is_complex, is_floating, is_half
 from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives.conversions import Bitcast, converted, make_complex
 from plait.engine.primitives.dims import as_shape
@@ -18,6 +22,8 @@ from plait.engine.primitives.functions.special import erf_inv
 from plait.engine.primitives.logic import bitwise_or, shift_right, where
 from plait.numpy._promotion import broadcast_shapes, broadcast_to, to_array
 from plait.random._keys import one_key, random_bits, sample_dtype, subkeys
+
+Sampler = TypeVar("Sampler", bound=Callable[..., Array])
 
 
 def sample_shape(shape: Any, *parameter_shapes: Shape) -> Shape:
@@ -38,10 +44,28 @@ def real_parameters(
     return shape, dtype, [broadcast_to(x, shape) if x.ndim else x for x in arrays]
 
 
+def drawn_in_float32(sampler: Sampler) -> Sampler:
+    """`sampler`, which rounds float32 samples if its last argument, `dtype`, has 16 bits."""
+    position = len(inspect.signature(sampler).parameters) - 1
+
+    @wraps(sampler)
+    def draw(*args: Any, **named: Any) -> Array:
+        dtype = args[position] if len(args) > position else named.get("dtype")
+        if dtype is None or not is_half(canonical_dtype(dtype)):
+            return sampler(*args, **named)
+        samples = sampler(*args[:position], **named | {"dtype": FLOAT32})
+        return converted(samples, canonical_dtype(dtype))
+
+    return cast(Sampler, draw)
+
+
 def unit_uniform(key: Array, shape: Shape, dtype: Any) -> Array:
     """Samples from [0, 1): random bits as the mantissa of a number from [1, 2), less 1."""
-    info, unsigned = np.finfo(dtype), np.dtype(f"u{np.dtype(dtype).itemsize}")
-    mantissa = shift_right(random_bits(key, shape, unsigned), info.bits - info.nmant)
+    info, unsigned = float_info(dtype), np.dtype(f"u{np.dtype(dtype).itemsize}")
+    # For bfloat16, JAX takes the mantissa from a byte.
+    drawn = unsigned if info.nmant >= 8 else np.dtype(np.uint8)
+    mantissa = shift_right(random_bits(key, shape, drawn), 8 * drawn.itemsize - info.nmant)
+    mantissa = converted(mantissa, unsigned)
     one = scalar(np.ones((), dtype).view(unsigned), unsigned)
     return Bitcast(np.dtype(dtype))(bitwise_or(mantissa, one)) - 1
 
@@ -53,7 +77,7 @@ def uniform_above(key: Array, shape: Shape, dtype: np.dtype, low: Any) -> Array:
 
 
 def standard_normal(key: Array, shape: Shape, dtype: np.dtype) -> Array:
-    return math.sqrt(2) * erf_inv(uniform_above(key, shape, dtype, np.finfo(dtype).epsneg - 1))
+    return math.sqrt(2) * erf_inv(uniform_above(key, shape, dtype, float_info(dtype).epsneg - 1))
 
 
 def uniform(

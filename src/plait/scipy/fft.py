@@ -19,6 +19,7 @@ from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy._routines.arguments import demand
 from plait.numpy._routines.padding import with_lengths
+from plait.numpy._widening import in_float32
 from plait.numpy.fft import irfft, rfft
 
 __all__ = ["dct", "dctn", "idct", "idctn"]
@@ -69,16 +70,19 @@ def _along_axes(
     return x
 
 
+@in_float32
 def dct(x: Any, type: int = 2, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The cosine transform along one axis."""
     return _along_axes(_forward, x, type, [n], [axis], norm)
 
 
+@in_float32
 def idct(x: Any, type: int = 2, n: Any = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of `dct`."""
     return _along_axes(_inverse, x, type, [n], [axis], norm)
 
 
+@in_float32
 def dctn(
     x: Any, type: int = 2, s: Lengths = None, axes: Axes = None, norm: str | None = None
 ) -> Array:
@@ -86,6 +90,7 @@ def dctn(
     return _along_axes(_forward, x, type, s, axes, norm)
 
 
+@in_float32
 def idctn(
     x: Any, type: int = 2, s: Lengths = None, axes: Axes = None, norm: str | None = None
 ) -> Array:

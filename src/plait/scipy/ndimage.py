@@ -13,6 +13,7 @@ from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_floating, is_integer_or_bool
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import promote_dtypes, to_array
+from plait.numpy._widening import in_float32
 from plait.scipy._grids import Neighbours, blend
 
 __all__ = ["map_coordinates"]
@@ -41,6 +42,7 @@ def _neighbours(position: Array, order: int) -> Neighbours:
     return [(below.astype(int), 1 - share), (below.astype(int) + 1, share)]
 
 
+@in_float32
 def map_coordinates(
     input: Any, coordinates: Any, order: int, mode: str = "constant", cval: Any = 0.0
 ) -> Array:

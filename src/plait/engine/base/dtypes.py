@@ -45,7 +45,7 @@ _NAMED = {name: (dtype, False) for dtype, name in SHORT_NAMES.items()} | {
 
 
 def bfloat16() -> np.dtype:
-    import ml_dtypes  # Only when needed, since it takes longer to import than plait.
+    import ml_dtypes  # Only when needed, since version 0.7 takes longer to import than plait.
 
     return np.dtype(ml_dtypes.bfloat16)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.dtypes import PYTHON_DTYPES
+from plait.engine.base.dtypes import PYTHON_DTYPES, computing_dtype
 from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.base.state import blaming, using
 from plait.engine.core.array import Array, refuse_masked
@@ -69,10 +69,8 @@ class Callback(PythonCall):
         """A copy of `result`. A Python number, having no precision, takes the declared one."""
         refuse_masked(result)
         value = np.array(result)
-        if (
-            type(result) in PYTHON_DTYPES
-            and np.result_type(result, expected.dtype) == expected.dtype
-        ):
+        wide = computing_dtype(expected.dtype)
+        if type(result) in PYTHON_DTYPES and np.result_type(result, wide) == wide:
             value = np.array(result, expected.dtype)
         if value.shape != expected.shape or value.dtype != expected.dtype:
             raise (ShapeError if value.shape != expected.shape else DTypeError)(

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:
-    """Asked by name, since importing `ml_dtypes` takes longer than importing plait."""
+    """Asked by name, since importing `ml_dtypes` 0.7 takes longer than importing plait."""
     return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.dtypes import FLOAT32, complex_dtype, to_half
+from plait.engine.base.dtypes import FLOAT32, complex_dtype, computing_dtype, to_half
 from plait.engine.core.array import Array, Constant, scalar
 from plait.engine.core.primitive import Linear, Sample
 from plait.engine.ir.kinds import is_complex, is_floating, is_half, is_integer, kind_of
@@ -22,6 +22,7 @@ class Convert(Elementwise):
 
     dtype: np.dtype
     is_linear: ClassVar[bool] = True
+    follows_roots: ClassVar[bool] = True
     takes_halves: ClassVar[bool] = True
     exact_kinds: ClassVar[str] = "biufc"
 
@@ -41,6 +42,14 @@ class Convert(Elementwise):
             inside = np.where(above | np.isnan(x), 0, np.maximum(x, float(limits.min)))
             return np.where(above, self.dtype.type(limits.max), inside.astype(self.dtype))
         return x.astype(self.dtype)
+
+    def of_roots(self, roots: Sequence[Any], x: Array) -> Array | None:
+        """A root stays one while a 16-bit float stores it between two operations."""
+        if not computing_dtype(x.dtype) == computing_dtype(self.dtype) == FLOAT32:
+            return None
+        (result,) = roots[0].trace.by_jvp_rule(self, [x])
+        result.root = roots[0].scaled(self)
+        return result
 
     def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
         return [converted(cotangent, x.type.dtype)]

@@ -35,6 +35,7 @@ from plait.experimental.ode._runge_kutta import Field, probe_like
 from plait.experimental.ode._switches import Reading, Switches
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
+from plait.numpy._widening import in_float32
 
 __all__ = ["odeint"]
 __getattr__ = lazy_attributes(__name__)
@@ -136,6 +137,7 @@ def _with_probe(general: Any, parameters: Sequence[Array], active: Sequence[bool
     return field
 
 
+@in_float32
 def odeint(
     func: Callable[..., Any],
     y0: Any,

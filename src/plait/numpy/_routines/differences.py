@@ -22,6 +22,7 @@ from plait.numpy._promotion import (
     to_array,
 )
 from plait.numpy._routines.arguments import demand, flat, of_rank, with_shape
+from plait.numpy._widening import in_float32
 
 
 def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
@@ -78,6 +79,7 @@ def _slope_along_rows(f: Array, spacing: Array, edge_order: int) -> Array:
     return pnp.concatenate([first[None], inner, last[None]])
 
 
+@in_float32
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = None) -> Any:
     """Central differences along each axis, for steps or coordinates in `varargs`.
 
@@ -97,6 +99,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
     return slopes[0] if len(slopes) == 1 else slopes
 
 
+@in_float32
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along `axis` by the trapezoid rule, at the coordinates `x` or steps `dx`."""
     y, widths = promote_dtypes(y, dx if x is None else x, inexact=True)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from plait.engine.base.dtypes import canonical_dtype
+from plait.engine.base.dtypes import canonical_dtype, computing_dtype
 from plait.engine.base.errors import ArgumentError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import conform, may_agree
@@ -226,7 +226,7 @@ def einsum(
         dtype = canonical_dtype(preferred_element_type)
         working = promote_dtypes(terms[0].array, dtype.type(0))[0].dtype
     # Truth values are counted, and in floating point a large count cannot wrap around to 0.
-    working = canonical_dtype(float) if working == BOOL else working
+    working = canonical_dtype(float) if working == BOOL else computing_dtype(working)
     extents = _extents(terms)
     terms = [_normalized(_Term(converted(x, working), labels), extents) for x, labels in terms]
     for step in [*_path(terms, output, optimize), None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
+from plait.engine.base.dtypes import as_dtype, bfloat16
 from plait.engine.core.array import Array
 from plait.engine.ir.types import SHORT_NAMES
 from plait.numpy._promotion import to_array
@@ -40,27 +41,29 @@ def array_str(
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     """As `numpy.load`. A single array of numbers comes back as a plait array."""
     found = np.load(file, *args, **kwargs)
+    if isinstance(found, np.ndarray) and found.dtype == "V2":  # How NumPy saves bfloat16.
+        return pnp.asarray(found.view(bfloat16()))
     is_numeric = isinstance(found, np.ndarray) and found.dtype.newbyteorder("=") in SHORT_NAMES
     return pnp.asarray(found) if is_numeric else found
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:
     """A vector with a copy of the bytes of `buffer`."""
-    return pnp.asarray(np.frombuffer(buffer, dtype, count, offset))
+    return pnp.asarray(np.frombuffer(buffer, as_dtype(dtype), count, offset))
 
 
 def fromfile(
     file: Any, dtype: Any = float, count: int = -1, sep: str = "", offset: int = 0
 ) -> Array:
     """A vector from a binary file, or from text if `sep` is given. It is read while tracing."""
-    return pnp.asarray(np.fromfile(file, dtype, count, sep, offset=offset))
+    return pnp.asarray(np.fromfile(file, as_dtype(dtype), count, sep, offset=offset))
 
 
 def fromiter(iter: Any, dtype: Any, count: int = -1) -> Array:
     """A vector of the numbers that `iter` yields. They are taken while tracing."""
-    return pnp.asarray(np.fromiter(iter, dtype, count))
+    return pnp.asarray(np.fromiter(iter, as_dtype(dtype), count))
 
 
 def fromstring(string: str, dtype: Any = float, count: int = -1, *, sep: str) -> Array:
     """A vector of the numbers in a text, between which stands `sep`."""
-    return pnp.asarray(np.fromstring(string, dtype, count, sep=sep))
+    return pnp.asarray(np.fromstring(string, as_dtype(dtype), count, sep=sep))

@@ -9,6 +9,7 @@ import plait.numpy as pnp
 from plait.engine.base.errors import ShapeError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
+from plait.engine.core.widening import widened
 from plait.engine.ir import Dim
 from plait.engine.ir.kinds import is_bool
 from plait.engine.ir.sizes import product
@@ -60,7 +61,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     """The edges of `bins` equal bins over `range` or the data, or `bins` if it lists edges."""
     if isinstance(bins, str):
         raise UnsupportedError(f"bins={bins!r} is not supported.", "Give a number or the edges.")
-    x = as_inexact(as_real(a, "the data of a histogram"))
+    x = widened(as_inexact(as_real(a, "the data of a histogram")))
     if of_rank(bins, "bins", 0, 1).ndim:
         edges = promote_dtypes(bins, x)[0]
         demand(edges.size > 0, "a histogram needs at least one edge.", kind=ShapeError)
@@ -108,7 +109,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array]:
     """The counts, as floats, and the edges of the bins. Only the last bin holds its upper edge."""
-    x = as_inexact(a)
+    x = widened(as_inexact(a))
     totals, (edges,) = _histogram([x], [bins], [range], weights, density)
     return promote_dtypes(totals, x)[0], edges
 

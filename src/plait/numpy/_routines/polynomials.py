@@ -24,6 +24,7 @@ from plait.numpy._routines.assembly import vander
 from plait.numpy._routines.editing import trim_zeros
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.signals import convolve
+from plait.numpy._widening import in_float32
 
 
 def _coefficients(p: Any) -> Array:
@@ -41,6 +42,7 @@ def _trimmed(p: Array) -> Array:
     return pnp.concatenate([trim_zeros(p[:-1], "f"), p[-1:]])
 
 
+@in_float32
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial at `x`, by Horner's rule. Further axes of `p` broadcast against `x`.
 
@@ -77,6 +79,7 @@ def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
     return convolve(*(map(_trimmed, factors) if trim_leading_zeros else factors))
 
 
+@in_float32
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """Quotient and remainder. The remainder is as long as `u`, unless `trim_leading_zeros`."""
     dividend, divisor = map(_coefficients, promote_dtypes(u, v, inexact=True))
@@ -112,6 +115,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     return result
 
 
+@in_float32
 def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots, or a square matrix's characteristic polynomial."""
     zeros = pnp.atleast_1d(as_inexact(of_rank(seq_of_zeros, "poly's argument", 0, 1, 2)))
@@ -122,6 +126,7 @@ def poly(seq_of_zeros: Any) -> Array:
     return result[0] if zeros.type.size == 0 else result
 
 
+@in_float32
 def roots(p: Any, *, strip_zeros: bool = True) -> Array:
     """The complex roots, as the eigenvalues of the companion matrix.
 
@@ -140,6 +145,7 @@ def roots(p: Any, *, strip_zeros: bool = True) -> Array:
     return pnp.full(given[1:].shape, missing, found.dtype).at[positions(found)].set(found)
 
 
+@in_float32
 def polyfit(
     x: Any,
     y: Any,

@@ -20,6 +20,7 @@ from plait.numpy._promotion import normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, between, demand, never_empty
 from plait.numpy._routines.statistics import aligned_weights
 from plait.numpy._ufuncs import named
+from plait.numpy._widening import in_float32
 
 _MOST_SELECTIONS = 4  # For more quantiles of a row, one sort takes less time.
 # Hyndman and Fan (1996): of n values, the k-th is the quantile (k - a) / (n + 1 - a - b).
@@ -80,6 +81,7 @@ def _selected_pair(rows: Array, rank: Array, count: Array) -> list[Array]:
     return [x.with_weak_type(rows.weak_type) for x in (low, pnp.where(count > 1, high, low))]
 
 
+@in_float32
 def _quantile(
     a: Any, q: Any, axis: Any, method: str, keepdims: bool, weights: Any, skip_nan: bool
 ) -> Array:

@@ -25,6 +25,7 @@ from plait.numpy._promotion import as_inexact, normalize_axis, promote_dtypes, t
 from plait.numpy._routines.arguments import as_real, between, demand, of_rank, with_shape
 from plait.numpy._routines.padding import pad
 from plait.numpy._routines.sorting import searchsorted
+from plait.numpy._widening import in_float32
 
 
 def _slide(signal: Array, kernel: Array, before: Any, count: Any) -> Array:
@@ -87,6 +88,7 @@ def _periodic(xp: Array, fp: Array, period: Array) -> tuple[Array, Array]:
     )
 
 
+@in_float32
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:
@@ -126,6 +128,7 @@ def interp(
     return result
 
 
+@in_float32
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """`p`, with multiples of `period` added so that no step exceeds `discont` or half of it."""
     x, cycle = as_real(p, "unwrap's p"), to_array(period)
@@ -177,6 +180,7 @@ def i0(x: Any) -> Array:
     return BesselI(0, False)(as_real(x, "i0's x"))
 
 
+@in_float32
 def kaiser(M: Any, beta: Any) -> Array:
     """The Kaiser window of `M` points, which narrows as `beta` grows."""
     return _window(M, lambda t: i0(beta * pnp.sqrt(1 - t * t)) / i0(beta))

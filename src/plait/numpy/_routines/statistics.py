@@ -14,6 +14,7 @@ from plait.engine.primitives.conversions import converted, make_complex
 from plait.engine.primitives.shapes import broadcast, inverse_order, permute
 from plait.numpy._promotion import as_inexact, normalize_axes, promote_dtypes, to_array
 from plait.numpy._routines.arguments import as_real, demand, of_rank, with_shape
+from plait.numpy._widening import in_float32
 
 
 def aligned_weights(weights: Any, x: Array, axis: Any) -> Array:
@@ -31,6 +32,7 @@ def aligned_weights(weights: Any, x: Array, axis: Any) -> Array:
     return broadcast(permute(given, inverse_order(axes)), shape, sorted(axes))
 
 
+@in_float32
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
 ) -> Any:
@@ -57,6 +59,7 @@ def _observation_weights(weights: Any, name: str, x: Array) -> Array:
     return converted(checked, x.real.dtype)
 
 
+@in_float32
 def cov(
     m: Any,
     y: Any = None,
@@ -85,6 +88,7 @@ def cov(
     return result[0, 0] if result.type.shape == (1, 1) else result
 
 
+@in_float32
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
     """Pearson's correlation between each pair of variables."""
     c = cov(x, y, rowvar, dtype=dtype)

@@ -32,6 +32,7 @@ from plait.engine.primitives.linalg.spectral import svd
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import broadcast, iota
 from plait.numpy._arguments import check_choice
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import square_matrices
 
 _LARGEST_WRITTEN_OUT = 3
@@ -42,6 +43,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+@in_float32
 def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     """The sign or phase of the determinant, and the logarithm of its modulus.
 
@@ -51,6 +53,7 @@ def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*LogDeterminant()(*factored(square_matrices("slogdet", a))))
 
 
+@in_float32
 def det(a: Any) -> Array:
     """The determinant. Its derivatives are finite at singular matrices too.
 

@@ -20,6 +20,7 @@ from plait.engine.primitives.shapes import reshape
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axes, promote_dtypes
 from plait.numpy._replay import replayed
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import matrices, square
 from plait.numpy.linalg._factorizations import svdvals
 from plait.numpy.linalg._solving import inv
@@ -73,6 +74,7 @@ def _reduced(measure: Any, x: Any, order: Any, axis: Any, keepdims: bool) -> Arr
 
 
 @replayed
+@in_float32
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A norm of vectors or matrices, as in NumPy. The gradient of the 2-norm at zero is zero."""
     (x,) = promote_dtypes(x, inexact=True)
@@ -85,16 +87,19 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return _reduced(_matrix_norm if count == 2 else _vector_norm, x, ord, axis, keepdims)
 
 
+@in_float32
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The norm of the entries along any axes, by default all of them."""
     return _reduced(_vector_norm, x, ord, axis, keepdims)
 
 
+@in_float32
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """The norm of each matrix."""
     return _reduced(_matrix_norm, matrices("matrix_norm", x), ord, (-2, -1), keepdims)
 
 
+@in_float32
 def cond(x: Any, p: Any = None) -> Array:
     """The condition number in the norm of order `p`, by default 2; inf for a singular matrix."""
     x = matrices("cond", x)

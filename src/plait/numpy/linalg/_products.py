@@ -17,6 +17,7 @@ from plait.engine.primitives.arithmetic import NEGATIVE_POWER
 from plait.engine.primitives.checks import require
 from plait.engine.primitives.linalg.matrices import identity
 from plait.numpy._promotion import normalize_axis, to_array
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import check_rank, square, with_extent
 from plait.numpy.linalg._solving import inv
 
@@ -96,6 +97,7 @@ def _traced_power(a: Array, n: Array) -> Array:
     return loop(step, None, [n != 0, identity(a.type), a, abs(n)]).carries[1]
 
 
+@in_float32
 def matrix_power(a: Any, n: Any) -> Array:
     """`a` to an integer power, which may be negative or traced, by repeated squaring."""
     a = square("matrix_power", to_array(a))
@@ -113,6 +115,7 @@ def matrix_power(a: Any, n: Any) -> Array:
     return result
 
 
+@in_float32
 def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Array:
     """The product of a chain of matrices, in the cheapest order. Its ends may be vectors."""
     chain = [to_array(x) for x in arrays]

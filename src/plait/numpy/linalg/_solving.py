@@ -19,6 +19,7 @@ from plait.engine.primitives.linalg.matrices import adjoint, hermitian_part, ide
 from plait.engine.primitives.shapes import permute, reshape
 from plait.numpy._promotion import normalize_axes, to_array
 from plait.numpy._replay import replayed
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import (
     check_rank,
     inexact,
@@ -104,6 +105,7 @@ def _inverse_of_significant(a: Array, relative: Any) -> tuple[Array, Array, Arra
     return _pseudoinverse(a, stop_gradient(value)), pnp.sum(kept, axis=-1), s
 
 
+@in_float32
 def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
     """The pseudoinverse, without singular values up to `rtol` (or `rcond`) times the largest."""
     if rtol is not None and rcond is not None:
@@ -113,6 +115,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     return _inverse_of_significant(a, 10 * _rounding_level(a) if relative is None else relative)[0]
 
 
+@in_float32
 def lstsq(
     a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
 ) -> tuple[Array, Array, Array, Array]:
@@ -138,6 +141,7 @@ def lstsq(
     return x, residuals, rank, s
 
 
+@in_float32
 def matrix_rank(M: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
     """How many singular values exceed `tol`, or `rtol` times the largest."""
     if rtol is not None and tol is not None:

@@ -20,6 +20,7 @@ from plait.engine.core.array import Array
 from plait.engine.primitives.linalg.matrices import on_diagonal, triangle
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import (
     inexact,
     square,
@@ -102,6 +103,7 @@ def _scale_and_square(a: Array, limit: int | None) -> Array:
     return lax.fori_loop(0, squarings.astype(int), _squared, start)[0]
 
 
+@in_float32
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = None) -> Array:
     """The matrix exponential. Badly scaled rows and columns cost it no accuracy.
 
@@ -118,6 +120,7 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = 
     return function(triangle(a, lower=False) if upper_triangular else a)
 
 
+@in_float32
 def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:
     """`expm(A)`, unless `compute_expm` is false, and its derivative in the direction `E`."""
     check_choice("method", method, (None, "SPS", "blockEnlarge"))

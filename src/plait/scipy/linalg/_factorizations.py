@@ -16,6 +16,7 @@ from plait.engine.primitives.linalg.ties import lacks_rank
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import (
     check_rank,
     inexact,
@@ -42,6 +43,7 @@ def qr(
     return results[1:] if mode == "r" else results
 
 
+@in_float32
 def qr_multiply(
     a: Any,
     c: Any,
@@ -71,6 +73,7 @@ def svd(
     return linalg.svd(a, full_matrices, compute_uv)
 
 
+@in_float32
 def eigh(
     a: Any,
     b: Any = None,
@@ -111,6 +114,7 @@ def eigh(
     return w, v
 
 
+@in_float32
 def eigh_tridiagonal(
     d: Any,
     e: Any,
@@ -142,6 +146,7 @@ def eigh_tridiagonal(
     return w[kept] if eigvals_only else (w[kept], result[1][:, kept])
 
 
+@in_float32
 def polar(
     a: Any,
     side: str = "right",
@@ -172,6 +177,7 @@ def schur(a: Any, output: str = "real") -> tuple[Array, Array]:
     return rare.Schur()(a)
 
 
+@in_float32
 def rsf2csf(T: Any, Z: Any, check_finite: bool = True) -> tuple[Array, Array]:
     """A complex Schur form and its unitary matrix, from the real ones."""
     triangular, rotation = schur(T, "complex")

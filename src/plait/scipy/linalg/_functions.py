@@ -15,6 +15,7 @@ from plait.engine.primitives.linalg.matrices import adjoint, identity
 from plait.engine.primitives.shapes import reshape
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import (
     check_rank,
     inexact,
@@ -28,6 +29,7 @@ from plait.numpy.linalg._arguments import (
 _MOST_UNKNOWNS_AT_ONCE = 144
 
 
+@in_float32
 def sqrtm(A: Any, blocksize: int = 1) -> Array:
     """The principal square root, which is always complex."""
     a = square_matrices("sqrtm", A)
@@ -58,6 +60,7 @@ def _solve_at_once(coefficients: Array, c: Array) -> Array:
     return reshape(linalg.solve(matrix, reshape(c, (*stack, rows * columns, 1))), c.type.shape)
 
 
+@in_float32
 def solve_sylvester(
     A: Any, B: Any, C: Any, *, method: str = "schur", tol: float | None = None
 ) -> Array:
@@ -75,12 +78,14 @@ def solve_sylvester(
     return _solve_at_once(_both_sides(a, identity(b.type)) + _both_sides(identity(a.type), b), c)
 
 
+@in_float32
 def solve_continuous_lyapunov(a: Any, q: Any) -> Array:
     """`x` with `a @ x + x @ a.conj().T == q`."""
     a = square("solve_continuous_lyapunov", inexact(a, q)[0])
     return solve_sylvester(a, adjoint(a), q)
 
 
+@in_float32
 def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Array:
     """`x` with `x == a @ x @ a.conj().T + q`: the stationary covariance of a linear system."""
     check_choice("method", method, (None, "direct", "bilinear"))

@@ -16,6 +16,7 @@ from plait import numpy as pnp
 from plait.engine.core.array import Array
 from plait.engine.primitives.linalg import rare
 from plait.engine.primitives.linalg.matrices import adjoint
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import check_rank, square_matrices
 from plait.scipy.linalg._factorizations import schur
 
@@ -72,6 +73,7 @@ def _on_circles(t: Array) -> Array:
     return (eigenvalues + np.outer(_RADII, _CIRCLE)[..., None] * moves).astype(t.dtype)
 
 
+@in_float32
 def funm(A: Any, func: Callable[[Array], Array], disp: bool = True) -> Any:
     """An elementwise function, extended to a matrix.
 

@@ -22,6 +22,7 @@ from plait.engine.primitives.linalg.triangular import TriangularSolve
 from plait.lax import linalg as lax_linalg
 from plait.numpy import linalg
 from plait.numpy._arguments import check_choice
+from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import (
     checked_pivots,
     inexact,
@@ -80,6 +81,7 @@ def _two_substitutions(factor: Array, b: Array) -> Array:
     return TriangularSolve(False)(adjoint(factor), TriangularSolve(True)(factor, b))
 
 
+@in_float32
 def cho_solve(
     c_and_lower: tuple[Any, Any], b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
@@ -98,6 +100,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     return lax_linalg.lu(a)[:2]
 
 
+@in_float32
 def lu_solve(
     lu_and_piv: tuple[Any, Any],
     b: Any,
@@ -127,6 +130,7 @@ def lu(
     return chosen.astype(pnp.real(packed).dtype), lower, upper
 
 
+@in_float32
 def solve(
     a: Any,
     b: Any,

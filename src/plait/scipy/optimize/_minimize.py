@@ -17,6 +17,7 @@ from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.functions.undefined import without_slope
 from plait.flatten_util import ravel_pytree
 from plait.numpy._promotion import to_array
+from plait.numpy._widening import in_float32
 from plait.scipy.optimize._curvature import Dense, Recent
 from plait.scipy.optimize._line_search import Point, line_search
 from plait.scipy.sparse.linalg import cg
@@ -137,6 +138,7 @@ def _is_at_minimum(final: _State) -> Array:
     return (final.status == _CONVERGED) | ((final.status == _STUCK) & is_close)
 
 
+@in_float32
 def minimize(
     fun: Callable[..., Any],
     x0: Any,

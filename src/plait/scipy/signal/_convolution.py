@@ -20,6 +20,7 @@ from plait.lax._shapes import pad
 from plait.lax._slices import divided_up
 from plait.lax._windows import windows
 from plait.numpy._promotion import normalize_axes, promote_dtypes
+from plait.numpy._widening import in_float32
 
 _LONGEST_DIRECT_KERNEL = 500
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
@@ -82,6 +83,7 @@ def _transform_length(dim: Dim) -> Any:
     return min(odd << (-(-dim // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15))
 
 
+@in_float32
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
     """The convolution along `axes`, by Fourier transforms. The other axes broadcast."""
     x, y = _operands(in1, in2, mode)

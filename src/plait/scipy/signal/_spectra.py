@@ -13,6 +13,7 @@ from plait.engine.ir.kinds import is_floating
 from plait.lax._windows import windows
 from plait.numpy._arguments import check_choice
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
+from plait.numpy._widening import in_float32
 
 _EXTENSIONS: dict[str, dict[str, str]] = {
     "zeros": {"mode": "constant"},
@@ -22,6 +23,7 @@ _EXTENSIONS: dict[str, dict[str, str]] = {
 }
 
 
+@in_float32
 def detrend(
     data: Any, axis: int = -1, type: str = "linear", bp: Any = 0, overwrite_data: Any = None
 ) -> Array:
@@ -81,6 +83,7 @@ class _Segments:
         return (cycles * fs).astype(self.window.dtype)
 
 
+@in_float32
 def stft(
     x: Any,
     fs: Any = 1.0,
@@ -110,6 +113,7 @@ def stft(
     return cut.frequencies(fs, is_onesided), times, pnp.moveaxis(spectra, -1, axis)
 
 
+@in_float32
 def istft(
     Zxx: Any,
     fs: Any = 1.0,
@@ -150,6 +154,7 @@ def _unbiased_median(products: Array) -> Array:
     return (median / (1 + pnp.sum(1 / (even + 1) - 1 / even))).astype(products.dtype)
 
 
+@in_float32
 def csd(
     x: Any,
     y: Any,
@@ -182,6 +187,7 @@ def csd(
     return cut.frequencies(fs, is_onesided), pnp.moveaxis(power / gain, -1, axis)
 
 
+@in_float32
 def welch(x: Any, *options: Any, **named_options: Any) -> tuple[Array, Array]:
     """Frequencies, and the power spectral density. The options are those of `csd`."""
     frequencies, power = csd(x, x, *options, **named_options)

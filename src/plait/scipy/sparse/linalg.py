@@ -24,6 +24,7 @@ from plait.engine.ir.kinds import is_floating
 from plait.flatten_util import ravel_pytree
 from plait.lax._solves import solve_linear_system
 from plait.numpy._promotion import to_array
+from plait.numpy._widening import in_float32
 from plait.scipy.sparse import _krylov
 
 __all__ = ["bicgstab", "cg", "gmres"]
@@ -41,6 +42,7 @@ def _as_function(operator: Any, name: str) -> Callable[[Any], Any]:
     return lambda x: matrix @ x
 
 
+@in_float32
 def _solve(
     method: _krylov.Method,
     operators: tuple[Any, Any],

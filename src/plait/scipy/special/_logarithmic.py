@@ -14,6 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_complex
 from plait.engine.primitives.functions import special
 from plait.numpy._promotion import broadcast_together, elementwise_operands, promote_dtypes
+from plait.numpy._widening import in_float32
 from plait.scipy.special._building import horner, real_operands
 
 
@@ -36,6 +37,7 @@ def _peak(a: Array, axis: Any, counted: Any = None) -> Array:
     return pnp.where(pnp.isfinite(peak), peak, 0)
 
 
+@in_float32
 def logsumexp(
     a: Any,
     axis: Any = None,
@@ -83,6 +85,7 @@ def logsumexp(
     return tuple(results) if return_sign else results[0]
 
 
+@in_float32
 def softmax(x: Any, /, *, axis: Any = None) -> Array:
     """`exp(x)`, scaled to sum to 1 over `axis`, which by default is the whole array."""
     (x,) = promote_dtypes(x, inexact=True)
@@ -90,6 +93,7 @@ def softmax(x: Any, /, *, axis: Any = None) -> Array:
     return weights / pnp.sum(weights, axis, keepdims=True)
 
 
+@in_float32
 def log_softmax(x: Any, /, *, axis: Any = None) -> Array:
     """The logarithm of `softmax`, without its underflow."""
     (x,) = promote_dtypes(x, inexact=True)
@@ -132,6 +136,7 @@ def entr(x: Any) -> Array:
     return pnp.where(x < 0, -math.inf, 0 - xlogy(inside, inside))
 
 
+@in_float32
 def rel_entr(p: Any, q: Any) -> Array:
     """`p * log(p / q)`; 0 where `p` is 0 and `q` is not negative, and `inf` outside the domain."""
     p, q = real_operands("rel_entr", p, q)
@@ -148,6 +153,7 @@ def rel_entr(p: Any, q: Any) -> Array:
     return pnp.where(edge, at_edge, a * pnp.where(near, close, far))
 
 
+@in_float32
 def kl_div(p: Any, q: Any) -> Array:
     """`rel_entr(p, q) - p + q`."""
     p, q = real_operands("kl_div", p, q)
@@ -164,12 +170,14 @@ def _box_cox(logarithm: Array, power: Array) -> Array:
     return pnp.where(near, logarithm * series, pnp.expm1(product) / pnp.where(near, 1, power))
 
 
+@in_float32
 def boxcox(x: Any, lmbda: Any) -> Array:
     """`(x**lmbda - 1) / lmbda`, which is `log(x)` where `lmbda` is 0."""
     x, lmbda = real_operands("boxcox", x, lmbda)
     return _box_cox(pnp.log(x), lmbda)
 
 
+@in_float32
 def boxcox1p(x: Any, lmbda: Any) -> Array:
     """`boxcox(1 + x, lmbda)`, accurate for small `x`."""
     x, lmbda = real_operands("boxcox1p", x, lmbda)

@@ -18,6 +18,7 @@ from plait import numpy as pnp
 from plait.engine.base.errors import ArgumentError
 from plait.engine.core.array import Array
 from plait.engine.ir.caching import cached_property
+from plait.engine.ir.kinds import is_half
 from plait.engine.primitives.conversions import stop_gradient
 from plait.scipy.special._building import is_whole, real_operands
 from plait.scipy.stats._large_counts import in_double_keeping_integers, may_hold
@@ -61,7 +62,7 @@ class Family:
         bound.apply_defaults()
         operands = real_operands(self.name, point, *bound.args)
         function = partial(function, operands[0].dtype)
-        if self.cancels:
+        if self.cancels or is_half(operands[0].dtype):
             return in_double_keeping_integers(function, [point, *bound.args], operands)
         return function(*operands)
 

@@ -9,6 +9,7 @@ from plait import random
 from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree
+from plait.engine.core.widening import widened
 from plait.scipy.linalg import solve_triangular
 from plait.scipy.special import logsumexp, ndtr
 from plait.scipy.special._building import real_operands
@@ -25,7 +26,7 @@ class gaussian_kde:
     """
 
     def __init__(self, dataset: Any, bw_method: Any = None, weights: Any = None) -> None:
-        self.dataset = pnp.atleast_2d(*real_operands("gaussian_kde", dataset))
+        self.dataset = widened(pnp.atleast_2d(*real_operands("gaussian_kde", dataset)))
         if self.dataset.ndim != 2 or self.dataset.type.shape[1] in (0, 1):
             raise ShapeError(
                 f"gaussian_kde cannot estimate a density from {self.dataset.type}.",

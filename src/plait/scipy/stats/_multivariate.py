@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from plait import lax
 from plait import numpy as pnp
+from plait.engine.base.dtypes import float_info
 from plait.engine.base.errors import ShapeError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import may_agree
 from plait.numpy._promotion import promote_dtypes
+from plait.numpy._widening import in_float32
 from plait.scipy.linalg import solve_triangular
 from plait.scipy.special import gammaln
 from plait.scipy.special._building import real_operands
@@ -31,7 +31,7 @@ def _reals(name: str, *values: Any) -> list[Array]:
 def _evaluate(name: str, factors: Any, finish: Callable[[Factored], Array], *given: Any) -> Array:
     """`finish(factors(epsilon, *given))` as doubles, where `epsilon` is that of the arguments."""
     operands = _reals(name, *given)
-    epsilon = float(np.finfo(operands[0].dtype).eps)
+    epsilon = float(float_info(operands[0].dtype).eps)
     return in_double_keeping_integers(lambda *xs: finish(factors(epsilon, *xs)), given, operands)
 
 
@@ -55,6 +55,7 @@ def _multinomial_factors(counts: Array, n: Array, p: Array, epsilon: float) -> F
 class MultivariateNormal:
     """Vectors lie along the last axis. `cov` is a matrix, its diagonal, or one variance for all."""
 
+    @in_float32
     def logpdf(self, x: Any, mean: Any, cov: Any, allow_singular: Any = None) -> Array:
         """The logarithm of the density. With a scalar `mean`, each element is a point."""
         if allow_singular:

@@ -11,6 +11,7 @@ from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_floating
 from plait.numpy._promotion import normalize_axis, promote_dtypes, to_array
+from plait.numpy._widening import in_float32
 
 
 def _omits_nan(nan_policy: str) -> bool:
@@ -84,6 +85,7 @@ def rankdata(
     return ranks if axis is None else pnp.moveaxis(ranks, -1, axis)
 
 
+@in_float32
 def sem(
     a: Any,
     axis: int | None = 0,
