@@ -13,6 +13,7 @@ from jax._src.interpreters import mlir
 import plait
 from plait.engine import tuning
 from plait.interop._jaxprs.rules import RULES
+from tests.child import in_child
 from tests.interop.jax_programs import PROGRAMS, rng
 
 MANUAL = Path(__file__).parents[2] / "docs" / "jax-programs.md"
@@ -128,6 +129,7 @@ def test_general_gathers_and_scatters(mode, compare):
     compare(run, [case[:2] for case in cases])
 
 
+@in_child  # Libraries that other tests import have primitives too.
 def test_every_primitive_has_a_rule_or_is_listed():
     table = MANUAL.read_text().split("## What stays with XLA")[1].split("\n## ")[0]
     listed = [re.compile(name.replace("*", ".*")) for name in re.findall(r"`([\w*-]+)`", table)]

@@ -21,6 +21,7 @@ from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import Primitive
 from plait.engine.core.traces import EAGER, Recording
 from plait.engine.ir import BOOL, ArrayType, Equation, Program
+from plait.engine.ir.kinds import is_numeric
 
 _IN_CIRCUIT = "circuit"
 _LARGEST_FOLDED = 256
@@ -142,13 +143,13 @@ class FoldingRecording(Recording):
 def with_traceable_arrays(arguments: Any) -> Any:
     """`arguments` with plait's arrays for NumPy's, which the counter of a loop cannot index."""
 
-    def is_numeric(value: Any) -> bool:
+    def is_numpys(value: Any) -> bool:
         return isinstance(value, np.ndarray) and is_numeric(value.dtype)
 
     leaves, outline = pytrees.flatten(arguments)
-    if not any(map(is_numeric, leaves)):
+    if not any(map(is_numpys, leaves)):
         return arguments
-    return outline.unflatten(as_array(x) if is_numeric(x) else x for x in leaves)
+    return outline.unflatten(as_array(x) if is_numpys(x) else x for x in leaves)
 
 
 def trace_circuit(function: Callable[[], Any]) -> Circuit:
