@@ -52,9 +52,10 @@ def in_float32(function: Function) -> Function:
         leaves, treedef = pytrees.flatten((args, named))
         dtypes = [dtype for dtype in map(_dtype_of, leaves) if dtype is not None]
         storage, *others = {dtype for dtype in dtypes if is_half(dtype)}
-        args, named = treedef.unflatten(
+        wide: Any = treedef.unflatten(
             widened(as_array(x)) if _is_half_array(x) else x for x in leaves
         )
+        args, named = wide
         results = function(*args, **named)
         asked = inspect.signature(function).bind(*args, **named).arguments.get("dtype")
         if others or FLOAT32 in dtypes or asked is not None:
