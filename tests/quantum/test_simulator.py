@@ -14,6 +14,7 @@ from plait.quantum._simulator.pauli import ConjugateSum, Overlaps
 from tests.quantum.oracles.random_circuits import ANGLES, random_circuit
 
 NARROW = ["Toffoli", "IsingZZ", "CRY", "DoubleExcitation", "CSWAP", "ctrl of a phase", "U3"] * 3
+WORDS = ["PauliRot", "MultiRZ", "ctrl of an adjoint", "PauliRot of identities", "Toffoli"] * 3
 WIDE = ["QubitUnitary on three", "DiagonalQubitUnitary", "ControlledQubitUnitary", "CSWAP"]
 
 
@@ -34,8 +35,9 @@ def table(wires, names, batch):
 def assert_same(function, *operands):
     with plait.disable_jit():
         expected = function(*map(as_array, operands))
-    for found, wanted in zip(plait.jit(function)(*operands), expected, strict=True):
-        assert_allclose(found, wanted, atol=1e-11 * np.abs(np.asarray(wanted)).max())
+    for results in (plait.jit(function)(*operands), function(*map(as_array, operands))):
+        for found, wanted in zip(results, expected, strict=True):
+            assert_allclose(found, wanted, atol=1e-11 * np.abs(np.asarray(wanted)).max())
 
 
 # One small state, a batch that leaves lanes over, one block, and several blocks on threads.
@@ -49,6 +51,9 @@ def assert_same(function, *operands):
         (15, 1, NARROW, True),
         (14, 1, NARROW, False),
         (9, 1, WIDE, True),
+        (5, 3, WORDS, True),
+        (15, 1, WORDS, True),
+        (12, 1, WORDS, False),
     ],
 )
 def test_gates_natively(wires, batch, names, is_unitary):
@@ -79,7 +84,7 @@ def test_blocks_that_are_still_zero_are_skipped_safely(is_unitary):
 
 
 def test_stepwise_form_gives_the_same_state():
-    layout, rows, entries = table(4, NARROW[:7], 1)
+    layout, rows, entries = table(4, NARROW[:7] + WORDS[:4], 1)
     start = as_array(np.ones((1, 1), complex))
     expected = Evolve(layout)(rows, as_array(entries), start)[0]
     assert_allclose(

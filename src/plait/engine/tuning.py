@@ -254,6 +254,35 @@ MIDSIZE_WORK_PER_TASK = 1 << 18
 # The table of roots is part of the code.
 LONGEST_NATIVE_FFT = 1 << 14
 
+# --- Circuits
+
+# In bytes. A block of a state stays in the second-level cache while a stage's gates act on it.
+STATE_BLOCK_BYTES = 1 << 17
+STAGE_ROWS, STAGE_ENTRIES = 256, 1024
+
+# A block lies scattered over the state, which the processor cannot foresee.
+PREFETCHED_VECTORS = 32
+
+# A sweep that cannot undo its gates keeps a block for each row of a stage, so both are smaller.
+STORED_STATE_BLOCK_BYTES = 1 << 15
+STORED_STAGE_ROWS = 32
+
+# In qubits. Up to here the SIMD lanes are different states; one more if a batch fills the lanes.
+LARGEST_SMALL_STATE = 7
+
+# In qubits, and in updates of an amplitude. Less is over before another thread has started.
+SMALLEST_THREADED_STATE = 14
+AMPLITUDES_WORTH_THREADS = 1 << 17
+
+# Outside `jit`, small states get idle qubits and run on the code for large ones, so that one
+# variant serves all. So many gates times states, or padded amplitudes, repay code of their own.
+GATES_WORTH_A_VARIANT = 1 << 14
+AMPLITUDES_WORTH_A_VARIANT = 1 << 18
+
+# Outside `jit`, Pauli words on so few amplitudes in all are done on NumPy before a native call is.
+# A call into NumPy costs as much as the second number of amplitudes.
+AMPLITUDES_WORTH_A_ROUTINE, AMPLITUDES_PER_NUMPY_CALL = 3000, 1000
+
 # --- What reverse mode saves
 
 # A product with this many multiplications, or a factorization of this order, is slower to recompute

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pennylane.queuing import AnnotatedQueue, QueuingManager
@@ -60,10 +59,10 @@ class _PlaitGate:
             )
 
 
-def report_to_pennylane(name: str) -> Callable[[], None] | None:
+def report_to_pennylane(name: str) -> Callable[[Any], None] | None:
     """Note a plait operator in the PennyLane circuit, if any. The result takes the note back."""
     queue = QueuingManager.active_context()
     if queue is None or isinstance(queue, ForeignGates):
         return None
     queue.append(note := _PlaitGate(name))
-    return partial(queue.remove, note)
+    return lambda _: queue.remove(note)

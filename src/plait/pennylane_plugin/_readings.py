@@ -91,7 +91,7 @@ def _word(masks: tuple[int, int], labels: Sequence[Any]) -> Any:
 def reading_of(statistic: Statistic, shots: Any, device_name: str) -> tuple[Reading, Any]:
     """The reading, and its subject."""
     measurement, observable, size = statistic.measurement, statistic.observable, 2**statistic.width
-    subject = (measurement.wires or statistic.register.wires) if observable is None else observable
+    subject = statistic.wires if observable is None else observable
     if measurement.name == "expval":
         terms = Terms(observable, statistic.register)
         subject = [_word(masks, statistic.register.wires) for masks in terms.words] + terms.others

@@ -11,7 +11,7 @@ import pennylane
 from plait import quantum
 from plait.engine.core.array import as_array
 from plait.pennylane_plugin._names import IN_PENNYLANE
-from plait.quantum._circuits.kinds import Kind
+from plait.quantum._circuits.kinds import Kind, letters_of
 from plait.quantum._circuits.tape import Tape
 from plait.quantum._operators.arithmetic import Composite
 from plait.quantum._operators.hermitian import is_plainly_hermitian
@@ -32,12 +32,22 @@ def _bare_gates(kind: Kind, values: list[Any], wires: Sequence[Any]) -> list[Any
     return [pennylane.QubitUnitary(np.asarray(operator.matrix()), wires)]
 
 
+def _word_rotation(angle: Any, word: str, wires: Sequence[Any]) -> Any:
+    return pennylane.PauliRot(angle, word, wires) if word else pennylane.GlobalPhase(angle / 2)
+
+
 def gates_of(tape: Tape, labels: Sequence[Any]) -> Iterator[Any]:
     rows = [zip(*own, strict=True) for own in tape.parameters]
     for code, positions in zip(tape.codes.tolist(), tape.positions.tolist(), strict=True):
         kind = tape.kinds[code]
-        wires, count = [labels[p] for p in positions[: kind.wire_count]], len(kind.controls)
-        for gate in _bare_gates(kind, list(next(rows[code], ())), wires[count:]):
+        wires = [labels[p] for p in kind.touched(positions, len(labels))]
+        values, count = list(next(rows[code], ())), len(kind.controls)
+        if kind.action.is_word:
+            word = "".join(letters_of(positions[count : kind.wire_count], len(labels)).values())
+            gates = [_word_rotation(values[0], word, wires[count:])]
+        else:
+            gates = _bare_gates(kind, values, wires[count:])
+        for gate in gates:
             gate = pennylane.adjoint(gate, lazy=False) if kind.inverted else gate
             yield pennylane.ctrl(gate, wires[:count], kind.controls) if count else gate
 

@@ -92,7 +92,7 @@ def test_an_impossible_outcome_is_not_run():
         qml.X(0)
         return qml.expval(1 / qml.measure(0))
 
-    assert circuit() == 1
+    assert circuit() == circuit(shots=100) == 1
 
 
 @pytest.mark.parametrize(("name", "rounds"), [("default.qubit", 2000), ("default.mixed", 200)])

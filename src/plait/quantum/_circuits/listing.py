@@ -26,6 +26,7 @@ from plait.quantum._operators.base import Operator, common_batch_size
 from plait.quantum._operators.modifiers import Adjoint, Begin, Controlled, End, Modified
 from plait.quantum._operators.recording import (
     Apply,
+    ApplyRun,
     Circuit,
     holds_gates,
     retract,
@@ -126,6 +127,9 @@ class _Lister:
     def _step(self, equation: Equation, primitive: Any, operands: list[Array]) -> Sequence[Array]:
         if isinstance(primitive, Apply):
             return self._add(primitive.operator_on(operands))
+        if isinstance(primitive, ApplyRun):
+            self.operations += [operator.replace() for operator in primitive.run.operators]
+            return ()
         if not holds_gates(equation):
             if not any(isinstance(x, Dependent) for x in operands):
                 return apply(primitive, operands)

@@ -22,6 +22,7 @@ class MeasurementProcess(Node):
     needs_shots: ClassVar[bool] = False
     needs_state: ClassVar[bool] = False
     takes_hermitian_part = False  # Of an observable that is not Hermitian, which is else refused.
+    readout: Any = None  # How `mv` follows from the final state, as `endings` describes.
 
     def __init__(self, op: Any = None, wires: Any = None) -> None:
         self.obs: Any = None

@@ -76,7 +76,8 @@ class State(NamedTuple):
 
     def after(self, tape: Tape, adjust: Adjustment | None = None) -> State:
         if not tape.kinds:
-            return self._with(pnp.pad(self.amplitudes, (0, 2**self._qubits - len(self.amplitudes))))
+            missing = pnp.zeros(2**self._qubits - len(self.amplitudes), self.amplitudes.dtype)
+            return self._with(pnp.concatenate([self.amplitudes, missing]))
         layout, rows, entries = tape.table(self.wires, self.is_mixed, self.amplitudes.dtype, adjust)
         return self._with(Evolve(layout).on(rows, entries, self.amplitudes))
 
@@ -143,7 +144,7 @@ class State(NamedTuple):
     def times_matrix(self, matrix: Array, positions: Sequence[Any]) -> State:
         flips = [1 << self._qubits - 1 - position for position in reversed(positions)]
         matrix = matrix.astype(self.amplitudes.dtype)
-        return self._with(multiplied(self.amplitudes, matrix, flips, sum(flips)))
+        return self._with(multiplied(self.amplitudes, matrix, flips))
 
     def times_paulis(self, words: Sequence[tuple[int, int]], coefficients: Array) -> State:
         shift = self._qubits - self.wires

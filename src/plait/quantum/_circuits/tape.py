@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import plait.numpy as pnp
+from plait.engine.base.state import using
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.sizes import size_array
+from plait.engine.core.traces import EAGER
 from plait.engine.ir import INDEX, ArrayType, Dim, Size
 from plait.engine.primitives.indexing import gather
 from plait.quantum._circuits.kinds import Kind
@@ -63,11 +65,29 @@ def _position_array(positions: Sequence[Any]) -> Any:
 
 
 def _stacked(values: Sequence[Array], type: ArrayType) -> Array:
+    contents = [x.contents for x in values if x.contents is not None]
+    if len(contents) == len(values):
+        return Array(np.array(contents, type.dtype))
     if not type.shape:
         return stack(values, type.dtype)
-    if all(x.contents is not None for x in values):
-        return as_array(np.array([x.contents for x in values], type.dtype))
     return pnp.stack([x.astype(type.dtype) for x in values])
+
+
+def _position_table(gates: Sequence[Gate], width: int) -> Any:
+    """A row of `width` positions for each gate. Many gates share one list of positions."""
+    lists = [gate.positions for gate in gates]
+    distinct, numbers = _numbered(lists)
+    padded = [p for own in distinct for p in (*own, *[0] * (width - len(own)))]
+    table = _position_array(padded).reshape(len(distinct), width)
+    return table if len(distinct) == len(gates) else table[numbers]
+
+
+def _numbered(objects: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """The objects, each once, and the number of each among those. They differ by identity."""
+    identities = list(map(id, objects))
+    distinct = dict(zip(identities, objects, strict=True))
+    numbers = {identity: number for number, identity in enumerate(distinct)}
+    return list(distinct.values()), np.array(list(map(numbers.__getitem__, identities)), INDEX)
 
 
 class Tape(NamedTuple):
@@ -75,6 +95,7 @@ class Tape(NamedTuple):
 
     `parameters[k]` holds an array for each parameter of kind `k`, with a row for each of its gates
     in order. Any length may be a run-time size. `codes` and `positions` are NumPy's if known.
+    `WordRotation` describes the positions of Pauli words.
     """
 
     kinds: tuple[Kind, ...]
@@ -84,27 +105,26 @@ class Tape(NamedTuple):
 
     @classmethod
     def of_gates(cls, gates: Sequence[Gate]) -> Tape:
-        members: dict[Kind, list[Gate]] = {}
-        for gate in gates:
-            members.setdefault(gate.kind, []).append(gate)
-        numbers = {kind: number for number, kind in enumerate(members)}
-        codes = [numbers[gate.kind] for gate in gates]
-        width = max([kind.wire_count for kind in members], default=0)
-        padded = [p for g in gates for p in (*g.positions, *[0] * (width - len(g.positions)))]
+        candidates, codes = _numbered([gate.kind for gate in gates])
+        numbers: dict[Kind, int] = {}
+        codes = np.array([numbers.setdefault(k, len(numbers)) for k in candidates], INDEX)[codes]
+        members: list[list[Sequence[Array]]] = [[] for _ in numbers]
+        for code, gate in zip(codes.tolist(), gates, strict=True):
+            members[code].append(gate.parameters)
         parameters = tuple(
-            tuple(_stacked([g.parameters[k] for g in own], t) for k, t in enumerate(kind.types))
-            for kind, own in members.items()
+            tuple(map(_stacked, zip(*own, strict=True), kind.types))
+            for kind, own in zip(numbers, members, strict=True)
         )
-        positions = _position_array(padded).reshape(len(gates), width)
-        return cls(tuple(members), np.array(codes, INDEX), positions, parameters)
+        width = max([kind.wire_count for kind in numbers], default=0)
+        return cls(tuple(numbers), codes, _position_table(gates, width), parameters)
 
     @classmethod
     def of(cls, items: Sequence[Gate | Tape]) -> Tape:
         """The gates and tapes `items`, one after another."""
         tapes: list[Any] = []
-        for are_gates, group in groupby(items, lambda item: isinstance(item, Gate)):
+        for holder, group in groupby(items, type):
             run: list[Any] = list(group)
-            tapes += [cls.of_gates(run)] if are_gates else run
+            tapes += [cls.of_gates(run)] if holder is Gate else run
         if len(tapes) < 2:
             return tapes[0] if tapes else cls.of_gates([])
         kinds = kinds_of(tapes)
@@ -177,36 +197,56 @@ class Tape(NamedTuple):
 
         A density matrix is a state of twice as many qubits, and has two rows for each gate.
         """
-        halves = 2 if is_mixed else 1
-        blocks = [kind.entries(own) for kind, own in zip(self.kinds, self.parameters, strict=True)]
+        blocks = list(map(_entries, self.kinds, self.parameters))
         if adjust is not None:
             blocks = list(map(adjust, self.kinds, blocks))
         pool = _joined(
             [np.zeros(0, dtype)] * (not blocks) + [x.ravel().astype(dtype) for x in blocks]
         )
-        offsets = self._offsets(blocks)
-        masks = _mask_table(self.kinds, self.positions.shape[1], halves)
-        shifts = [(half + 1) * wires - 1 - self.positions for half in reversed(range(halves))]
-        ones = _library(self.positions).ones((self.codes.shape[0], 1), INDEX)
+        layout, rows = self.rows(wires, is_mixed, [block.size for block in blocks])
+        return layout, as_array(rows), as_array(_joined([pool, pool.conj()]) if is_mixed else pool)
+
+    def rows(self, wires: int, is_mixed: bool, sizes: Sequence[Any]) -> tuple[Layout, Any]:
+        """For entries in which each kind has so many, and which are followed by their conjugates
+        if the state `is_mixed`."""
+        halves = 2 if is_mixed else 1
+        layout, positions = _layout(self.kinds, wires * halves), self.positions
+        library, masks = _library(positions), _mask_table(self.kinds, positions.shape[1], halves)
+        bits = 1 << wires - 1 - (library.maximum(positions, 0) if layout.has_words else positions)
+        bits = library.where(positions < 0, ~positions, bits) if layout.has_words else bits
+        ones = library.ones((self.codes.shape[0], 1), INDEX)
         # The last two factors give the constant columns and the offset.
-        factors = _joined([1 << _joined(shifts, 1), ones, offsets[:, None]], 1)
-        rows = (_lookup(masks, self.codes) * factors[:, None, None, :]).sum(-1)
+        factors = _joined(
+            [*[bits << wires] * is_mixed, bits, ones, self._offsets(sizes)[:, None]], 1
+        )
+        rows = _products(masks, self.codes, factors)
         if is_mixed:
             shift = np.eye(2, dtype=INDEX)[1][:, None] * np.eye(masks.shape[2], dtype=INDEX)[OFFSET]
-            rows, pool = rows + shift * pool.shape[0], _joined([pool, pool.conj()])
-        rows = rows.reshape(rows.shape[0] * halves, masks.shape[2])
-        return _layout(self.kinds, wires * halves), as_array(rows), as_array(pool)
+            rows = rows + shift * sum(sizes)
+        return layout, rows.reshape(rows.shape[0] * halves, masks.shape[2])
 
-    def _offsets(self, blocks: Sequence[Any]) -> Any:
-        """Where each gate's entries start, when the `blocks` of all kinds are joined."""
-        starts, total = [], 0
-        for block in blocks:
-            starts.append(total)
-            total = total + block.size
+    def _offsets(self, sizes: Sequence[Any]) -> Any:
+        """Where each gate's entries start, when those of all kinds are joined."""
+        starts = _position_array(list(accumulate(sizes, initial=0))[:-1])
         strides = np.array([kind.entry_count * bool(kind.types) for kind in self.kinds], INDEX)
-        is_of_kind = (self.codes[:, None] == np.arange(len(self.kinds))).astype(INDEX)
-        earlier = is_of_kind.cumsum(0) - 1
-        return (is_of_kind * (earlier * strides + _position_array(starts))).sum(1)
+        is_of_kind = (self.codes == np.arange(len(self.kinds))[:, None]).astype(INDEX)
+        earlier = is_of_kind.cumsum(1) - 1
+        return (is_of_kind * (earlier * strides[:, None] + starts[:, None])).sum(0)
+
+
+def _entries(kind: Kind, parameters: Sequence[Array]) -> Any:
+    """NumPy's if the parameters are known, so that a program holds such gates as data."""
+    if any(map(is_traced, parameters)) or not kind.prototype.is_plain:
+        return kind.entries(parameters)
+    with using(EAGER):
+        return np.asarray(kind.entries(parameters))
+
+
+def _products(masks: np.ndarray, codes: Any, factors: Any) -> Any:
+    """For each gate, the `masks` of its kind times its `factors`."""
+    if _library(codes, factors) is np:
+        return np.einsum("ghcf,gf->ghc", masks[codes], factors)
+    return (_lookup(masks, codes) * factors[:, None, None, :]).sum(-1)
 
 
 def is_traced(array: Any) -> bool:
@@ -224,7 +264,8 @@ def _layout(kinds: Sequence[Kind], qubits: int) -> Layout:
         max([sum(map(len, a.flips)) for a in actions if (a.form == DIAGONAL) == flag], default=0)
         for flag in (False, True)
     )
-    return Layout(qubits, tuple(forms), dense, diagonal, all(kind.is_unitary for kind in kinds))
+    is_unitary, has_words = all(k.is_unitary for k in kinds), any(a.is_word for a in actions)
+    return Layout(qubits, tuple(forms), dense, diagonal, is_unitary, has_words)
 
 
 def _mask_table(kinds: Sequence[Kind], width: int, halves: int) -> np.ndarray:
@@ -234,7 +275,7 @@ def _mask_table(kinds: Sequence[Kind], width: int, halves: int) -> np.ndarray:
     table = np.zeros((len(kinds), halves, FLIPS + arity, halves * width + 2), INDEX)
     for kind, rows in zip(kinds, table, strict=True):
         action, controls = kind.action, len(kind.controls)
-        for half, (form, flip_count, offset, fixed, value, *flips) in enumerate(rows):
+        for half, (form, flip_count, offset, fixed, value, parity, *flips) in enumerate(rows):
             if kind.is_channel and half:
                 form[-2] = NOTHING
                 continue
@@ -244,7 +285,10 @@ def _mask_table(kinds: Sequence[Kind], width: int, halves: int) -> np.ndarray:
             form[-2], flip_count[-2], offset[-1] = action.form, len(action.flips), 1
             own_controls = slice(half * width, half * width + controls)
             fixed[own_controls], value[own_controls] = 1, kind.controls
-            fixed[targets], value[targets[list(action.value)]] = 1, 1
+            if action.is_word:
+                fixed[targets[: len(action.flips)]], parity[targets[-1]] = 1, 1
+            else:
+                fixed[targets], value[targets[list(action.value)]] = 1, 1
             for flip, wires in zip(flips, action.flips, strict=False):
                 flip[targets[list(wires)]] = 1
     return table

@@ -11,6 +11,7 @@ import numpy as np
 
 from plait.engine.base.errors import ArgumentError, Failure, UnsupportedError
 from plait.engine.base.lists import cut
+from plait.engine.base.state import blaming
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
 from plait.engine.control.loops.loop import Loop
@@ -23,7 +24,7 @@ from plait.engine.ir import BOOL, Equation, Program, Var
 from plait.engine.primitives.checks import require
 from plait.quantum._circuits.census import branches_on_outcomes, postselects
 from plait.quantum._circuits.dynamic import MidMeasure
-from plait.quantum._circuits.kinds import Kind, new_analyser, prototype_of
+from plait.quantum._circuits.kinds import Kind, new_analyser, prototype_of, word_placement
 from plait.quantum._circuits.states import Preparation
 from plait.quantum._circuits.tape import Gate, Tape, is_traced, kinds_of
 from plait.quantum._operators.arithmetic import Composite, Hermitian, Projector
@@ -35,18 +36,21 @@ from plait.quantum._operators.matrix_gates import FlipIf, QubitUnitary, StatePre
 from plait.quantum._operators.modifiers import Adjoint, Begin, Controlled, End
 from plait.quantum._operators.recording import (
     Apply,
+    ApplyRun,
     Circuit,
     FoldingRecording,
+    Run,
     applications,
     holds_gates,
     stop_recording,
     trace_circuit,
     walk,
 )
-from plait.quantum._operators.rotations import GlobalPhase
+from plait.quantum._operators.rotations import GlobalPhase, PauliRot
 from plait.quantum._operators.wires import Register, WireError
 
 _WIDEST_CHECKED_GATE = 10
+_WIDEST_MASK = 62
 
 
 class Postselect(Operation):
@@ -73,7 +77,7 @@ def _prefers_decomposition(operator: Operator) -> bool:
 
 def _decomposition(operator: Operator) -> Circuit:
     circuit = trace_circuit(operator.expand)
-    if any(equation.operation.has_outcome for equation in applications(circuit.program)):  # type: ignore[attr-defined]
+    if any(equation.results for equation in applications(circuit.program)):
         raise UnsupportedError(
             f"a mid-circuit measurement is hidden in the decomposition of {operator.name}.",
             "Call measure from the quantum function itself.",
@@ -90,6 +94,9 @@ _NOT_UNITARY = Failure(
 
 
 _CONTROL_IS_TARGET = Failure(WireError, "a controlled function acts on one of its control wires.")
+
+with stop_recording():
+    _INVERTING = Begin(inverts=True)
 
 
 class Walker:
@@ -108,6 +115,9 @@ class Walker:
         self.analyse = new_analyser()
         self.trained: dict[Var, bool] = {}
         self.fresh = set(range(len(register)))  # Positions that certainly still hold `|0>`.
+        # The kind and the positions of known gates, by their class, wires and types.
+        self._placed: dict[Any, Any] = {}
+        self._kinds: dict[Any, Kind] = {}
 
     def _nested(self, path: Any = None) -> Walker:
         inner = copy.copy(self)
@@ -136,6 +146,9 @@ class Walker:
                 operator = self._unread(operator)
             self.add(operator if self.example is None else operator.example(self.example))
             return ()
+        if isinstance(primitive, ApplyRun):
+            self._add_run(primitive.run)
+            return ()
         if not holds_gates(equation):
             return apply(primitive, operands)
         if isinstance(primitive, Call):
@@ -155,25 +168,55 @@ class Walker:
 
     # Operators
 
+    def _add_run(self, run: Run) -> None:
+        """A gate of angles that is like an earlier one, on the same wires, needs no more checks."""
+        items, new = self.items, tuple.__new__
+        placed = {} if any(begin.wires for begin, _ in self.scopes) else self._placed
+        for operator, source in zip(run.operators, run.sources, strict=True):
+            key = None
+            if operator.angle_count is not None:
+                data = operator.data
+                types = data and (data[0].type.key if len(data) == 1 else _types_of(data))
+                key = type(operator), operator.wires, types
+                if (known := placed.get(key)) is not None:
+                    items.append(new(Gate, (known[0], known[1], data)))
+                    continue
+            before = len(items)
+            with blaming(source):
+                self.add(operator)
+            if key is not None and len(items) == before + 1:
+                placed[key] = items[-1][:2]
+
     def add(self, operator: Operator) -> None:
-        if isinstance(operator, Begin):
+        if operator.is_plain and operator.wires.is_static and self._is_one_gate(operator):
+            self._add_gate(operator)
+        elif isinstance(operator, Begin):
             self.scopes.append((operator, len(self.items)))
         elif isinstance(operator, End):
             self._close_scope()
         elif isinstance(operator, Adjoint | Controlled):
             if isinstance(operator, Adjoint):
-                self.add(Begin(inverts=True))
+                self.add(_INVERTING)
             else:
-                self.add(Begin(operator.control_wires, operator.control_values))
+                wires, values = operator.control_wires, operator.control_values
+                self.add(_INVERTING.replace(wires=wires, values=values, inverts=False))
             self.add(operator.base)
             self._close_scope()
-        elif isinstance(operator, Identity) and self.register.omits:
+        elif isinstance(operator, Identity) and self.register.omitted:
             return  # A barrier across the whole device leaves its idle wires idle.
         elif _prefers_decomposition(operator):
             self.register.positions(operator.wires if not isinstance(operator, Composite) else ())
             self.walk(_decomposition(operator))
         else:
             self._add_gate(self._as_gate(operator))
+
+    def _is_one_gate(self, operator: Operator) -> bool:
+        """Whether a plain operator on fixed wires goes to the simulator as it is."""
+        if isinstance(operator, PauliRot):
+            return len(self.register) <= _WIDEST_MASK
+        if isinstance(operator, Channel):
+            return self.is_mixed and not self.scopes
+        return not _prefers_decomposition(operator)
 
     def _as_gate(self, operator: Operator) -> Operator:
         """An operator whose matrix depends on nothing but its `data`."""
@@ -199,19 +242,36 @@ class Walker:
     def _add_gate(self, operator: Operator) -> None:
         positions = self.register.positions(operator.wires)
         for begin, _ in self.scopes:
+            if begin.wires.is_static and operator.wires.is_static:
+                require(set(begin.wires).isdisjoint(operator.wires), _CONTROL_IS_TARGET)
+                continue
             for control in self.register.positions(begin.wires):
                 for position in positions:
                     require(control != position, _CONTROL_IS_TARGET)
-        is_trained = any(self._is_trained(x) for x in operator.data)
+        is_trained = any(x.contents is None and self._is_trained(x) for x in operator.data)
         if not operator.wires.is_static:
             self.fresh.clear()
         elif isinstance(operator, StatePrep) and not self.scopes and self.fresh >= set(positions):
             self.fresh -= set(positions)
             return self.preparations.append(Preparation(positions, operator.data[0], is_trained))
         else:
-            self.fresh -= set(positions)
-        kind, parameters = Kind.of(operator, self.analyse, is_trained)
-        self.items.append(Gate(kind, positions, parameters))
+            self.fresh.difference_update(positions)
+        if operator.is_plain and isinstance(operator, PauliRot) and len(positions) > 2:
+            prototype, positions = word_placement(operator.word, positions, len(self.register))
+            operator = prototype.replace(data=operator.data)
+        self.items.append(Gate(self._kind_of(operator, is_trained), positions, operator.data))
+
+    def _kind_of(self, operator: Operator, is_trained: bool) -> Kind:
+        if not operator.is_plain:
+            return Kind.of(operator, self.analyse, is_trained)
+        data = [(x.type.key, x.contents is None) for x in operator.data]
+        settings = operator.hyperparameters.values()
+        key = type(operator), len(operator.wires), is_trained, *data, *settings
+        if (kind := self._kinds.get(key)) is None:
+            kind = Kind.of(operator, self.analyse, is_trained)
+            if kind.analysis.is_unitary or kind.is_channel:  # Else it depends on the values.
+                self._kinds[key] = kind
+        return kind
 
     def _is_trained(self, value: Array) -> bool:
         """Whether it may depend on a value that is being differentiated around the circuit."""
@@ -362,6 +422,10 @@ class Walker:
         results, position = cut(outputs, len(primitive.branches[0].outputs))
         self.path = path.with_arrays(position)
         return results
+
+
+def _types_of(arrays: Sequence[Array]) -> tuple[Any, ...]:
+    return tuple([x.type.key for x in arrays])
 
 
 def _has_run_time_length(tape: Tape) -> bool:

@@ -56,9 +56,10 @@ class Counts(dict):
         distinct, places = np.unique(np.broadcast_to(given, tally.shape), return_inverse=True)
         totals = np.zeros((*tally.shape[:-1], len(distinct)), tally.dtype)
         np.add.at(totals, (*np.indices(tally.shape)[:-1], places.reshape(tally.shape)), tally)
-        for outcome, total in zip(distinct.tolist(), np.moveaxis(totals, -1, 0), strict=True):
-            if self.all_outcomes or total.any():
-                self[self._key(outcome)] = total if total.ndim else total.item()
+        is_listed = totals.any(tuple(range(tally.ndim - 1))) | self.all_outcomes
+        columns = np.moveaxis(totals[..., is_listed], -1, 0)
+        keys = map(self._key, distinct[is_listed].tolist())
+        self.update(zip(keys, columns if tally.ndim > 1 else columns.tolist(), strict=True))
 
     def __missing__(self, key: Any) -> Any:
         if self._is_filled:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait.api.signatures import wraps
+from plait.engine.base.collector import collector_paused
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 from plait.quantum._execution.devices import Device, Shots
 from plait.quantum._execution.run import Execution
@@ -110,7 +111,8 @@ class QNode:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "shots" in kwargs and "shots" not in inspect.signature(self.func).parameters:
             return self.update(shots=kwargs.pop("shots"))(*args, **kwargs)
-        return Execution(self, args, kwargs).result()
+        with collector_paused():
+            return Execution(self, args, kwargs).result()
 
     def __repr__(self) -> str:
         return f"<QNode: {self.device!r}, diff_method={self.diff_method!r}>"

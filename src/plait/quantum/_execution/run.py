@@ -29,8 +29,15 @@ from plait.quantum._circuits.census import (
     most_measurements,
     without_unread_outcomes,
 )
+from plait.quantum._circuits.endings import leaves_of, with_readouts
 from plait.quantum._circuits.listing import Dependent, listed
-from plait.quantum._circuits.measurements import MeasurementProcess, StateMP, is_measurement
+from plait.quantum._circuits.measurements import (
+    ExpectationMP,
+    MeasurementProcess,
+    SampleMP,
+    StateMP,
+    is_measurement,
+)
 from plait.quantum._circuits.walk import Walker
 from plait.quantum._execution.devices import Device, Experiment, MixedDevice
 from plait.quantum._execution.outcomes import over_exact_paths, over_sampled_paths
@@ -39,13 +46,13 @@ from plait.quantum._execution.shifts import estimate
 from plait.quantum._execution.statistics import Moments, Statistic, statistics_of
 from plait.quantum._operators.base import common_batch_size
 from plait.quantum._operators.channels import Channel
-from plait.quantum._operators.gates import Identity
+from plait.quantum._operators.gates import Identity, Pauli, PauliZ
 from plait.quantum._operators.hermitian import require_hermitian
 from plait.quantum._operators.recording import (
     Circuit,
     FoldingRecording,
     applications,
-    outline_of,
+    outlines_of,
     stop_recording,
     trace_circuit,
     with_traceable_arrays,
@@ -56,6 +63,7 @@ if TYPE_CHECKING:
     from plait.quantum._execution.qnode import QNode
 
 _WIDEST_BORROWED_MIXTURE = 10
+_MOST_COUNTED_BITS = 62  # Counts are kept by the integers that the bits spell.
 _NOTHING_SURVIVES = Failure(
     ArgumentError,
     'the postselected outcomes have probability 0, so "fill-shots" can draw no shot.',
@@ -71,17 +79,27 @@ def _inferred_wires(parts: Sequence[Any]) -> Wires:
     return Wires(range(len(wires))) if set(wires) == set(range(len(wires))) else wires
 
 
-def _used_wires(wires: Wires, operators: Sequence[Any], measurements: Sequence[Any]) -> Wires:
-    """Those of `wires` that a circuit acts on; all, if one is traced or all are measured."""
-    if any(m.mv is None and not m.wires for m in measurements):
-        return wires
-    idle, known = set(wires), set(wires)
-    for part in [*operators, *measurements]:
-        own = part.wires
-        if not (idle and own.is_static and known.issuperset(own)):
-            return wires  # An error about an unknown wire then names all wires of the device.
-        idle.difference_update(() if isinstance(part, Identity) else own)
-    return Wires([wire for wire in wires if wire not in idle])
+def _wires_in_state(measurement: Any, wires: Wires) -> Wires:
+    """Those of its wires that a measurement needs in the state, even if no gate acts on them."""
+    own = measurement.wires if measurement.wires or measurement.mv is not None else wires
+    if measurement.obs is None:
+        is_short = isinstance(measurement, SampleMP) or len(own) <= _MOST_COUNTED_BITS
+        return Wires() if measurement.needs_shots and is_short and own.is_static else own
+    leaves = list(leaves_of(measurement.obs))
+    are_paulis = all(isinstance(leaf, Pauli | Identity) for leaf in leaves)
+    if isinstance(measurement, ExpectationMP) and are_paulis and own.is_static:
+        return Wires.all_wires(x.wires for x in leaves if not isinstance(x, PauliZ | Identity))
+    return own
+
+
+def used_wires(wires: Wires, operators: Sequence[Any], measurements: Sequence[Any]) -> Wires:
+    """Those of `wires` that the state must have: at least one, and all if one is traced."""
+    named = Wires.all_wires(part.wires for part in [*operators, *measurements])
+    if not (named.is_static and set(wires).issuperset(named)):
+        return wires  # An error about an unknown wire then names all wires of the device.
+    used = {wire for x in operators if not isinstance(x, Identity) for wire in x.wires}
+    used.update(wire for m in measurements for wire in _wires_in_state(m, wires))
+    return Wires([wire for wire in wires if wire in used] or wires[:1])
 
 
 def _possible_values(circuit: Circuit, measurements: Sequence[Any]) -> dict[int, tuple[Any, ...]]:
@@ -127,7 +145,7 @@ class Execution:
         self.circuit: Circuit = trace_circuit(
             lambda: self._measurements(node.func(*args, **kwargs))
         )
-        operators = list(map(outline_of, applications(self.circuit.program)))
+        operators = [x for own in map(outlines_of, applications(self.circuit.program)) for x in own]
         measurements = self.circuit.result(
             [Array(None, x.type) for x in self.circuit.program.outputs]
         )
@@ -135,7 +153,7 @@ class Execution:
         self.register = Register(
             _inferred_wires(operators + measurements) if wires is None else wires
         )
-        self.used = _used_wires(self.register.wires, operators, measurements)
+        self.used = used_wires(self.register.wires, operators, measurements)
         parts = operators + [m.obs for m in measurements if m.obs is not None]
         self.batch_size = common_batch_size([part.batch_size for part in parts])
         self.is_lossy = any(getattr(x, "postselect", None) is not None for x in operators)
@@ -212,7 +230,7 @@ class Execution:
         return Experiment(*parts, self.is_lossy, self.refills)
 
     def _on_one_tape(self, experiment: Experiment, shots: int | None, key: Any) -> list[Any]:
-        if self.rules is None:
+        if self.rules is None or not self.is_traced:
             moments = self.device.run(experiment, shots, key)
         else:
             moments = estimate(self.device, experiment, shots, key, self.rules)
@@ -276,14 +294,16 @@ class Execution:
         self.device.require_room(len(register))
         own = copy.copy(self)
         own.register = register
+        if own.has_outcomes and self.device.is_differentiable:
+            own.circuit = with_readouts(self.circuit)
         if own.has_outcomes:
             own._average_unread_outcomes()
         return without_dead_code(partial(own._results, key))
 
     def _results_without_idle_wires(self, key: Any) -> list[list[Any]]:
-        if self.used and len(self.used) < len(self.register):
+        if len(self.used) < len(self.register):
             with suppress(OmittedWire):
-                return self._results_on(Register(self.used, omits=True), key)
+                return self._results_on(Register(self.used, self.register.wires), key)
         return self._results_on(self.register, key)
 
     def result(self) -> Any:

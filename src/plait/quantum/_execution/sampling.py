@@ -14,6 +14,7 @@ from plait import lax, random
 from plait.engine.base.lists import compact
 from plait.engine.core.array import Array
 from plait.engine.core.traces import capture_key
+from plait.engine.primitives.ordering.sorting import SearchSorted
 from plait.quantum._circuits.kinds import Kind, analyse_built_in
 from plait.quantum._circuits.states import State, is_odd
 from plait.quantum._circuits.tape import Gate, Tape
@@ -35,7 +36,8 @@ _TO_Z = {
     "Y": Hadamard.unitary * np.array([1, -1j]),
     "H": np.cos(np.pi / 8) * PAULIS["I"] + np.sin(np.pi / 8) * (1j * PAULIS["Y"]).real,
 }
-Bits = Callable[[Any], Array]  # From a wire's position to its value in each outcome.
+# From a wire's position to its value in each outcome; from a list of them, to a row for each.
+Bits = Callable[[Any], Array]
 
 
 def _name(position: Any) -> Hashable:
@@ -56,8 +58,8 @@ class Turn(NamedTuple):
     def gate(self) -> Gate:
         matrix = _TO_Z[self.basis] if isinstance(self.basis, str) else self.basis
         turn = QubitUnitary(matrix, range(len(self.positions)))
-        kind, parameters = Kind.of(turn, analyse_built_in)
-        return Gate(kind._replace(known_unitary=True), self.positions, parameters)
+        kind = Kind.of(turn, analyse_built_in)._replace(known_unitary=True)
+        return Gate(kind, self.positions, turn.data)
 
 
 class Setting:
@@ -104,7 +106,13 @@ class Setting:
 
     def bits(self, outcomes: Array) -> Bits:
         shifts = {name: k for k, name in enumerate(reversed(self.positions))}
-        return lambda position: outcomes >> shifts[_name(position)] & 1
+
+        def bits(position: Any) -> Array:
+            if isinstance(position, list):
+                return outcomes[:, None] >> np.array([shifts[_name(p)] for p in position], int) & 1
+            return outcomes >> shifts[_name(position)] & 1
+
+        return bits
 
 
 class Eigenbasis(NamedTuple):
@@ -207,12 +215,12 @@ def draw(probabilities: Array, budget: Budget, key: Array, one_by_one: bool = Fa
         return Draw(pnp.zeros(1, int), pnp.full(1, budget.count, int), share)
     if not one_by_one and size * _SHOTS_IN_A_COUNT <= budget.total:
         if drops:
-            chances = pnp.append(chances, pnp.maximum(1 - chances.sum(), 0))
+            chances = pnp.concatenate([chances, pnp.maximum(1 - chances.sum(), 0)[None]])
         tally = multinomial(key, budget.count, chances)[:size]
         return Draw(pnp.arange(size), tally, share)
     limits = pnp.cumsum(chances)
     throws = random.uniform(key, (budget.count,)) * (1.0 if drops else limits[-1])
-    outcomes = pnp.searchsorted(limits, throws, side="right").astype(int)
+    outcomes = SearchSorted(True)(*map(lax.stop_gradient, (limits, throws))).astype(int)
     is_kept = outcomes < size if drops else pnp.full(outcomes.shape, limits[-1] != 0)
     tally = is_kept.astype(int) if budget.is_lossy else pnp.ones_like(outcomes)
     return Draw(pnp.minimum(outcomes, size - 1), tally, share)

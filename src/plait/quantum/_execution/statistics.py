@@ -45,7 +45,7 @@ from plait.quantum._operators.arithmetic import Projector, times
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.hermitian import hermitian_terms
 from plait.quantum._operators.paulis import factors_of, pauli_word
-from plait.quantum._operators.wires import Register
+from plait.quantum._operators.wires import Register, Wires
 from plait.quantum._stacking import stack
 
 Moments = dict[str, Array]
@@ -61,7 +61,8 @@ class Terms:
     def __init__(self, observable: Operator, register: Register) -> None:
         self.register = register
         for wire in observable.wires:
-            register.position(wire)
+            if not register.omits(wire):
+                register.position(wire)
         self.words: list[tuple[int, int]] = []
         self.others: list[Operator] = []
         scales: tuple[list[Any], list[Any]] = [], []
@@ -75,8 +76,9 @@ class Terms:
         self._scales = scales[0] + scales[1]
 
     def _masks(self, letters: dict[Any, str]) -> tuple[int, int]:
-        top = len(self.register) - 1
-        bits = [(1 << top - self.register.position(w), letter) for w, letter in letters.items()]
+        register, top = self.register, len(self.register) - 1
+        kept = [(w, p) for w, p in letters.items() if not (p == "Z" and register.omits(w))]
+        bits = [(1 << top - register.position(wire), letter) for wire, letter in kept]
         return sum(b for b, p in bits if p != "Z"), sum(b for b, p in bits if p != "X")
 
     def coefficients(self, dtype: np.dtype) -> Array:
@@ -112,35 +114,61 @@ class Statistic:
     def __init__(self, measurement: Any, register: Register, real: np.dtype) -> None:
         self.measurement, self.register, self.real = measurement, register, real
         self.observable, self.outcomes = measurement.obs, measurement.mv
+        self.readout = measurement.readout
         if self.observable is not None and self.observable.batch_size is not None:
             raise ShapeError("an observable has more axes in its parameters than it should.")
         self.is_of_bits = self.observable is None and not isinstance(self.outcomes, Array)
 
     @property
+    def wires(self) -> Wires:
+        """Those that it reads."""
+        if self.outcomes is None:
+            return self.measurement.wires or self.register.all_wires
+        return Wires() if self.readout is None else self.readout.wires
+
+    @property
     def positions(self) -> list[Any]:
-        if self.outcomes is not None:
-            return []
-        return self.register.positions(self.measurement.wires or self.register.wires)
+        return self.register.positions([w for w in self.wires if not self.register.omits(w)])
 
     @property
     def width(self) -> int:
-        """The number of bits that it reads."""
+        """The number of bits that it gives."""
         if self.outcomes is None:
-            return len(self.measurement.wires or self.register.wires)
+            return len(self.wires)
         return len(self.outcomes) if self.is_of_bits else 1
+
+    def _numbers(self, bits: Bits) -> list[Array]:
+        """The outcomes of `measure`, or what is computed from them."""
+        if self.readout is not None:
+            return self.readout.values(list(map(bits, self.positions)))
+        return list(self.outcomes) if self.is_of_bits else [self.outcomes]
+
+    def _where_possible(self, values: Any, weights: Array) -> Any:
+        """A readout is computed for outcomes that cannot occur too, and may be infinite there."""
+        if self.readout is None or not values.type.is_inexact:
+            return values
+        return pnp.where((weights == 0) & ~pnp.isfinite(values), 0, values)
+
+    def _all_cases(self, state: State) -> tuple[Array, Bits]:
+        """The probability of each basis state of the wires that `_numbers` reads, and its bits."""
+        positions = self.positions
+        chances = state.probabilities(positions) if positions else state.trace()[None]
+        return chances, Setting(computational(positions)).bits(pnp.arange(len(chances)))
 
     def _basis(self) -> Eigenbasis:
         if self.observable is None:
-            return Eigenbasis(computational(self.positions), lambda _: self.outcomes + 0)
+            turns = computational(self.positions)
+            return Eigenbasis(turns, lambda bits: self._numbers(bits)[0] + 0)
         turns, values = eigenbasis(self.observable, self.register)
         setting = Setting(turns)
         idle = [turn for turn in computational(self.positions) if setting.lacks(turn)]
         return Eigenbasis(turns + idle, values)
 
     def _digits(self, bits: Bits) -> list[Array]:
-        if self.outcomes is None:
-            return list(map(bits, self.positions))
-        return [x.astype(int) for x in (self.outcomes if self.is_of_bits else [self.outcomes])]
+        if self.outcomes is not None:
+            return [x.astype(int) for x in self._numbers(bits)]
+        read = map(bits, self.positions)
+        return [pnp.zeros((), int) if self.register.omits(w) else next(read) for w in self.wires]
 
     def exact(self, state: State) -> Any:
         """The `total`, for a state that need not be normalised."""
@@ -169,9 +197,10 @@ class _Expectation(Statistic):
         self.terms: Any = self.outcomes is None and Terms(self.observable, self.register)
 
     def exact(self, state: State) -> Array:
-        return (
-            self.terms.expectations(state) if self.terms else (self.outcomes * state.trace())[None]
-        )
+        if self.terms:
+            return self.terms.expectations(state)
+        chances, bits = self._all_cases(state)
+        return (self._where_possible(self._numbers(bits)[0], chances) * chances).sum()[None]
 
     def sampled(self, sampler: Sampler) -> Callable[[], Moments]:
         bases = (
@@ -186,7 +215,8 @@ class _Expectation(Statistic):
             parts = [words()] if words else []
             for basis, request in zip(bases, requests, strict=True):
                 shots, bits = request()
-                parts.append((shots.mean(basis.values(bits))[None], shots.mean(1)[None]))
+                values = self._where_possible(basis.values(bits), shots.tally)
+                parts.append((shots.mean(values)[None], shots.mean(1)[None]))
             columns = zip(*parts or [(pnp.zeros(0),) * 2], strict=True)
             return dict(zip(LINEAR, map(pnp.concatenate, columns), strict=True))
 
@@ -202,7 +232,9 @@ class _Expectation(Statistic):
 class _Variance(Statistic):
     def exact(self, state: State) -> Array:
         if self.outcomes is not None:
-            return pnp.stack([self.outcomes + 0, (self.outcomes + 0) ** 2]) * state.trace()
+            chances, bits = self._all_cases(state)
+            values = self._where_possible(self._numbers(bits)[0] + 0, chances)
+            return pnp.stack([(values * chances).sum(), (values**2 * chances).sum()])
         terms = Terms(self.observable, self.register)
         once = terms.times(state)
         second = terms.times(once).trace() if state.is_mixed else once.trace()
@@ -214,7 +246,7 @@ class _Variance(Statistic):
 
         def moments() -> Moments:
             shots, bits = request()
-            values = basis.values(bits)
+            values = self._where_possible(basis.values(bits), shots.tally)
             total = pnp.stack([shots.mean(values), shots.mean(values**2)])
             return {"total": total, "weight": shots.mean(1)}
 
@@ -228,8 +260,11 @@ class _Variance(Statistic):
 class _Probabilities(Statistic):
     def exact(self, state: State) -> Array:
         if self.outcomes is not None:
-            index = index_of(self._digits(lambda _: self.outcomes))
-            return (pnp.arange(2**self.width) == index) * state.trace()
+            chances, bits = self._all_cases(state)
+            index = index_of(self._digits(bits))
+            if self.readout is None:
+                return (pnp.arange(2**self.width) == index) * chances[0]
+            return pnp.zeros(2**self.width, chances.dtype).at[index].add(chances, mode="drop")
         return Setting(self._basis().turns).turned(state).probabilities(self.positions)
 
     def _tally(self, shots: Any, bits: Bits) -> Array:
@@ -256,6 +291,8 @@ class _Samples(Statistic):
 
         def moments() -> Moments:
             shots, bits = request()
+            if self.is_of_bits and self.outcomes is None and not self.register.omitted:
+                return {"values": bits(self.positions), "kept": shots.tally}
             columns = self._digits(bits) if self.is_of_bits else [basis.values(bits)]
             values = pnp.stack([pnp.broadcast_to(x, shots.tally.shape) for x in columns], axis=1)
             return {"values": values if self.is_of_bits else values[:, 0], "kept": shots.tally}

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 import plait.numpy as pnp
 from plait.api.vmap import vmap
+from plait.engine.base.dtypes import FLOAT
 from plait.engine.base.errors import ArgumentError, ShapeError, UnsupportedError
 from plait.engine.core import pytrees
-from plait.engine.core.array import Array, as_array, is_array_like
+from plait.engine.core.array import Array, Constant, as_array, is_array_like
 from plait.engine.core.sizes import may_agree
-from plait.engine.ir import Dim
+from plait.engine.ir import ArrayType, Dim
 from plait.lax._statements import Statement
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.nodes import Node, constant_value
-from plait.quantum._operators.recording import record, retract, stop_recording
+from plait.quantum._operators.recording import record, record_known, retract, stop_recording
 from plait.quantum._operators.wires import WireError, Wires
+
+_ANGLE = ArrayType((), FLOAT)
+_SEQUENCES = frozenset({list, tuple, range, Wires})
 
 
 def _operators_in(values: Any) -> Iterator[Operator]:
@@ -32,12 +38,60 @@ def _operators_in(values: Any) -> Iterator[Operator]:
 class _AppliedWhenMade(type):
     """Making an operator applies it, and takes back the operators that it was made from."""
 
+    is_plain: bool
+    angle_count: int | None
+
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        count = cls.angle_count
+        is_usual = count is not None and len(args) + len(kwargs) == count + 1
+        if is_usual and (gate := _named_gate(cls, args, kwargs)) is not None:
+            return gate
         with stop_recording():
             operator = super().__call__(*args, **kwargs)
-        retract(_operators_in([*args, *kwargs.values()]))
+        if not cls.is_plain:
+            retract(_operators_in([*args, *kwargs.values()]))
         record(operator)
         return operator
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _usual_wires(*labels: Any) -> Wires | None:
+    is_usual = all(isinstance(label, int | str | np.integer) for label in labels)
+    return Wires(labels) if is_usual else None
+
+
+def _named_gate(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Make and apply a gate of scalar angles and wires, which most are, in a few microseconds.
+
+    It gives `None` for any other arguments, so that the gate's own constructor judges them.
+    """
+    given: Any
+    if kwargs:
+        angles, given = args, kwargs.get("wires")
+    else:
+        angles, given = args[:-1], args[-1]
+    try:
+        wires = _usual_wires(*given) if type(given) in _SEQUENCES else _usual_wires(given)
+    except TypeError:  # An array among them has no hash.
+        wires = None
+    if wires is None or len(wires) != kind.num_wires or len(angles) != kind.angle_count:
+        return None
+    data, is_known = [], True
+    for angle in angles:
+        if type(angle) is float:
+            angle = Constant(np.array(angle), _ANGLE, True)
+        elif type(angle) is np.float64:
+            angle = Array(np.array(angle), _ANGLE)
+        elif isinstance(angle, Array) and not angle.type.shape:
+            is_known = is_known and angle.contents is not None
+        else:
+            return None
+        data.append(angle)
+    gate = object.__new__(kind)
+    gate.__dict__ = {"_hyperparameters": {}, "wires": wires, "id": None, "data": tuple(data)}
+    gate._parts = gate.undo = None
+    record_known(gate, sys._getframe(2)) if is_known else record(gate)
+    return gate
 
 
 def as_parameter(value: Any) -> Array:
@@ -69,6 +123,16 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     num_params: Any = None
     ndim_params: Any = None
     symbol: ClassVar[str | None] = None  # For drawings, where it differs from the name.
+    # Two marks of plait's own classes, which a user's subclass loses. An operator `is_plain` if it
+    # has nothing but wires, data and hashable hyperparameters. With an `angle_count`, it is made
+    # from just so many angles and its wires.
+    is_plain: ClassVar[bool] = False
+    angle_count: ClassVar[int | None] = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls._is_built_in:
+            cls.is_plain, cls.angle_count = False, None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         operator = super().__new__(cls)
@@ -96,6 +160,29 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
                     f"{self.name} takes a parameter with {rank} axes, not {value.type}.",
                     "One more leading axis is broadcast over; use vmap for several.",
                 )
+
+    def _split(self) -> tuple[list[Any], Any]:
+        if not (self.is_plain and len(vars(self)) == 4 and self.wires.is_static):
+            return super()._split()
+        settings = self.wires, self.id, *self._hyperparameters.items()
+        return list(self.data), (len(self.data), None, settings)
+
+    @classmethod
+    def _join(cls, structure: Any, children: Iterable[Any]) -> Self:
+        if structure[1] is not None:
+            return super()._join(structure, children)
+        operator, (wires, id, *settings) = cls.__new__(cls), structure[2]
+        vars(operator).update(wires=wires, id=id, data=tuple(children))
+        operator._hyperparameters.update(settings)
+        return operator
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is plain, and neither traced nor broadcast."""
+        if not (self.is_plain and self.wires.is_static):
+            return False
+        pairs = zip(self.data, self.ndim_params or (), strict=True)
+        return all(x.contents is not None and x.ndim == rank for x, rank in pairs)
 
     @property
     def name(self) -> str:
@@ -152,6 +239,8 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     def batch_size(self) -> Dim | None:
         """The length of the axis that its parameters are broadcast over, if there is one."""
         flags = self._is_broadcast()
+        if self.is_plain and not any(flags):
+            return None
         sizes = [x.type.shape[0] for x, flag in zip(self.data, flags, strict=True) if flag]
         sizes += [part.batch_size for part in self._split()[0] if isinstance(part, Operator)]
         return common_batch_size(sizes)

@@ -59,6 +59,7 @@ class _Noise(Channel):
     """A channel whose parameters are probabilities."""
 
     num_wires: Any = 1
+    is_plain = True
 
     def __init__(self, *params: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(*params, wires=wires, id=id)
@@ -169,6 +170,7 @@ class ThermalRelaxationError(Channel):
     """Relaxation for the time `tg`, with the constants `t1` and `t2`, to the population `pe`."""
 
     num_wires, ndim_params = 1, (0, 0, 0, 0)
+    is_plain = True
 
     def __init__(
         self, pe: Any, t1: Any, t2: Any, tg: Any, wires: Any, id: str | None = None

@@ -116,16 +116,24 @@ def _harmonics(content: bytes, size: int) -> list[tuple[float, np.ndarray, np.nd
     return harmonics
 
 
-def evolution(generator: np.ndarray, angle: Any, part: Any = ...) -> Array:
-    """The entries `part` of `exp(i * angle * generator)`, after the axes of `angle`."""
-    angle = pnp.asarray(angle)
-    if is_complex(angle.dtype):
+def real_angles(angles: Any) -> Array:
+    angles = pnp.asarray(angles)
+    if is_complex(angles.dtype):
         raise DTypeError("an angle must be real.", "Take its real part.")
+    return angles.astype(float)
+
+
+def waves(generator: np.ndarray, part: Any = ...) -> Sinusoids:
+    """The primitive that gives the entries `part` of `exp(i * angle * generator)`, in one row."""
     harmonics = _harmonics(generator.astype(complex).tobytes(), len(generator))
     tables = tuple(tuple(x[part].ravel().tolist()) for _, *pair in harmonics for x in pair)
-    waves = Sinusoids(tuple(speed for speed, *_ in harmonics), tables)
-    entries = waves(angle.astype(float), pnp.ones(angle.shape))
-    return entries.reshape(*angle.shape, *generator[part].shape)
+    return Sinusoids(tuple(speed for speed, *_ in harmonics), tables)
+
+
+def evolution(generator: np.ndarray, angle: Any) -> Array:
+    """`exp(i * angle * generator)`, after the axes of `angle`."""
+    angle = real_angles(angle)
+    return waves(generator)(angle, pnp.ones(angle.shape)).reshape(*angle.shape, *generator.shape)
 
 
 def _require_static(wires: Wires) -> None:

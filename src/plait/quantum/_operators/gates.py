@@ -17,7 +17,7 @@ _SWAP = np.eye(4)[[0, 2, 1, 3]]
 class FixedGate(Operation):
     """A gate that is the matrix `unitary`."""
 
-    num_params = 0
+    num_params, is_plain, angle_count = 0, True, 0
     unitary: ClassVar[np.ndarray]
 
     def __init_subclass__(cls) -> None:

@@ -23,6 +23,7 @@ class QubitUnitary(Operation):
     """The gate that is the matrix `U`. With `unitary_check`, it must be unitary."""
 
     symbol, num_params, ndim_params = "U", 1, (2,)
+    is_plain = True
 
     def __init__(
         self, U: Any, wires: Any, id: str | None = None, unitary_check: bool = False
@@ -41,6 +42,7 @@ class DiagonalQubitUnitary(Operation):
     """The gate whose matrix has the diagonal `D`."""
 
     symbol, num_params, ndim_params = "U", 1, (1,)
+    is_plain = True
 
     def __init__(self, D: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(D, wires=wires, id=id)
@@ -63,10 +65,11 @@ class FlipIf(Operation):
     """X if `bit` is 1."""
 
     num_wires, num_params, ndim_params = 1, 1, (0,)
+    is_plain = True
 
     @staticmethod
     def compute_matrix(bit: Array) -> Array:
-        return pnp.where(bit != 0, _dense.PAULIS["X"], _dense.PAULIS["I"])
+        return pnp.where((bit != 0)[..., None, None], _dense.PAULIS["X"], _dense.PAULIS["I"])
 
 
 _NOT_BITS = Failure(

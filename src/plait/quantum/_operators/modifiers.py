@@ -57,6 +57,10 @@ class _Distributive(Modified):
     """A modifier that passes through the decomposition of its base."""
 
     @property
+    def is_known(self) -> bool:
+        return self._is_built_in and self.base.is_known
+
+    @property
     def has_matrix(self) -> bool:
         return self.base.has_matrix
 
@@ -137,6 +141,11 @@ class Controlled(_Distributive):
     @property
     def wires(self) -> Wires:
         return self.control_wires + self.base.wires
+
+    @property
+    def is_known(self) -> bool:
+        are_bits = {bool}.issuperset(map(type, self.control_values))
+        return are_bits and self.control_wires.is_static and super().is_known
 
     def own_matrix(self) -> Array:
         _dense.require_narrow(len(self.wires))

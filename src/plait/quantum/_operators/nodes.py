@@ -48,7 +48,7 @@ class Node:
     _is_built_in = True
     _parts: Any  # What `_split` last gave,
     _data: Any  # and the `data` that it saw.
-    undo: Any  # While it is applied in a circuit, the function that takes it back.
+    undo: Any  # While it is applied in a circuit, a function of it that takes it back.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         node = super().__new__(cls)

@@ -5,38 +5,48 @@ from __future__ import annotations
 import importlib
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from types import FrameType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from plait.engine.base.errors import ArgumentError
-from plait.engine.base.state import blaming, state, using
+from plait.engine.base.state import blaming, current_source, state, using
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.derivatives import LinearRecording
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import Primitive
 from plait.engine.core.traces import EAGER, Recording
-from plait.engine.ir import BOOL, ArrayType, Equation, Program
+from plait.engine.ir import BOOL, ArrayType, Equation, Program, Source
 from plait.engine.ir.kinds import is_numeric
 
 _IN_CIRCUIT = "circuit"
 _LARGEST_FOLDED = 256
 
 
-class Apply(Primitive):
-    """Apply the operator whose leaves are the operands. A measurement `has_outcome`."""
+class Application(Primitive):
+    """An equation that applies operators."""
 
-    operator: pytrees.TreeDef
-    has_outcome: bool = False
     multiple_results: ClassVar[bool] = True
 
     @property
     def has_effects(self) -> bool:
         return True
+
+    def evaluate(self, *leaves: Any) -> Any:
+        raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
+
+
+class Apply(Application):
+    """Apply the operator whose leaves are the operands. A measurement `has_outcome`."""
+
+    operator: pytrees.TreeDef
+    has_outcome: bool = False
 
     def result_type(self, *leaves: ArrayType) -> Sequence[ArrayType]:
         return [ArrayType((), BOOL)] * self.has_outcome
@@ -44,8 +54,37 @@ class Apply(Primitive):
     def operator_on(self, leaves: Iterable[Array]) -> Any:
         return self.operator.unflatten(leaves)
 
-    def evaluate(self, *leaves: Any) -> Any:
-        raise ArgumentError("a gate ran outside a circuit.", "Call the function inside a QNode.")
+
+class Run:
+    """Gates in a row that hold nothing traced, and the user's line of each.
+
+    It grows for as long as its equation is the last that has been recorded.
+    """
+
+    def __init__(self, recording: Recording) -> None:
+        self.operators: list[Any] = []
+        self.sources: list[Source | None] = []
+        self.recording = recording
+        self.undo = partial(_take_back, weakref.ref(self))  # Its gates must not keep it alive.
+        self._lines: dict[tuple[int, int], Source | None] = {}
+
+    def source_of(self, caller: FrameType | None) -> Source | None:
+        """The user's line. It is looked up once for each call in their code that makes a gate."""
+        if caller is None:
+            return current_source()
+        place = id(caller.f_code), caller.f_lasti
+        if (source := self._lines.get(place)) is None:
+            source = current_source()
+            if source is not None and source.file == caller.f_code.co_filename:
+                self._lines[place] = source
+        return source
+
+
+class ApplyRun(Application):
+    run: Run
+
+    def result_type(self) -> Sequence[ArrayType]:
+        return ()
 
 
 class _Context(threading.local):
@@ -83,15 +122,47 @@ def _pennylane_queues() -> Any:
     return importlib.import_module("plait.pennylane_plugin._queues")
 
 
-def _erase(recording: Recording, equation: Equation) -> None:
+def _erase(recording: Recording, equation: Equation, _: Any) -> None:
     for position in reversed(range(len(recording.equations))):
         if recording.equations[position] is equation:
             del recording.equations[position]
             return
 
 
+def _take_back(reference: weakref.ref[Run], operator: Any) -> None:
+    run = reference()
+    if run is None or not run.recording.equations:  # The recording has ended.
+        return
+    for position in reversed(range(len(run.operators))):
+        if run.operators[position] is operator:
+            del run.operators[position], run.sources[position]
+            return
+
+
+def record_known(operator: Any, caller: FrameType | None = None) -> None:
+    """`record` for a gate that `is_known`. It joins a `Run`, and needs no equation of its own."""
+    trace = state.trace
+    if state.mode is not _IN_CIRCUIT or type(trace) not in _PLAIN_RECORDINGS:
+        _record_apart(operator, False)
+        return
+    equations = trace.equations
+    latest = equations[-1].operation if equations else None
+    if type(latest) is not ApplyRun or (run := latest.run).recording is not trace:
+        trace.record(ApplyRun(run := Run(trace)), ())
+    run.operators.append(operator)
+    run.sources.append(run.source_of(caller))
+    operator.undo = run.undo
+
+
 def record(operator: Any, has_outcome: bool = False) -> Sequence[Array]:
     """Apply `operator` in the circuit that is being recorded, if there is one."""
+    if is_recording() and operator.is_known:
+        record_known(operator)
+        return ()
+    return _record_apart(operator, has_outcome)
+
+
+def _record_apart(operator: Any, has_outcome: bool) -> Sequence[Array]:
     if not is_recording():
         if not _context.is_entered and (queues := _pennylane_queues()):
             operator.undo = queues.report_to_pennylane(type(operator).__name__)
@@ -109,7 +180,7 @@ def retract(operators: Iterable[Any]) -> None:
     """Take back what making `operators` recorded, as they have become part of something else."""
     for operator in reversed(list(operators)):
         if operator.undo is not None:
-            operator.undo()
+            operator.undo(operator)
             operator.undo = None
 
 
@@ -140,6 +211,9 @@ class FoldingRecording(Recording):
         return self.record(primitive, operands)
 
 
+_PLAIN_RECORDINGS = frozenset({Recording, FoldingRecording})
+
+
 def with_traceable_arrays(arguments: Any) -> Any:
     """`arguments` with plait's arrays for NumPy's, which the counter of a loop cannot index."""
 
@@ -166,7 +240,11 @@ def trace_circuit(function: Callable[[], Any]) -> Circuit:
 
 
 def applications(program: Program) -> Iterator[Equation]:
-    return (equation for equation in program.walk() if isinstance(equation.operation, Apply))
+    """The equations that apply an operator. A run may have lost all of its own."""
+    for equation in program.walk():
+        operation = equation.operation
+        if type(operation) is Apply or (type(operation) is ApplyRun and operation.run.operators):
+            yield equation
 
 
 def holds_gates(equation: Equation) -> bool:
@@ -188,5 +266,12 @@ def walk(
 
 
 def outline_of(equation: Equation) -> Any:
-    """The operator of `equation`, with arrays that have types but no values."""
+    """The operator of an `Apply`, with arrays that have types but no values."""
     return equation.operation.operator_on(Array(None, x.type) for x in equation.operands)
+
+
+def outlines_of(equation: Equation) -> Iterable[Any]:
+    """The operators of an application, but only one of those with the same class and wires."""
+    if isinstance(equation.operation, Apply):
+        return [outline_of(equation)]
+    return {(type(x), x.wires): x for x in equation.operation.run.operators}.values()

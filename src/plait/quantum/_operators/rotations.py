@@ -28,7 +28,7 @@ _HALF_TURNS, _PHASES = (-0.5, 0.5), (0.0, 1.0)
 class OneAngle(Operation):
     """A gate `exp(i * phi * G)`, so that a power of it scales the angle."""
 
-    num_params, ndim_params = 1, (0,)
+    num_params, ndim_params, is_plain = 1, (0,), True
 
     def __init__(self, phi: Any, wires: Any = None, id: str | None = None) -> None:
         super().__init__(phi, wires=wires, id=id)
@@ -38,6 +38,7 @@ class Rotation(OneAngle):
     """The gate `exp(i * phi * hermitian)`."""
 
     hermitian: ClassVar[np.ndarray]
+    angle_count = 1
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -239,7 +240,7 @@ class PauliRot(OneAngle):
     def __init__(self, theta: Any, pauli_word: str, wires: Any, id: str | None = None) -> None:
         super().__init__(theta, wires, id)
         require_pauli_word(pauli_word, self.wires)
-        self.hyperparameters["pauli_word"] = pauli_word
+        self.hyperparameters["pauli_word"] = "".join(pauli_word)
 
     @property
     def word(self) -> str:
@@ -296,12 +297,17 @@ def _phase(angle: Any) -> Array:
     return evolution(np.eye(1), angle)[..., 0, 0]
 
 
-class _Angles(Operation):
-    """A gate whose matrix has, for each angle, the given `eigenvalues`."""
+class Angles(Operation):
+    """A gate whose matrix has, for each angle, the given `eigenvalues`.
+
+    Its `compute_matrix` broadcasts over the angles.
+    """
 
     eigenvalues: ClassVar[Sequence[Sequence[float]]]
+    is_plain = True
 
     def __init_subclass__(cls) -> None:
+        cls.angle_count = len(cls.eigenvalues)
         super().__init_subclass__()
         cls.num_params, cls.ndim_params = len(cls.eigenvalues), (0,) * len(cls.eigenvalues)
 
@@ -309,7 +315,7 @@ class _Angles(Operation):
         return self.eigenvalues
 
 
-class Rot(_Angles):
+class Rot(Angles):
     """`RZ(omega) RY(theta) RZ(phi)`."""
 
     num_wires, eigenvalues = 1, [_HALF_TURNS] * 3
@@ -328,7 +334,7 @@ class Rot(_Angles):
         return [RZ(phi, wires), RY(theta, wires), RZ(omega, wires)]
 
 
-class CRot(_Angles):
+class CRot(Angles):
     """`Rot` on the second wire if the first is 1."""
 
     num_wires, eigenvalues = 2, [(-0.5, 0.0, 0.5)] * 3
@@ -341,7 +347,7 @@ class CRot(_Angles):
         return [CRZ(phi, wires), CRY(theta, wires), CRZ(omega, wires)]
 
 
-class U3(_Angles):
+class U3(Angles):
     """`PhaseShift(phi) RY(theta) PhaseShift(delta)`."""
 
     num_wires, eigenvalues = 1, [_HALF_TURNS, _PHASES, _PHASES]
@@ -357,7 +363,7 @@ class U3(_Angles):
         )
 
 
-class U2(_Angles):
+class U2(Angles):
     """`U3(pi / 2, phi, delta)`."""
 
     num_wires, eigenvalues = 1, [_PHASES, _PHASES]
@@ -370,7 +376,7 @@ class U2(_Angles):
         return U3.compute_matrix(np.pi / 2, phi, delta)
 
 
-class PSWAP(_Angles):
+class PSWAP(Angles):
     """Exchange two wires, with a factor `exp(i phi)` where they differ."""
 
     num_wires, eigenvalues = 2, [_PHASES]

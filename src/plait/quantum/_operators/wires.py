@@ -22,6 +22,8 @@ class WireError(ArgumentError):
 
 WireError.__module__ = "plait.quantum"
 
+_SEQUENCES, _PLAIN_LABELS = frozenset({list, tuple, range}), frozenset({int, str})
+
 
 def _label(wire: Any) -> Any:
     if isinstance(wire, Array | np.ndarray):
@@ -46,12 +48,15 @@ class Wires(tuple):
             return wires
         if type(wires) is int:
             return tuple.__new__(cls, (wires,))
-        several = isinstance(wires, Iterable) and not isinstance(wires, str)
-        several = several and getattr(wires, "ndim", None) != 0
-        labels = [_label(wire) for wire in (wires if several else [wires])]
-        known = [label for label in labels if not isinstance(label, Array)]
-        if len(set(known)) < len(known):
-            raise WireError(f"the wires {labels} are not distinct.", "Name each wire once.")
+        if type(wires) in _SEQUENCES and _PLAIN_LABELS.issuperset(map(type, wires)):
+            labels = known = wires
+        else:
+            several = isinstance(wires, Iterable) and not isinstance(wires, str)
+            several = several and getattr(wires, "ndim", None) != 0
+            labels = [_label(wire) for wire in (wires if several else [wires])]
+            known = [label for label in labels if not isinstance(label, Array)]
+        if len(known) > 1 and len(set(known)) < len(known):
+            raise WireError(f"the wires {list(labels)} are not distinct.", "Name each wire once.")
         return tuple.__new__(cls, labels)
 
     @classmethod
@@ -67,7 +72,9 @@ class Wires(tuple):
     @property
     def is_static(self) -> bool:
         """Whether no wire is traced."""
-        return not any(isinstance(wire, Array) for wire in self)
+        return _PLAIN_LABELS.issuperset(map(type, self)) or not any(
+            isinstance(wire, Array) for wire in self
+        )
 
     def tolist(self) -> list[Any]:
         return list(self)
@@ -119,23 +126,27 @@ class OmittedWire(Exception):
 class Register:
     """The wires of a state, in order: the first is the most significant bit of an index.
 
-    A register that `omits` some wires of its device raises `OmittedWire` if asked for another.
+    It may omit some of `all_wires`, which then stay in `|0>`. If so, it raises `OmittedWire` when
+    it is asked for the position of any wire that it lacks.
     """
 
-    def __init__(self, wires: Wires, omits: bool = False) -> None:
-        self.wires, self.omits = wires, omits
+    def __init__(self, wires: Wires, all_wires: Wires | None = None) -> None:
+        self.wires, self.all_wires = wires, wires if all_wires is None else all_wires
+        self.omitted = set(self.all_wires).difference(wires)
         self._positions = {label: position for position, label in enumerate(wires)}
 
     def __len__(self) -> int:
         return len(self.wires)
 
+    def omits(self, label: Any) -> bool:
+        return not isinstance(label, Array) and label in self.omitted
+
     def position(self, label: Any) -> Any:
-        if self.omits and (isinstance(label, Array) or label not in self._positions):
+        if self.omitted and (isinstance(label, Array) or label not in self._positions):
             raise OmittedWire
-        unknown = _UnknownWire(self.wires.labels)
         if not isinstance(label, Array):
             if label not in self._positions:
-                raise unknown(label)
+                raise _UnknownWire(self.wires.labels)(label)
             return self._positions[label]
         if self.wires == tuple(range(len(self))):
             position, found = label, (label >= 0) & (label < len(self))
@@ -143,11 +154,15 @@ class Register:
             matches = [(label == w) * (p + 1) for w, p in self._positions.items() if type(w) is int]
             position = sum(matches, 0 * label) - 1
             found = position >= 0
-        require(found, unknown, label)
+        require(found, _UnknownWire(self.wires.labels), label)
         return position
 
     def positions(self, wires: Sequence[Any]) -> list[Any]:
         """Where `wires` are, checked now or, if they are traced, at run time."""
+        if _PLAIN_LABELS.issuperset(map(type, wires)):
+            found = list(map(self._positions.get, wires))
+            if None not in found and len(set(found)) == len(found):
+                return found
         positions = [self.position(label) for label in wires]
         for k, later in enumerate(positions):
             for earlier in positions[:k]:

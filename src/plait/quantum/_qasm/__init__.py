@@ -4,6 +4,7 @@
 |---------------|---------------------------------------------------------|
 | `reading`     | `from_qasm` and `from_qasm3`                            |
 | `program`     | a program that has been read, and its rehearsal         |
+| `plain`       | a short way for plain statements, and files of those    |
 | `parsing`     | text to `openqasm3`'s syntax tree                       |
 | `survey`      | the checks that need no run: statements, depth and size |
 | `classical`   | classical types and casts                               |

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,16 +11,16 @@ from openqasm3 import ast
 from plait.quantum._circuits.dynamic import measure
 from plait.quantum._operators.base import apply
 from plait.quantum._operators.recording import stop_recording
+from plait.quantum._qasm.calls import Call
 from plait.quantum._qasm.classical import BIT, Type, Value, cast, value_of
 from plait.quantum._qasm.control import JUMPS, Control, Ended
 from plait.quantum._qasm.errors import MOST_QUBITS, Refusal
 from plait.quantum._qasm.library import DELAY
 from plait.quantum._qasm.operators import binary
+from plait.quantum._qasm.parsing import PlainGate
+from plait.quantum._qasm.plain import Labeller
 from plait.quantum._qasm.survey import TIMES, Survey
 from plait.quantum._qasm.values import Qubits, Variable, name_of
-
-# From the name of a qubit, such as "q[3]", and its place among all qubits, to its wire.
-Labeller = Callable[[str, int], Any]
 
 
 def _outcome_value(bits: list[Any], is_register: bool) -> Value:
@@ -45,6 +45,7 @@ class Interpreter(Control):
         self.terminal: set[int] = set()
         self._since_last_gate: dict[Any, list[int]] = {}
         self._measured = 0
+        self._plain_calls: dict[Any, list[Call]] = {}
 
     def run(self, statements: Sequence[Any]) -> None:
         with suppress(Ended):
@@ -52,8 +53,10 @@ class Interpreter(Control):
 
     def statement(self, node: Any) -> None:
         match node:
+            case PlainGate():
+                self._gate(self._calls_of_plain(node))
             case ast.QuantumGate() | ast.QuantumPhase():
-                self._gate(node)
+                self._gate(self.calls(node))
             case ast.QuantumBarrier():
                 self.barrier(node)
             case ast.QuantumReset():
@@ -147,8 +150,15 @@ class Interpreter(Control):
             self.terminal.difference_update(self._since_last_gate.pop(wire, ()))
         return wires
 
-    def _gate(self, node: Any) -> None:
-        for call in self.calls(node):
+    def _calls_of_plain(self, node: PlainGate) -> list[Call]:
+        """Only the first use of a gate on some qubits has to be checked."""
+        name, angles, operands = node.call
+        if (name, operands) not in self._plain_calls:
+            self._plain_calls[name, operands] = self.calls(node.tree())
+        return [Call(name, angles, [], x.wires) for x in self._plain_calls[name, operands]]
+
+    def _gate(self, calls: Sequence[Call]) -> None:
+        for call in calls:
             if call.name != DELAY or DELAY in self.survey.definitions:
                 self._acted_on(call.wires)
             if self.dropped is None:

@@ -16,7 +16,7 @@ DELAY = "delay_"  # Qiskit's opaque gate in version 2, as `parsing` renames it.
 
 
 class Standard(NamedTuple):
-    """`make(angles, wires)` gives the operators of a gate, in order."""
+    """`make(angles, wires)` makes the operators of a gate in order, and returns them."""
 
     angles: int
     wires: int
@@ -24,7 +24,7 @@ class Standard(NamedTuple):
 
 
 def _plain(kind: Any, wires: int | None = None) -> Standard:
-    return Standard(kind.num_params or 0, wires or kind.num_wires, lambda x, w: [kind(*x, wires=w)])
+    return Standard(kind.num_params or 0, wires or kind.num_wires, lambda x, w: [kind(*x, w)])
 
 
 def _adjoint(kind: Any) -> Standard:
@@ -38,18 +38,17 @@ def _controlled(kind: Any, controls: int = 1) -> Standard:
 
 
 def _controlled_u(angles: Sequence[Any], wires: Sequence[Any]) -> list[Operator]:
-    turn = _controlled(rotations.U3).make(angles[:3], wires)
-    return [rotations.PhaseShift(angles[3], wires[:1]), *turn]
+    phase = rotations.PhaseShift(angles[3], wires[:1])
+    return [phase, *_controlled(rotations.U3).make(angles[:3], wires)]
 
 
 def _toffoli_up_to_phases(_: Any, wires: Sequence[Any]) -> list[Operator]:
     """Z or Y on the target as the last control is 0 or 1, where the other controls are 1."""
     ones = [1] * (len(wires) - 2)
-    phase = [rotations.ControlledPhaseShift(np.pi / 2, wires[:2])] if len(wires) == 4 else []
     return [
         Controlled(gates.PauliZ(wires[-1:]), wires[:-1], [*ones, 0]),
         Controlled(gates.PauliY(wires[-1:]), wires[:-1]),
-        *phase,
+        *([rotations.ControlledPhaseShift(np.pi / 2, wires[:2])] if len(wires) == 4 else []),
     ]
 
 

@@ -7,8 +7,9 @@ package's lexer and parser itself.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import antlr4
 from antlr4.error.Errors import ParseCancellationException
@@ -19,16 +20,36 @@ from openqasm3.parser import qasm3Lexer as Lexer
 from openqasm3.parser import qasm3Parser as Parser
 
 from plait.quantum._qasm.errors import DEEPEST, Listing, QasmError, Refusal
+from plait.quantum._qasm.plain import ONLY_IN_3, PlainCall
 
-# Version 2 allows the other keywords of version 3 as names.
-_ONLY_IN_3 = re.compile(
-    r"\b(defcalgrammar|def|cal|defcal|extern|box|let|break|continue|else|end|return|for|while|in"
-    r"|switch|case|default|nop|pragma|input|output|const|readonly|mutable|qubit|bool|bit|int|uint"
-    r"|float|angle|complex|array|void|duration|stretch|gphase|inv|pow|ctrl|negctrl|durationof"
-    r"|delay|true|false|im)\b"
-)
+_ONLY_IN_3 = re.compile(rf"\b({'|'.join(ONLY_IN_3.split())})\b")
+_ONE_STATEMENT = re.compile(r"([^;]*);[ \t]*(//((?!\*/).)*)?")
 _MOST_DIGITS = 4000  # Python converts no more.
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
+
+
+class PlainGate(NamedTuple):
+    """A line at the top level that the parser did not have to read."""
+
+    call: PlainCall
+    start_line: int
+
+    @property
+    def span(self) -> PlainGate:
+        return self
+
+    def tree(self) -> ast.QuantumGate:
+        """What the parser would have made of it, but that its angles are worked out."""
+        qubits: list[Any] = [
+            ast.Identifier(name)
+            if index is None
+            else ast.IndexedIdentifier(ast.Identifier(name), [[ast.IntegerLiteral(index)]])
+            for name, index in self.call.operands
+        ]
+        angles: list[Any] = list(map(ast.FloatLiteral, self.call.angles))
+        gate = ast.QuantumGate([], ast.Identifier(self.call.name), angles, qubits)
+        gate.span = ast.Span(self.start_line, 0, self.start_line, 0)
+        return gate
 
 
 class _Strays(antlr4.error.ErrorListener.ErrorListener):
@@ -90,8 +111,8 @@ def _tree(tokens: list[Any], listing: Listing) -> Any:
         raise listing.error(token.line, f"{token.text!r} is out of place") from None
 
 
-def _statements(text: str, version: int, listing: Listing) -> list[ast.Statement]:
-    tokens = _tokens(_in_version_3(text) if version == 2 else text, listing)
+def _parsed(text: str, version: int, listing: Listing) -> list[ast.Statement]:
+    tokens = _tokens(text, listing)
     if not tokens:
         raise listing.error(1, "the program is empty")
     if version not in (2, 3):
@@ -105,6 +126,44 @@ def _statements(text: str, version: int, listing: Listing) -> list[ast.Statement
         raise listing.error(listing.lines.index(longest) + 1, "it is nested too deeply") from None
 
 
+def _plain_stretches(lines: list[str]) -> Iterator[list[PlainGate]]:
+    """The runs of lines that each hold one plain gate, with nothing but comments between them."""
+    stretch: list[PlainGate] = []
+    for number, line in enumerate(lines, start=1):
+        found = _ONE_STATEMENT.fullmatch(line)
+        if found and (call := PlainCall.of(found[1])) and call.is_gate:
+            stretch.append(PlainGate(call, number))
+        elif line.partition("//")[0].strip(" \t") or "*/" in line:
+            yield stretch
+            stretch = []
+    yield stretch
+
+
+def _declares_pi(statement: Any) -> bool:
+    names = (getattr(statement, field, None) for field in ("identifier", "qubit", "target"))
+    return any(getattr(name, "name", None) == "pi" for name in names)
+
+
+def _statements(text: str, version: int, listing: Listing) -> list[Any]:
+    """The parser reads only the first and the last line of each stretch of plain gates.
+
+    So it finds the same faults, and tells whether the stretch is at the top level. If it is not,
+    as in a definition or a comment, the parser reads all of it after all.
+    """
+    lines = (_in_version_3(text) if version == 2 else text).split("\n")
+    skipped = {own[-1].start_line: own[1:-1] for own in _plain_stretches(lines) if len(own) > 2}
+    while True:
+        blank = {gate.start_line for gates in skipped.values() for gate in gates}
+        kept = ("" if number in blank else line for number, line in enumerate(lines, start=1))
+        statements = _parsed("\n".join(kept), version, listing)
+        starts = {x.span.start_line for x in statements if isinstance(x, ast.QuantumGate)}  # type: ignore[union-attr]
+        if any(map(_declares_pi, statements)):
+            starts.clear()
+        if starts.issuperset(skipped):
+            return [y for x in statements for y in (*skipped.get(x.span.start_line, ()), x)]  # type: ignore[union-attr]
+        skipped = {last: gates for last, gates in skipped.items() if last in starts}
+
+
 def _fits_version_2(statement: Any) -> bool:
     """Whether a statement that parses as version 2 has no expression where that allows none."""
     match statement:
@@ -112,10 +171,12 @@ def _fits_version_2(statement: Any) -> bool:
             condition=ast.BinaryExpression(lhs=ast.Identifier(), rhs=ast.IntegerLiteral()) as test
         ):
             return test.op.name == "==" and all(map(_fits_version_2, statement.if_block))
+        case ast.QuantumGate():
+            return statement.duration is None  # `qubit[2] q;` looks like a gate with one.
     return not isinstance(statement, ast.BranchingStatement | ast.ClassicalAssignment)
 
 
-def parse(text: str, listing: Listing) -> list[ast.Statement]:
+def parse(text: str, listing: Listing) -> list[Any]:
     """Without a header, a program that declares a `qreg` is of version 2 if it can be."""
     if (header := parse_version(text)) is not None:
         return _statements(text, header[0], listing)

@@ -7,12 +7,12 @@ from typing import Any
 
 from openqasm3 import ast
 
-from plait.engine.base.errors import ArgumentError
-from plait.quantum._operators.recording import is_recording, trace_circuit
+from plait.quantum._operators.recording import trace_circuit
 from plait.quantum._qasm.classical import Value, number
 from plait.quantum._qasm.errors import Listing
-from plait.quantum._qasm.interpreter import Interpreter, Labeller
+from plait.quantum._qasm.interpreter import Interpreter
 from plait.quantum._qasm.parsing import parse
+from plait.quantum._qasm.plain import Labeller, Results
 from plait.quantum._qasm.survey import Survey
 
 
@@ -35,31 +35,19 @@ class Program:
         trace_circuit(lambda: rehearsal.run(self.statements))
         return rehearsal
 
-    def run(
-        self, inputs: Mapping[str, Any], keeps_terminal: bool, wires: Any = None
-    ) -> Interpreter:
+    def qubit_count(self, inputs: Mapping[str, Any]) -> int:
+        return len((self._rehearsal or self._rehearsed(inputs)).wires)
+
+    def run(self, inputs: Mapping[str, Any], keeps_terminal: bool, wires: Any = None) -> Results:
         """Apply it, on `wires` in the order of declaration if those are given."""
-        if not is_recording():
-            raise ArgumentError(
-                "an OpenQASM program was called outside a circuit.", "Call it inside a QNode."
-            )
-        if inputs.keys() != set(self.inputs):
-            raise ArgumentError(
-                f"the OpenQASM program has the inputs {self.inputs}, but got {list(inputs)}.",
-                "Pass each by keyword.",
-            )
         rehearsal = self._rehearsal or self._rehearsed(inputs)
-        if wires is not None and len(wires) != len(rehearsal.wires):
-            raise ArgumentError(
-                f"the OpenQASM program has {len(rehearsal.wires)} qubits, but got {list(wires)}."
-            )
         label = self.label if wires is None else lambda _, place: wires[place]
         dropped = () if keeps_terminal else rehearsal.terminal
         interpreter = Interpreter(self.survey, label, inputs, dropped)
         interpreter.run(self.statements)
-        return interpreter
+        return Results(interpreter.outcomes, self._variables(interpreter))
 
-    def results(self, run: Interpreter) -> dict[str, Any]:
+    def _variables(self, run: Interpreter) -> dict[str, Any]:
         """The `output` variables or, if it declares none, all global ones."""
         variables = {name: x.value for name, x in run.names.items() if x.is_assignable}
         names = self.outputs or [name for name in variables if name not in self.inputs]

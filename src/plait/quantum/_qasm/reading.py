@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from plait.engine.base.collector import collector_paused
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.extras import require_extra
+from plait.quantum._operators.recording import is_recording
 from plait.quantum._operators.wires import WireError, Wires
 from plait.quantum._qasm.errors import QasmError
+from plait.quantum._qasm.plain import Labeller, PlainProgram
 
 
 def _text_of(source: Any) -> str:
@@ -30,12 +33,30 @@ def _text_of(source: Any) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _program(source: Any, label: Callable[[str, int], Any]) -> Any:
+def _program(source: Any, label: Labeller) -> Any:
+    text = _text_of(source)
+    if (plain := PlainProgram.read(text, label)) is not None:
+        return plain
     for package in ("openqasm3", "antlr4"):
         require_extra(package, "qasm", "Reading OpenQASM")
     from plait.quantum._qasm.program import Program
 
-    return Program(_text_of(source), label)
+    return Program(text, label)
+
+
+def _run(program: Any, inputs: Mapping[str, Any], keeps_terminal: bool, wires: Any = None) -> Any:
+    if not is_recording():
+        raise ArgumentError(
+            "an OpenQASM program was called outside a circuit.", "Call it inside a QNode."
+        )
+    if inputs.keys() != set(program.inputs):
+        raise ArgumentError(
+            f"the OpenQASM program has the inputs {list(program.inputs)}, but got {list(inputs)}.",
+            "Pass each by keyword.",
+        )
+    if wires is not None and len(wires) != (count := program.qubit_count(inputs)):
+        raise ArgumentError(f"the OpenQASM program has {count} qubits, but got {list(wires)}.")
+    return program.run(inputs, keeps_terminal, wires)
 
 
 def _returned(measurements: Any) -> Any:
@@ -61,10 +82,11 @@ def from_qasm(quantum_circuit: Any, measurements: Any = None) -> Callable[..., A
         >>> bell().round(6).tolist()
         [0.5, 0.0, 0.0, 0.5]
     """
-    program = _program(quantum_circuit, lambda _, place: place)
+    with collector_paused():
+        program = _program(quantum_circuit, lambda _, place: place)
 
     def circuit(wires: Any = None, **inputs: Any) -> Any:
-        run = program.run(inputs, measurements is None, None if wires is None else Wires(wires))
+        run = _run(program, inputs, measurements is None, None if wires is None else Wires(wires))
         return tuple(run.outcomes) if measurements is None else _returned(measurements)
 
     return circuit
@@ -86,10 +108,11 @@ def from_qasm3(
             raise WireError(f"wire_map lacks the qubit {name!r}.", "Give each qubit a wire.")
         return name if wire_map is None else wire_map[name]
 
-    program = _program(quantum_circuit, label)
+    with collector_paused():
+        program = _program(quantum_circuit, label)
 
     def circuit(**inputs: Any) -> Any:
-        run = program.run(inputs, measurements is None)
-        return program.results(run) if measurements is None else _returned(measurements)
+        run = _run(program, inputs, measurements is None)
+        return run.variables if measurements is None else _returned(measurements)
 
     return circuit

@@ -10,6 +10,7 @@ from openqasm3 import ast
 from plait.quantum._qasm.errors import DEEPEST, MOST_STEPS, Listing, Refusal, too_many_steps
 from plait.quantum._qasm.library import GATES, INCLUDES
 from plait.quantum._qasm.operators import FUNCTIONS
+from plait.quantum._qasm.parsing import PlainGate
 
 _UNSUPPORTED = {
     "ArrayLiteral": "an array",
@@ -59,8 +60,13 @@ class Survey:
         self.extents: dict[str, Extent] = {}
         self._inside: Any = None
         self._used: set[str] = set()
+        checked = set()
         for statement in statements:
-            self._visit(statement)
+            if not isinstance(statement, PlainGate):
+                self._visit(statement)
+            elif (use := (statement.call.name, len(statement.call.angles))) not in checked:
+                self._visit(statement.tree())
+                checked.add(use)
 
     def _visit(self, node: Any) -> Extent:
         if not isinstance(node, ast.Statement | ast.Pragma):

@@ -4,6 +4,7 @@
 |-------------|--------------------------------------------------------------------|
 | `rows`      | the table of gates that the simulator reads, run on NumPy          |
 | `evolve`    | the primitives that apply such a table, and their derivatives      |
+| `routines`  | calls of generated code, from programs and from Python             |
 | `stepwise`  | the same as plain plait code, for other back ends                  |
 | `doubling`  | a table that also carries tangents, for higher derivatives         |
 | `schedule`  | generated code that fuses gates and sorts them into stages         |

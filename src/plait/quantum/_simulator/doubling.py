@@ -25,16 +25,18 @@ class Doubling:
         self.size, self.entry_count = 2**layout.qubits, entry_count
         forms = {(DENSE, k + 1) if form < EXCHANGE else (form, k) for form, k in layout.forms}
         span = max(layout.widest_span, layout.widest_diagonal_span) + 1
-        self.layout = Layout(layout.qubits + 1, tuple(sorted(forms)), span, 0, is_unitary=False)
+        self.layout = Layout(
+            layout.qubits + 1, tuple(sorted(forms)), span, 0, False, layout.has_words
+        )
         known = rows.known_value()
         self.rows, self.sources = map(as_array, self._table(rows if known is None else known))
 
     def _table(self, rows: Any) -> tuple[Any, Any]:
         """The new rows, and where their entries are among the old, their tangents and a zero."""
         library: Any = np if isinstance(rows, np.ndarray) else pnp
-        form, arity, offset, fixed, value = (rows[:, column] for column in range(FLIPS))
+        form, arity, offset, fixed, value, parity = (rows[:, column] for column in range(FLIPS))
         grows = (form < EXCHANGE).astype(int)  # The other forms have no derivative.
-        counts = 1 << 2 * (arity + grows)
+        counts = 1 << 2 * (arity + grows) + (parity != 0)
         starts = counts.cumsum() - counts
         width = max(self.layout.widest_dense, rows.shape[1] - FLIPS)
         flips = library.pad(rows[:, FLIPS:], [(0, 0), (0, FLIPS + width - rows.shape[1])])
@@ -45,15 +47,18 @@ class Doubling:
             starts,
             fixed + grows * self.size,
             value,
+            parity,
         ]
         table = library.concatenate([library.stack(leading, axis=1), flips], axis=1)
 
         owner = library.repeat(library.arange(rows.shape[0]), counts)
         bits, number = arity[owner], library.arange(owner.shape[0]) - starts[owner]
+        is_odd, number = divmod(number, 1 << 2 * (bits + grows[owner]))
         row, column = divmod(number, 1 << bits + grows[owner])
         (lower, row), (right, column) = divmod(row, 1 << bits), divmod(column, 1 << bits)
         is_diagonal = form[owner] == DIAGONAL
-        place = offset[owner] + library.where(is_diagonal, row, (row << bits) + column)
+        old_row = (is_odd << bits) + row  # Counted through both matrices.
+        place = offset[owner] + library.where(is_diagonal, old_row, (old_row << bits) + column)
         is_zero = (lower < right) | is_diagonal & (row != column) | (form[owner] > EXCHANGE)
         source = place + (lower - right) * self.entry_count
         return table, library.where(is_zero, 2 * self.entry_count, source)

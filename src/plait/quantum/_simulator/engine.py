@@ -8,13 +8,14 @@ several small states. All sizes are run-time values, so a few variants serve eve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plait.engine import tuning
 from plait.engine.cpu import llvm
-from plait.engine.ir import INDEX, ArrayType
+from plait.engine.ir import INDEX, Shape
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control
 from plait.engine.kernel.scalars import Scalar, from_lanes, lesser, lift, quotient, real_dtype
@@ -29,17 +30,11 @@ from plait.quantum._simulator.planes import (
     in_chunks,
     lowest_bit,
     next_subset,
+    position_of,
 )
+from plait.quantum._simulator.routines import arguments_in
 from plait.quantum._simulator.rows import FLIPS, Layout
 from plait.quantum._simulator.schedule import Fusion, Stages
-
-_BLOCK_BYTES = 1 << 17
-_LARGEST_SMALL_STATE = 7  # In qubits. One more, if there is a batch to fill the lanes.
-_SMALLEST_THREADED_STATE = 14
-_WORTH_THREADS = 1 << 17  # Updates of amplitudes.
-_STAGE_ROWS, _STAGE_ENTRIES = 256, 1024
-# Without unitarity the sweep keeps a block for each row of a stage, so both are smaller.
-_STORED_STAGE_ROWS, _STORED_BLOCK_BYTES = 32, 1 << 15
 
 
 class Variant(NamedTuple):
@@ -50,6 +45,7 @@ class Variant(NamedTuple):
     across_batch: bool
     columns: int
     widest: int
+    has_words: bool
 
 
 class Settings(NamedTuple):
@@ -64,33 +60,50 @@ class Settings(NamedTuple):
     block_tasks: Any
 
 
-def configure(layout: Layout, rows: ArrayType, entries: ArrayType) -> tuple[Variant, Settings]:
-    qubits, real, columns = layout.qubits, real_dtype(entries.dtype), estimate(rows.shape[1:])
-    gates, batch = estimate(rows.shape[:1]), estimate(entries.shape[:1])
+def spare_qubits(layout: Layout, dtype: np.dtype) -> int:
+    """How many qubits a state has beyond those that the lanes and the widest row take."""
+    lanes = llvm.host().vector_bytes // real_dtype(dtype).itemsize
+    return layout.qubits - (lanes.bit_length() - 1) - max(layout.widest_span, 2)
+
+
+def configure(
+    layout: Layout, rows: Shape, entries: Shape, dtype: np.dtype, stores: bool, in_blocks: bool
+) -> tuple[Variant, Settings]:
+    """For operands of these shapes. A sweep `stores` states if it cannot undo the gates.
+
+    A small state runs `in_blocks` only if asked to, which takes `spare_qubits` of at least 0.
+    """
+    qubits, real, columns = layout.qubits, real_dtype(dtype), estimate(rows[1:])
+    gates, batch = estimate(rows[:1]), estimate(entries[:1])
     lanes = llvm.host().vector_bytes // real.itemsize
-    spare_qubits, span = qubits - lanes.bit_length() + 1, max(layout.widest_span, 2)
-    across_batch = qubits <= _LARGEST_SMALL_STATE + (batch >= lanes) or spare_qubits < span
+    span, spare = max(layout.widest_span, 2), spare_qubits(layout, dtype)
+    is_small = qubits <= tuning.LARGEST_SMALL_STATE + (batch >= lanes)
+    across_batch = spare < 0 or (is_small and not in_blocks)
     widest, block_qubits, blocks = max(layout.widest_dense, 1 if across_batch else 2), qubits, 1
+    if layout.has_words and not layout.is_unitary and layout.widest_dense > 1:
+        widest = max(widest, 3)  # A doubled word has a parity and two flips.
     if not across_batch:
-        room = _BLOCK_BYTES if layout.is_unitary else _STORED_BLOCK_BYTES
-        fitting = (room // (lanes * entries.dtype.itemsize)).bit_length() - 1
-        block_qubits = min(max(fitting, span), spare_qubits)
-        blocks = 2 ** (spare_qubits - block_qubits)
+        room = tuning.STORED_STATE_BLOCK_BYTES if stores else tuning.STATE_BLOCK_BYTES
+        fitting = (room // (lanes * dtype.itemsize)).bit_length() - 1
+        block_qubits = min(max(fitting, span), spare + span)
+        blocks = 2 ** (spare + span - block_qubits)
     elif batch == 1:
         lanes = 1
-    is_large = qubits >= _SMALLEST_THREADED_STATE and (batch < MOST_TASKS or blocks >= MOST_TASKS)
-    block_tasks = min(blocks, MOST_TASKS) if is_large else 1
-    threads_batch = block_tasks == 1 and gates * batch << qubits >= _WORTH_THREADS
+    is_large = qubits >= tuning.SMALLEST_THREADED_STATE
+    threads_blocks = is_large and (batch < MOST_TASKS or blocks >= MOST_TASKS)
+    block_tasks = min(blocks, MOST_TASKS) if threads_blocks else 1
+    threads_batch = block_tasks == 1 and gates * batch << qubits >= tuning.AMPLITUDES_WORTH_THREADS
     settings = Settings(
         qubits,
         block_qubits,
         2**widest,
-        _STAGE_ROWS if layout.is_unitary else _STORED_STAGE_ROWS,
-        max(_STAGE_ENTRIES, 4**widest, 2 ** (columns - FLIPS)),
+        tuning.STORED_STAGE_ROWS if stores else tuning.STAGE_ROWS,
+        max(tuning.STAGE_ENTRIES, 2 * 4**widest, 2 ** (columns - FLIPS)),
         MOST_TASKS if threads_batch else 1,
         block_tasks,
     )
-    return Variant(real, lanes, across_batch, columns, min(widest, 3)), settings
+    has_words = layout.has_words or not across_batch
+    return Variant(real, lanes, across_batch, columns, min(widest, 3), has_words), settings
 
 
 class _Array(NamedTuple):
@@ -125,25 +138,36 @@ class _Job(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """A block of a stage: the amplitudes at `start + offsets[lane]`, plus any subset of `bits`."""
+    """A block of a stage: the amplitudes that the `frame` reaches from `start + offsets[lane]`."""
 
     frame: Frame
-    bits: Any
     start: Any
     offsets: list[Any]
 
-    def _each(self, visit: Callable[[Scalar, Scalar], None]) -> None:
-        def step(i: Scalar, subset: Scalar) -> list[Scalar]:
-            visit(i, self.start + subset)
-            return [next_subset(subset, self.bits)]
+    def _each(self, state: Planes, visit: Callable[[Scalar, Any, list[Any]], None]) -> None:
+        """Call `visit(i, at, offsets)`, where the lanes of element `i` are at `at + offsets`."""
+        frame, distance = self.frame, tuning.PREFETCHED_VECTORS
+        if (steps := frame.steps) is None:
+            control.loop(frame.size, lambda i: visit(i, i, self.offsets))
+            return
 
-        control.loop(self.frame.size, step, [0])
+        def following(i: Scalar, at: Scalar) -> Scalar:
+            return at ^ steps[position_of(lowest_bit(i + 1 | frame.size))]
+
+        def step(i: Scalar, at: Scalar, ahead: Scalar) -> list[Scalar]:
+            for offset in self.offsets[:: max(len(self.offsets) // 4, 1)]:
+                state.prefetch(ahead ^ offset)
+            visit(i, 0, [at ^ offset for offset in self.offsets])
+            return [following(i, at), following(i + distance, ahead)]
+
+        (ahead,) = control.loop(distance, lambda i, at: [following(i, at)], [self.start])
+        control.loop(frame.size, step, [self.start, ahead])
 
     def read(self, state: Planes, buffer: Planes) -> None:
-        self._each(lambda i, at: buffer.set(i, state.gather(at, self.offsets)))
+        self._each(state, lambda i, at, offsets: buffer.set(i, state.gather(at, offsets)))
 
     def write(self, state: Planes, buffer: Planes) -> None:
-        self._each(lambda i, at: state.scatter(at, self.offsets, buffer.get(i)))
+        self._each(state, lambda i, at, offsets: state.scatter(at, offsets, buffer.get(i)))
 
 
 def _for_both(action: Callable[..., None], *pairs: Sequence[Planes]) -> None:
@@ -152,25 +176,28 @@ def _for_both(action: Callable[..., None], *pairs: Sequence[Planes]) -> None:
 
 
 class Engine:
-    """The pointers are the rows, the entries, the initial states, and then further `arrays`.
+    """The arrays are the rows, the entries, the initial states, and then those of each method.
 
     The integers are the numbers of rows, states, entries and initial amplitudes, then `Settings`.
     """
 
-    def __init__(self, variant: Variant, pointers: Sequence[Any], integers: Sequence[Any]) -> None:
+    def __init__(self, variant: Variant, cells: Scalar) -> None:
         self.variant, self.real = variant, variant.real
-        count, self.batch, entry_count, given, *rest = integers
-        self.settings = settings = Settings(*rest)
+        integers, pointers = arguments_in(cells)
+        count, self.batch, entry_count, given = islice(integers, 4)
+        self.settings = settings = Settings(*islice(integers, len(Settings._fields)))
         self.size, self.block_size = 1 << settings.qubits, 1 << settings.block_qubits
-        entries, initial, *self.arrays = (Planes(x, self.real, 1) for x in pointers[1:])
+        table = View(Buffer(), next(pointers), INDEX, [count, variant.columns])
+        self.arrays = (Planes(x, self.real, 1) for x in pointers)
+        entries, initial = islice(self.arrays, 2)
         self.entries, self.initial = _Array(entries, entry_count), _Array(initial, given)
-        table = View(Buffer(), pointers[0], INDEX, [count, variant.columns])
         self.fusion: Any = None
         if not variant.across_batch:
             self.fusion = Fusion(table, settings.qubits, entry_count)
             table, count = self.fusion.table, self.fusion.count
         limits = settings.stage_rows, settings.stage_entries
-        self.stages = Stages(table, count, settings.qubits, settings.block_qubits, limits)
+        sizes = settings.qubits, settings.block_qubits
+        self.stages = Stages(table, count, *sizes, limits, in_blocks=not variant.across_batch)
 
     def _each_job(self, run: Callable[[_Job], None]) -> None:
         lanes = self.variant.lanes if self.variant.across_batch else 1
@@ -195,12 +222,13 @@ class Engine:
 
         def prepare() -> tuple[Kernels, Planes]:
             scratch = Planes.empty(room + self.settings.spare_size, self.real, lanes)
-            return Kernels(scratch.after(room), self.variant.widest, unrolled=True), scratch
+            widest, has_words = self.variant.widest, self.variant.has_words
+            return Kernels(scratch.after(room), widest, True, has_words), scratch
 
         if self.variant.across_batch:
-            whole = _Block(Frame(None, self.size), self.size - 1, 0, job.offsets(self.size))
+            whole = _Block(Frame(None, self.size), 0, job.offsets(self.size))
             return visit(0, whole, *prepare())
-        bits = self.stages.bits[stage]
+        bits, steps = self.stages.bits[stage], self.stages.steps.at(stage)
         outer, offsets = ~bits & (self.size - 1), [lift(0)]
         while len(offsets) < lanes:
             offsets += [offset + lowest_bit(outer) for offset in offsets]
@@ -212,8 +240,8 @@ class Engine:
             tools = prepare()
 
             def step(_: Scalar, start: Scalar) -> list[Scalar]:
-                frame = Frame(bits, self.block_size, rest=from_lanes(offsets) | start)
-                visit(task, _Block(frame, bits, start, offsets), *tools)
+                frame = Frame(bits, self.block_size, 0, from_lanes(offsets) | start, steps)
+                visit(task, _Block(frame, start, offsets), *tools)
                 return [next_subset(start, outer)]
 
             control.loop(length, step, [deposit_bits(first, outer)], work=tuning.WORK_BETWEEN_POLLS)
@@ -222,7 +250,9 @@ class Engine:
 
     def _each_stage(self, visit: Callable[[Scalar], None], reverse: bool = False) -> None:
         count = self.stages.count
-        control.loop(count, lambda k: visit(count - 1 - k if reverse else k), work=_STAGE_ENTRIES)
+        control.loop(
+            count, lambda k: visit(count - 1 - k if reverse else k), work=tuning.STAGE_ENTRIES
+        )
 
     def _start(self, job: _Job, source: Planes, states: Planes) -> None:
         """Copy the job's initial amplitudes to `states`, and fill up with zeros."""
@@ -250,9 +280,10 @@ class Engine:
 
     def evolve(self) -> None:
         """The further array is the result."""
+        result = _Array(next(self.arrays), self.size)
 
         def run(job: _Job) -> None:
-            states, (pool, _) = job.part(_Array(self.arrays[0], self.size)), self._pool(job)
+            states, (pool, _) = job.part(result), self._pool(job)
             self._start(job, job.part(self.initial), states)
             self._each_stage(lambda stage: self._advance(job, stage, pool, states, states))
 
@@ -261,7 +292,7 @@ class Engine:
     def tangent(self) -> None:
         """The further arrays are the tangents of the entries, the initial states and the result."""
         widths = self.entries.width, self.initial.width, self.size
-        entry_slopes, initial_slopes, result = map(_Array, self.arrays, widths)
+        entry_slopes, initial_slopes, result = map(_Array, islice(self.arrays, 3), widths)
 
         def run(job: _Job) -> None:
             pools = [job.in_lanes(self.entries), job.in_lanes(entry_slopes)]
@@ -291,7 +322,7 @@ class Engine:
         """The further arrays are the final states and their cotangents, which are overwritten,
         and the cotangents of the entries."""
         widths = self.size, self.size, self.entries.width
-        final, cotangents, result = map(_Array, self.arrays, widths)
+        final, cotangents, result = map(_Array, islice(self.arrays, 3), widths)
 
         def run(job: _Job) -> None:
             pool, factors = self._pool(job, keep_factors=True)

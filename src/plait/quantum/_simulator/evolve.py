@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plait.api.vmap import vmap
+from plait.engine import tuning
 from plait.engine.base.config import config
-from plait.engine.base.lists import compact, separate
-from plait.engine.base.state import using
-from plait.engine.control.call import call_of
+from plait.engine.base.lists import compact
 from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Primitive, apply, not_linear
-from plait.engine.core.traces import EAGER
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.kernel import memory
 from plait.engine.kernel.builder import current
-from plait.engine.kernel.functions import call_routine
-from plait.engine.kernel.instructions import POINTER
+from plait.engine.kernel.scalars import Scalar
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.shapes import all_mapped, or_zeros, reshape
@@ -29,11 +26,9 @@ from plait.engine.transforms.forward import jvp
 from plait.quantum._simulator import rows as reference
 from plait.quantum._simulator import stepwise
 from plait.quantum._simulator.doubling import Doubling
-from plait.quantum._simulator.engine import Engine, configure
+from plait.quantum._simulator.engine import Engine, configure, spare_qubits
+from plait.quantum._simulator.routines import call_in_program, call_now
 from plait.quantum._simulator.rows import Layout
-
-# In updates of an amplitude on NumPy: a call into it, and a compilation of a call to a routine.
-_OVERHEAD_OF_A_PASS, _WORTH_COMPILING = 1000, 1 << 22
 
 
 class OnStates(Primitive):
@@ -58,30 +53,31 @@ class OnStates(Primitive):
         return reshape(result, result.type.shape[1:])
 
     def evaluate(self, *operands: np.ndarray) -> Any:
-        """On NumPy or, for much work, natively also outside `jit`."""
-        passes, amplitudes = self.work(*operands)
-        if config.disable_jit or passes * (amplitudes + _OVERHEAD_OF_A_PASS) < _WORTH_COMPILING:
-            return self.on_numpy(*operands)
-        with using(EAGER):
-            arrays = list(map(Array, operands))
-            results = call_of(lambda *xs: apply(self, xs), [x.type for x in arrays])(*arrays)
-        return [x.contents for x in results] if self.multiple_results else results[0].contents
+        """Outside `jit` too, the work is done by routines, which depend on no circuit."""
+        return (self.on_numpy if config.disable_jit else self.natively)(*operands)
 
-    def work(self, *operands: np.ndarray) -> tuple[int, int]:
-        """How many passes it makes, over how many amplitudes."""
+    def natively(self, *operands: np.ndarray) -> Any:
         raise NotImplementedError
 
     def on_numpy(self, *operands: np.ndarray) -> Any:
         raise NotImplementedError
 
 
-def _generate(variant: Any, *words: Any) -> None:
+def _generate(variant: Any, cells: Scalar) -> None:
     common, method, *arguments = variant
-    integers, pointers = separate([x.dtype == POINTER for x in words], words)
-    getattr(Engine(common, pointers, integers), method)(*arguments)
+    getattr(Engine(common, cells), method)(*arguments)
 
 
-def _dense_result(context: Any) -> View:
+def padded(states: np.ndarray, size: int) -> np.ndarray:
+    """A copy of `states`, with further qubits in `|0>` up to `size` amplitudes."""
+    if states.shape[1] == size:
+        return states.copy()
+    result = np.zeros((len(states), size), states.dtype)
+    result[:, : states.shape[1]] = states
+    return result
+
+
+def dense_result(context: Any) -> View:
     return context.new_result(0, accept=lambda view: view.is_dense)
 
 
@@ -103,9 +99,6 @@ class _OnTable(OnStates):
     def result_type(self, rows: ArrayType, entries: ArrayType, *_: ArrayType) -> Any:
         return entries.with_shape((entries.shape[0], 2**self.layout.qubits))
 
-    def work(self, rows: np.ndarray, entries: np.ndarray, *_: np.ndarray) -> tuple[int, int]:
-        return len(rows), len(entries) << self.layout.qubits
-
     def expand(self, rows: Array, *operands: Array) -> Any:
         step_by_step = getattr(stepwise, self._method()[0])
         return vmap(partial(step_by_step, self.layout, rows))(*operands)
@@ -114,14 +107,45 @@ class _OnTable(OnStates):
         """The name and arguments of the `Engine`'s method."""
         raise NotImplementedError
 
+    @property
+    def _stores(self) -> bool:
+        return False
+
     def _run(self, context: Any, *further: View) -> None:
         rows, entries, initial = (memory.dense(context.operand(k)) for k in range(3))
-        variant, settings = configure(self.layout, *context.operand_types[:2])
+        shapes = (x.shape for x in context.operand_types[:2])
+        variant, settings = configure(
+            self.layout, next(shapes), next(shapes), entries.dtype, self._stores, in_blocks=False
+        )
         manner = "across the batch" if variant.across_batch else "in blocks"
         current.module.note("kernel", f"{self.name} of {self.layout.qubits} qubits, {manner}")
-        sizes = [rows.shape[0], *entries.shape, initial.shape[1]]
-        pointers = [x.pointer for x in (rows, entries, initial, *further)]
-        call_routine(_generate, (variant, *self._method()), *pointers, *sizes, *settings)
+        integers = [rows.shape[0], *entries.shape, initial.shape[1], *settings]
+        arrays = [rows, entries, initial, *further]
+        call_in_program(_generate, (variant, *self._method()), integers, arrays)
+
+    def _routine(self, *operands: np.ndarray) -> tuple[Callable[..., None], int]:
+        """A function of the further arrays that runs it now, and the size of their states.
+
+        A small state gets idle qubits, so that the code for large ones can run it.
+        """
+        (rows, entries, initial), layout = operands, self.layout
+        in_blocks = len(rows) * len(entries) < tuning.GATES_WORTH_A_VARIANT or len(entries) == 1
+        if in_blocks and (spare := spare_qubits(layout, entries.dtype)) < 0:
+            layout = layout._replace(qubits=layout.qubits - spare)
+        variant, settings = configure(
+            layout, rows.shape, entries.shape, entries.dtype, self._stores, in_blocks
+        )
+        integers = [len(rows), *entries.shape, initial.shape[1], *settings]
+
+        def run(*further: np.ndarray) -> None:
+            call_now(_generate, (variant, *self._method()), integers, [*operands, *further])
+
+        return run, 2**layout.qubits
+
+    def _final_states(self, *operands: np.ndarray) -> np.ndarray:
+        run, size = self._routine(*operands[:3])
+        run(*operands[3:], result := np.empty((len(operands[1]), size), operands[1].dtype))
+        return np.ascontiguousarray(result[:, : 2**self.layout.qubits])
 
 
 class Evolve(_OnTable):
@@ -129,6 +153,9 @@ class Evolve(_OnTable):
 
     def on_numpy(self, *operands: np.ndarray) -> np.ndarray:
         return reference.evolve(self.layout, *operands)
+
+    def natively(self, *operands: np.ndarray) -> np.ndarray:
+        return self._final_states(*operands)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         slopes = _or_zeros(tangents[1:], primals[1:])
@@ -138,7 +165,7 @@ class Evolve(_OnTable):
         return ("evolve",)
 
     def lower(self, context: Any, *operands: View) -> View:
-        self._run(context, result := _dense_result(context))
+        self._run(context, result := dense_result(context))
         return result
 
 
@@ -147,6 +174,9 @@ class EvolveTangent(_OnTable):
 
     def on_numpy(self, *operands: np.ndarray) -> np.ndarray:
         return reference.tangent(self.layout, *operands)
+
+    def natively(self, *operands: np.ndarray) -> np.ndarray:
+        return self._final_states(*operands[:3], *operands[4:])
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         def doubled(rows: Array, entries: Array, initial: Array, _: Array, *slopes: Array) -> Any:
@@ -164,7 +194,7 @@ class EvolveTangent(_OnTable):
         return ("tangent",)
 
     def lower(self, context: Any, *operands: View) -> View:
-        self._run(context, *map(memory.dense, operands[4:]), result := _dense_result(context))
+        self._run(context, *map(memory.dense, operands[4:]), result := dense_result(context))
         return result
 
 
@@ -182,6 +212,18 @@ class Sweep(_OnTable):
 
     def on_numpy(self, *operands: np.ndarray) -> Any:
         return reference.sweep(self.layout, *operands)
+
+    def natively(self, *operands: np.ndarray) -> Any:
+        _, entries, initial, final, cotangents = operands
+        run, size = self._routine(*operands[:3])
+        final, cotangents = final if self._stores else padded(final, size), padded(cotangents, size)
+        run(final, cotangents, result := np.empty(entries.shape, entries.dtype))
+        is_whole = initial.shape[1] == size
+        return [result, cotangents if is_whole else cotangents[:, : initial.shape[1]].copy()]
+
+    @property
+    def _stores(self) -> bool:
+        return not self.layout.is_unitary
 
     def tangent(self, results: Any, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         """The final state only repeats what the entries and the initial state say."""
@@ -203,7 +245,7 @@ class Sweep(_OnTable):
     def lower(self, context: Any, *operands: View) -> list[View]:
         final = memory.dense(context.claim(3)) if self.layout.is_unitary else operands[3]
         cotangents, given = memory.dense(context.claim(4)), operands[2].shape[1]
-        self._run(context, final, cotangents, result := _dense_result(context))
+        self._run(context, final, cotangents, result := dense_result(context))
         if given < cotangents.shape[1]:
             cotangents = memory.duplicate(cotangents.along(1, 0, given))
         return [result, cotangents]

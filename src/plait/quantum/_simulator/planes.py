@@ -13,6 +13,7 @@ from plait.engine.kernel.scalars import (
     Complex,
     Scalar,
     builtin,
+    call,
     constant,
     fused_product,
     lane_numbers,
@@ -43,6 +44,16 @@ def count_bits(mask: Any) -> Scalar:
 
 def lowest_bit(mask: Any) -> Any:
     return mask & -mask
+
+
+def highest_bit(mask: Any) -> Any:
+    for shift in (1, 2, 4, 8, 16, 32):
+        mask = mask | mask >> shift
+    return mask ^ mask >> 1
+
+
+def position_of(bit: Scalar) -> Scalar:
+    return count_bits(bit - 1)
 
 
 def next_subset(subset: Any, mask: Any) -> Any:
@@ -134,6 +145,11 @@ class Planes(NamedTuple):
     def clear(self, count: Any) -> None:
         nothing = constant(0, self.real)
         self.fill(count, lambda _: Complex(nothing, nothing))
+
+    def prefetch(self, index: Any) -> None:
+        """Start to fetch an element into the second-level cache."""
+        for_reading, locality, of_data = (constant(k, np.int32) for k in (0, 2, 1))
+        call("llvm.prefetch.p0", None, self.after(index).base, for_reading, locality, of_data)
 
     def gather(self, index: Any, offsets: Sequence[Any]) -> Complex:
         """From an array with one lane, the vector of the elements `index + offsets[lane]`."""

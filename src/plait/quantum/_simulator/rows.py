@@ -4,6 +4,10 @@ A row acts on groups of `2**ARITY` amplitudes. A group starts at each index `i` 
 `i & FIXED == VALUE`, and its element `j` is at `i` with the bits `FLIPS[b]` toggled for each bit
 `b` of `j`. So controls cost nothing, and a gate that mixes two basis states of many wires is as
 cheap as one on a single wire. The row's matrix, or its diagonal, is at `OFFSET` among the entries.
+
+A rotation about a Pauli word is one row too. Its first flip has the wires with X or Y, of which
+only the highest bit is among `FIXED`. The wires with Y or Z are its `PARITY`. A row with any such
+bits has a second matrix after the first, for the groups in which `i & PARITY` has an odd number.
 """
 
 from __future__ import annotations
@@ -13,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-FORM, ARITY, OFFSET, FIXED, VALUE, FLIPS = range(6)
+FORM, ARITY, OFFSET, FIXED, VALUE, PARITY, FLIPS = range(7)
 # An EXCHANGE is a DENSE row whose matrix is X, and has no derivative.
 DENSE, DIAGONAL, EXCHANGE, NOTHING = range(4)
 
@@ -23,9 +27,10 @@ class Layout(NamedTuple):
 
     qubits: int
     forms: tuple[tuple[int, int], ...]  # Each form and arity that may occur.
-    widest_span: int  # The most bits that a row that is not diagonal flips.
+    widest_span: int  # The most bits that a row that is not diagonal flips; 1 for a Pauli word.
     widest_diagonal_span: int
     is_unitary: bool
+    has_words: bool  # Whether a row may be that of a Pauli word.
 
     @property
     def widest_dense(self) -> int:
@@ -33,15 +38,18 @@ class Layout(NamedTuple):
 
 
 class Gate:
-    """One row, for states and entries that have a leading batch axis."""
+    """The groups of a row that use one of its matrices. States and entries have a batch axis."""
 
-    def __init__(self, row: np.ndarray, index: np.ndarray) -> None:
-        self.form, arity, offset, fixed, value, *flips = row.tolist()
+    def __init__(self, row: np.ndarray, index: np.ndarray, is_odd: bool) -> None:
+        self.form, arity, offset, fixed, value, parity, *flips = row.tolist()
         members = [0]
         for flip in flips[:arity]:
             members += [member ^ flip for member in members]
-        self.groups = np.bitwise_xor.outer(members, index[index & fixed == value])
-        self.span = slice(offset, offset + len(members) ** (1 if self.form == DIAGONAL else 2))
+        starts = index[index & fixed == value]
+        starts = starts[np.bitwise_count(starts & parity) % 2 == is_odd]
+        self.groups = np.bitwise_xor.outer(members, starts)
+        count = len(members) ** (1 if self.form == DIAGONAL else 2)
+        self.span = slice(offset + is_odd * count, offset + (is_odd + 1) * count)
 
     def product(
         self, entries: np.ndarray, state: np.ndarray, transposed: bool = False
@@ -64,9 +72,11 @@ class Gate:
         return (left @ right.swapaxes(1, 2)).reshape(len(left), len(self.groups) ** 2)
 
 
-def _gates(layout: Layout, rows: np.ndarray) -> Iterator[Gate]:
-    index = np.arange(2**layout.qubits)
-    return (Gate(row, index) for row in rows if row[FORM] != NOTHING)
+def _gates(layout: Layout, rows: np.ndarray, reverse: bool = False) -> Iterator[Gate]:
+    index, step = np.arange(2**layout.qubits), -1 if reverse else 1
+    for row in rows[rows[:, FORM] != NOTHING][::step]:
+        for is_odd in (False, True)[::step] if row[PARITY] else (False,):
+            yield Gate(row, index, is_odd)
 
 
 def _padded(layout: Layout, initial: np.ndarray) -> np.ndarray:
@@ -102,7 +112,7 @@ def sweep(layout: Layout, rows: np.ndarray, *operands: np.ndarray) -> list[np.nd
         saved.append(state[:, gate.groups])
         gate.apply(entries, state)
     totals, cotangent, conjugates = np.zeros_like(entries), cotangent.copy(), entries.conj()
-    for gate in _gates(layout, rows[::-1]):
+    for gate in _gates(layout, rows, reverse=True):
         if layout.is_unitary:
             gate.apply(conjugates, state, transposed=True)
         else:

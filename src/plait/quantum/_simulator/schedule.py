@@ -7,15 +7,22 @@ the circuit, and gives circuits with traced wires or lengths the same speed as f
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from plait.engine.ir import INDEX
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import Complex, Scalar, constant, convert, greater, lesser, select
 from plait.engine.kernel.views import View
 from plait.quantum._simulator.kernels import Frame, Kernels, Row
-from plait.quantum._simulator.planes import Planes, count_bits, each_bit, lowest_bit
+from plait.quantum._simulator.planes import (
+    Planes,
+    count_bits,
+    each_bit,
+    highest_bit,
+    lowest_bit,
+    position_of,
+)
 from plait.quantum._simulator.rows import DENSE, DIAGONAL
 
 _FUSED_ENTRIES = 16
@@ -31,10 +38,6 @@ def _filled(count: Any, value: int) -> View:
     view = memory.empty([count], INDEX)
     control.loop(count, lambda i: view.__setitem__(i, value))
     return view
-
-
-def _position(bit: Scalar) -> Scalar:
-    return count_bits(bit - 1)
 
 
 class Fusion:
@@ -54,7 +57,7 @@ class Fusion:
         def emit(k: Scalar, count: Scalar, size: Scalar) -> list[Any]:
             row, is_fused = Row(rows, k), members[k] > 1
             low, form = lowest_bit(row.fixed), select(dense[k] > 0, DENSE, DIAGONAL)
-            merged = [form, count_bits(row.fixed), size, row.fixed, 0, low, row.fixed ^ low]
+            merged = [form, count_bits(row.fixed), size, row.fixed, 0, 0, low, row.fixed ^ low]
             merged += [0] * (len(row.columns) - len(merged))
             pairs = zip(merged, row.columns, strict=True)
             _write(self.table, count, [select(is_fused, a, b) for a, b in pairs])
@@ -75,10 +78,11 @@ class Fusion:
         def visit(k: Scalar) -> None:
             row = Row(rows, k)
             opener[k], members[k], dense[k] = k, 1, convert(~row.form.equals(DIAGONAL), INDEX)
-            is_small = (row.fixed > 0) & (count_bits(row.fixed) <= 2)
+            is_word = row.parity | (row.touched ^ row.fixed) > 0
+            is_small = (row.fixed > 0) & (count_bits(row.fixed) <= 2) & ~is_word
             low = lowest_bit(row.fixed)
             ends = [low, select(low.equals(row.fixed), low, row.fixed ^ low)]
-            first, second = (latest[select(is_small, _position(bit), qubits)] for bit in ends)
+            first, second = (latest[select(is_small, position_of(bit), qubits)] for bit in ends)
 
             def move(source: Scalar, target: Scalar) -> None:
                 opener[source], dense[target] = target, dense[target] | dense[source]
@@ -93,7 +97,7 @@ class Fusion:
                 absorb(first)
                 absorb(second)
                 mark = select(is_small, k, -1)
-                each_bit(row.fixed, lambda _, bit: latest.__setitem__(_position(bit), mark))
+                each_bit(row.touched, lambda _, bit: latest.__setitem__(position_of(bit), mark))
 
             control.branch((first >= 0) & first.equals(second), lambda: move(k, first), open_run)
 
@@ -120,7 +124,7 @@ class Fusion:
         control.loop(self.length, step)
 
     def _kernels(self, like: Planes) -> Kernels:
-        return Kernels(Planes.empty(4, like.real, 1), 2, unrolled=False)
+        return Kernels(Planes.empty(4, like.real, 1), 2, unrolled=False, has_words=False)
 
     def pool(self, entries: Planes, diagonal: int) -> Planes:
         """`entries`, and then a multiple of the identity for each fused row."""
@@ -177,59 +181,149 @@ class Fusion:
         self._members(visit, reverse=True)
 
 
+class _Draft(NamedTuple):
+    """A stage that is being filled. Its rows end at `end`, and have `size` entries."""
+
+    end: Any
+    size: Any
+    bits: Any
+    held_mixed: Any  # The bits that rows which must wait mix,
+    held: Any  # and those that they touch at all.
+    tested: Any  # The bits that its rows need to have a value.
+    long_flips: Any  # The bits of the flips that it has put into its `_Span`.
+
+
+class _Span:
+    """The flips of a stage that has Pauli words, as a basis in reduced echelon form.
+
+    A long flip takes one bit of a block's index, as a short one does. That is its pivot, the
+    highest bit that earlier flips do not explain. The rest is the pivot's tail.
+    """
+
+    def __init__(self, qubits: Any) -> None:
+        self.qubits, self.tails = qubits, memory.empty([qubits], INDEX)
+
+    def clear(self) -> None:
+        control.loop(self.qubits, lambda k: self.tails.__setitem__(k, 0))
+
+    def remainder(self, flip: Scalar, pivots: Scalar) -> Scalar:
+        """The part of `flip` that the basis cannot make."""
+
+        def remove(_: Scalar, bit: Scalar, rest: Scalar) -> list[Scalar]:
+            return [rest ^ self.tails[position_of(bit)]]
+
+        return each_bit(flip & pivots, remove, [flip])[0] & ~pivots
+
+    def add(self, remainder: Scalar, pivots: Scalar) -> list[Scalar]:
+        """Extend the basis, and return the pivots."""
+        pivot = highest_bit(remainder)
+
+        def eliminate(_: Scalar, bit: Scalar) -> None:
+            tail = self.tails[position_of(bit)]
+            self.tails[position_of(bit)] = tail ^ select(tail & pivot > 0, remainder, 0)
+
+        each_bit(pivots, eliminate)
+        self.tails[position_of(pivot)] = remainder ^ pivot
+        return [pivots | pivot]
+
+    def write_steps(self, pivots: Scalar, steps: View) -> None:
+        """As `Frame` describes them."""
+
+        def write(k: Scalar, bit: Scalar, total: Scalar) -> list[Scalar]:
+            steps[k] = total = total ^ bit ^ (self.tails[position_of(bit)] & ~pivots)
+            return [total]
+
+        (steps[count_bits(pivots)],) = each_bit(pivots, write, [0])  # It leads back to the start.
+
+
 class Stages:
     """The first `count` rows in another order, cut into stages.
 
-    The gates of a stage mix only its `bits`, of which there are `block_qubits`. So a block of the
-    state can stay in the cache for all of them. A stage has at most `most_rows` rows and
-    `most_entries` entries; `places` says where each row's are among those. `reached` holds the
-    bits of a stage and of all before it.
+    The gates of a stage mix only the amplitudes of a block, whose index has `block_qubits` `bits`.
+    So a block can stay in the cache for all of them. A row may move before another if neither
+    mixes a bit that the other touches. A stage has at most `most_rows` rows and `most_entries`
+    entries; `places` says where each row's are among those. `reached` holds the bits that a stage
+    or any before it mixes. If a state has several blocks, each stage has the `steps` of a `Frame`.
     """
 
     def __init__(
-        self, rows: View, count: Any, qubits: Any, block_qubits: Any, limits: Sequence[Any]
+        self,
+        rows: View,
+        count: Any,
+        qubits: Any,
+        block_qubits: Any,
+        limits: Sequence[Any],
+        in_blocks: bool,
     ) -> None:
-        (most_rows, most_entries), length = limits, rows.shape[0]
+        (most_rows, self._most_entries), length = limits, rows.shape[0]
         self.table, self.places = memory.empty(rows.shape, INDEX), memory.empty([length], INDEX)
         self.starts, self.bits, self.reached, self.sizes = (
             memory.empty([length + 1], INDEX) for _ in range(4)
         )
-        is_done = _filled(count + 1, 0)
+        self._rows, self._block_qubits, self._is_done = rows, block_qubits, _filled(count + 1, 0)
+        self._span = _Span(qubits) if in_blocks else None
+        self.steps: Any = memory.empty([length + 1, block_qubits + 1], INDEX) if in_blocks else None
+        every_bit = greater((1 << qubits) - 1, 1)
 
         def stage(number: Scalar, first: Scalar, start: Scalar, reached: Scalar) -> list[Any]:
-            def goes_on(i: Scalar, end: Scalar, _: Any, __: Any, held: Scalar) -> Scalar:
-                in_reach = i < lesser(count - first, _LOOK_AHEAD)
-                return in_reach & (end - start < most_rows) & (held < greater((1 << qubits) - 1, 1))
+            def goes_on(i: Scalar, *values: Scalar) -> Scalar:
+                draft, in_reach = _Draft(*values), i < lesser(count - first, _LOOK_AHEAD)
+                return in_reach & (draft.end - start < most_rows) & (draft.held_mixed < every_bit)
 
-            def consider(i: Scalar, end: Scalar, size: Scalar, bits: Scalar, held: Scalar) -> Any:
-                row, is_waiting = Row(rows, first + i), is_done[first + i].equals(0)
-                mixed = reduce(lambda a, b: a | b, row.flips)
-                wider = bits | select(row.form.equals(DIAGONAL), 0, mixed)
-                fits = (count_bits(wider) <= block_qubits) & (
-                    size + row.entry_count <= most_entries
-                )
+            def consider(i: Scalar, *values: Scalar) -> Sequence[Any]:
+                offer = partial(self._offer, first + i, _Draft(*values))
+                return control.branch(self._is_done[first + i].equals(0), offer, lambda: values)
 
-                def take() -> list[Any]:
-                    _write(self.table, end, row.columns)
-                    self.places[end], is_done[first + i] = size, 1
-                    return [end + 1, size + row.entry_count, wider, held]
-
-                def leave() -> list[Any]:  # Whatever follows on its qubits must wait too.
-                    return [end, size, bits, held | select(is_waiting, row.fixed, 0)]
-
-                return control.branch(is_waiting & fits & (held & row.fixed).equals(0), take, leave)
-
-            end, size, bits, _ = control.repeat(goes_on, consider, [start, 0, 0, 0])[1]
-            (bits,) = control.loop(
-                block_qubits - count_bits(bits), lambda _, b: [b | b + 1], [bits]
-            )
-            self.starts[number], self.bits[number], self.sizes[number] = start, bits, size
-            skipped = control.repeat(lambda i: is_done[first + i] > 0, lambda _: ())[0]
-            self.reached[number] = reached | bits
-            return [first + skipped, end, reached | bits]
+            if self._span:
+                self._span.clear()
+            draft = _Draft(*control.repeat(goes_on, consider, _Draft(start, 0, 0, 0, 0, 0, 0))[1])
+            spare = block_qubits - count_bits(draft.bits)
+            (bits,) = control.loop(spare, lambda _, b: [b | b + 1], [draft.bits])
+            if self._span:
+                self._span.write_steps(bits, self.steps.at(number))
+            self.starts[number], self.bits[number], self.sizes[number] = start, bits, draft.size
+            self.reached[number] = reached = reached | bits | draft.long_flips
+            skipped = control.repeat(lambda i: self._is_done[first + i] > 0, lambda _: ())[0]
+            return [first + skipped, draft.end, reached]
 
         self.count = control.repeat(lambda _, first, *__: first < count, stage, [0, 0, 0])[0]
         self.starts[self.count] = count
+
+    def _offer(self, number: Scalar, draft: _Draft) -> Sequence[Any]:
+        """Add a row to the stage if it can join, and else hold up what does not commute with it."""
+        row, span = Row(self._rows, number), self._span
+        mixed, touched, bits = row.mixed, row.touched, draft.bits | row.mixed
+        clashes = (mixed & draft.held) | (touched & draft.held_mixed)
+        needed, size = count_bits(bits), draft.size + row.entry_count
+        if span:
+            # A short word takes a bit for each letter, since other gates can then share those.
+            word = select(mixed & ~row.fixed > 0, row.flips[0], 0)
+            is_short = (count_bits(word & ~draft.bits) <= 2) & (word & draft.long_flips).equals(0)
+            word = select(is_short & (needed <= self._block_qubits), 0, word)
+            bits = draft.bits | (mixed & ~word)
+            # A bit that a row tests must be in the block's index or fixed, and so in no tail.
+            clashes |= (row.fixed & ~word & draft.long_flips) | (word & draft.tested & ~bits)
+            remainder = span.remainder(word, bits)
+            needed = count_bits(bits) + convert(remainder > 0, INDEX)
+
+        def take() -> Sequence[Any]:
+            _write(self.table, draft.end, row.columns)
+            self.places[draft.end], self._is_done[number] = draft.size, 1
+            taken = draft._replace(end=draft.end + 1, size=size, bits=bits)
+            if not span:
+                return taken
+            (pivots,) = control.branch(
+                remainder > 0, partial(span.add, remainder, bits), lambda: [bits]
+            )
+            return taken._replace(
+                bits=pivots, tested=draft.tested | row.fixed, long_flips=draft.long_flips | word
+            )
+
+        def leave() -> Sequence[Any]:
+            return draft._replace(held_mixed=draft.held_mixed | mixed, held=draft.held | touched)
+
+        fits = (needed <= self._block_qubits) & (size <= self._most_entries)
+        return control.branch(fits & clashes.equals(0), take, leave)
 
     def rows(self, stage: Any, visit: Callable[..., Any], reverse: bool = False) -> None:
         """Call `visit(number, row, place)` for each row of a stage; `number` counts within it."""

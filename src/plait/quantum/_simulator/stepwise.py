@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,20 +19,28 @@ from plait.quantum._simulator.rows import (
     FORM,
     NOTHING,
     OFFSET,
+    PARITY,
     VALUE,
     Layout,
 )
 
 
 def multiplied(
-    state: Array, matrix: Array, flips: Sequence[Any], fixed: Any, value: Any = 0
+    state: Array,
+    matrix: Array,
+    flips: Sequence[Any],
+    is_group: Callable[[Array], Any] | None = None,
+    value: Any = 0,
 ) -> Array:
-    """`state` after a matrix, or a diagonal, has acted on the groups that a row describes."""
+    """`state` after a matrix, or a diagonal, has acted on the groups that a row describes.
+
+    `is_group` tells from the index at which a group starts whether the matrix acts on it.
+    """
     index = pnp.arange(len(state))
     others = pnp.arange(len(matrix))[:, None]
     member, start, partners = pnp.zeros_like(index), index, index + 0 * others
     for bit, flip in enumerate(flips):
-        is_flipped = (index ^ value) & flip & -flip != 0
+        is_flipped = (index ^ value ^ flip) < (index ^ value)  # Its highest bit tells.
         member, start = member + (is_flipped * 1 << bit), start ^ is_flipped * flip
         partners = partners ^ (others >> bit & 1) * flip
     if matrix.ndim == 1:
@@ -40,15 +48,28 @@ def multiplied(
     else:
         places = member * len(matrix) + (member ^ others)
         product = pnp.sum(gather(matrix.ravel(), places) * gather(state, partners), axis=0)
-    return pnp.where(start & fixed == value, product, state)
+    return product if is_group is None else pnp.where(is_group(start), product, state)
 
 
 def _step(layout: Layout, row: Array, entries: Array, state: Array, undo: bool = False) -> Array:
     def apply(is_diagonal: bool, arity: int) -> Array:
         shape = (2**arity,) * (1 if is_diagonal else 2)
-        matrix = gather(entries, row[OFFSET] + pnp.arange(2 ** (arity * len(shape)))).reshape(shape)
-        flips = [row[FLIPS + bit] for bit in range(arity)]
-        return multiplied(state, matrix.conj().T if undo else matrix, flips, row[FIXED], row[VALUE])
+        count, flips = 2 ** (arity * len(shape)), [row[FLIPS + bit] for bit in range(arity)]
+
+        def with_matrix(state: Array, is_odd: bool) -> Array:
+            def is_group(start: Array) -> Array:
+                holds = start & row[FIXED] == row[VALUE]
+                if layout.has_words:
+                    holds &= pnp.bitwise_count(start & row[PARITY]) & 1 == int(is_odd)
+                return holds
+
+            offset = row[OFFSET] + (count * (row[PARITY] != 0) if is_odd else 0)
+            matrix = gather(entries, offset + pnp.arange(count)).reshape(shape)
+            matrix = matrix.conj().T if undo else matrix
+            return multiplied(state, matrix, flips, is_group, row[VALUE])
+
+        after_even = with_matrix(state, False)
+        return with_matrix(after_even, True) if layout.has_words else after_even
 
     cases = sorted({(form == DIAGONAL, arity) for form, arity in layout.forms if form != NOTHING})
     choice = pnp.zeros((), int)

@@ -28,7 +28,7 @@ def _metric(state_of: Callable[[Array], Array], point: Array) -> Array:
     return (slopes.conj().T @ slopes - pnp.outer(overlaps.conj(), overlaps)).real
 
 
-def _layers(tape: Tape) -> np.ndarray:
+def _layers(tape: Tape, wire_count: int) -> np.ndarray:
     """For each trained angle, a number that rises where a gate follows one of its own layer."""
     if not all(isinstance(x, np.ndarray) or x.is_known() for x in tape.arrays[:2]):
         raise UnsupportedError(
@@ -38,7 +38,7 @@ def _layers(tape: Tape) -> np.ndarray:
     layer, reached = 0, set[int]()
     for code, row in zip(*(np.asarray(x).tolist() for x in tape.arrays[:2]), strict=True):
         kind = tape.kinds[code]
-        wires = set(row[: kind.wire_count])
+        wires = set(kind.touched(row, wire_count))
         for own in numbers[code][:: -1 if kind.inverted else 1] if kind.is_trained else ():
             if reached & wires:
                 layer, reached = layer + 1, set()
@@ -107,9 +107,9 @@ class _Family:
             parts = [part._replace(amplitudes=amplitudes) for part, amplitudes in pairs]
             return self._state(parts, self.tape.with_arrays(own))
 
-        groups = (
-            np.arange(len(jacobian)) if approx == "diag" else _layers(self.tape.with_arrays(arrays))
-        )
+        groups = np.arange(len(jacobian))
+        if approx != "diag":
+            groups = _layers(self.tape.with_arrays(arrays), self.wires)
         metric = _metric(state_of, pnp.concatenate([pnp.zeros(0), *trained]))
         return jacobian.T @ (metric * (groups[:, None] == groups)) @ jacobian
 
