@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from plait.engine.base.dtypes import complex_dtype
+from plait.engine.base.dtypes import FLOAT, complex_dtype
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
@@ -15,7 +15,15 @@ from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.instructions import INT32
-from plait.engine.kernel.scalars import constant, convert, greater, real_dtype
+from plait.engine.kernel.scalars import (
+    Complex,
+    constant,
+    convert,
+    greater,
+    lesser,
+    real_dtype,
+    select,
+)
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, maximum, minimum
 from plait.engine.primitives.contractions.products import matmul
@@ -79,13 +87,18 @@ def _unless_failed(a: View, factorize: Callable[[], Any], results: Sequence[View
     control.branch(failed, spoil, rare=True)
 
 
-def _with_workspace(call: Callable[..., Any], dtype: np.dtype) -> Any:
-    """`call(work, size)`, after a first call that asks for the size."""
-    wanted = memory.empty((), dtype)
+def _with_workspace(call: Callable[..., Any], a: View) -> Any:
+    """`call(work, size)` for the matrix `a`, after a first call that asks for the best size.
+
+    The size has a limit, so that exported code can set memory aside. That is more than the least
+    that each routine takes, with room for blocks of 128 rows and columns.
+    """
+    wanted, order = memory.empty((), a.dtype), lesser(*a.shape)
     call(wanted, -1)
     # Single precision can round the size down.
-    size = convert(convert(wanted[()], np.float64) * (1 + 1e-6), INDEX) + 1
-    return call(memory.empty([size], dtype), size)
+    best = convert(convert(wanted[()], np.float64) * (1 + 1e-6), INDEX) + 1
+    size = lesser(best, 5 * order * order + 256 * (a.shape[0] + a.shape[1]) + 8192)
+    return call(memory.empty([size], a.dtype), size)
 
 
 def _column_sums(x: Array) -> Array:
@@ -135,7 +148,7 @@ class Eigh(NeedsFinite):
         def call(*work: Any) -> Any:
             return libraries.lapack(self._routine(dtype), dtype, *problem, *work, *scratch)
 
-        _unless_failed(v, lambda: _with_workspace(call, dtype), [w, *vectors])
+        _unless_failed(v, lambda: _with_workspace(call, v), [w, *vectors])
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
@@ -224,7 +237,7 @@ class Svd(NeedsFinite):
         def factorize() -> Any:
             if self.complete:
                 control.branch(k < 1, lambda: _set_identities(u, vh))
-            failed = _with_workspace(call, dtype)
+            failed = _with_workspace(call, copy)
             if vectors:
                 libraries.copy_adjoint(vectors[1], vh)
             return failed
@@ -257,6 +270,28 @@ def svd(a: Array, vectors: bool = True, complete: bool = False) -> tuple[Array, 
     return Svd(smaller(*a.type.shape[-2:]), vectors, complete and vectors)(a)
 
 
+def _copy_converted(target: View, source: View) -> None:
+    memory.for_each([target, source], lambda to, x: to.__setitem__((), convert(x[()], to.dtype)))
+
+
+def _join_pairs(real: View, imag: View, packed: View, w: View, *vectors: View) -> None:
+    """For a conjugate pair, two columns of `packed` hold the parts of the first one's vector."""
+
+    def column(j: Any) -> None:
+        w[j] = convert(Complex(real[j], imag[j]), w.dtype)
+        is_first, is_second = imag[j] > 0, imag[j] < 0
+        left, right = j - convert(is_second, INDEX), j + convert(is_first, INDEX)
+
+        def entry(i: Any) -> None:
+            part = select(is_first, packed[i, right], select(is_second, -packed[i, right], 0))
+            vectors[0][i, j] = convert(Complex(packed[i, left], part), w.dtype)
+
+        if vectors:
+            control.loop(w.shape[0], entry)
+
+    control.loop(w.shape[0], column)
+
+
 class Eig(NeedsFinite):
     """Complex eigenvalues, and perhaps right `vectors`: of length 1, their largest entry real."""
 
@@ -284,6 +319,32 @@ class Eig(NeedsFinite):
         ratio = _column_sums(where(chosen, dv, 0)) / _column_sums(where(chosen, v, 0))
         drift = stretch + (ratio - conjugate(ratio)) * 0.5
         return [w, v], [dw, dv - v * per_column(drift, v.type.shape[-2])]
+
+    def lower_one(self, a: View, w: View, *vectors: View) -> None:
+        """In double precision, as NumPy works."""
+        n, is_real = a.shape[0], not is_complex(a.dtype)
+        dtype = FLOAT if is_real else complex_dtype(FLOAT)
+        copy, unused = memory.empty(a.shape, dtype).T, memory.empty([1, 1], dtype)
+        _copy_converted(copy, a)
+        values = [memory.empty([n], dtype) for _ in range(1 + is_real)]
+        right = memory.empty(a.shape, dtype).T if vectors else unused
+        scratch = [] if is_real else [memory.empty([2 * n + 1], FLOAT)]
+        problem = ("N", "V" if vectors else "N", n, *libraries.with_stride(copy), *values)
+        sides = (*libraries.with_stride(unused), *libraries.with_stride(right))
+
+        def call(*work: Any) -> Any:
+            return libraries.lapack("geev", dtype, *problem, *sides, *work, *scratch)
+
+        def factorize() -> Any:
+            failed = _with_workspace(call, copy)
+            if is_real:
+                control.branch(failed, list, lambda: _join_pairs(*values, right, w, *vectors))
+            else:
+                for target, source in zip((w, *vectors), (*values, right), strict=False):
+                    _copy_converted(target, source)
+            return failed
+
+        _unless_failed(copy, factorize, [w, *vectors])
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
