@@ -6,9 +6,16 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+only_on_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+
 _LAUNCH = """
-import resource, runpy, sys
-resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
+import runpy, sys
+if sys.platform == "linux":
+    import resource
+    resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
 sys.path.insert(0, {root!r})
 runpy.run_path({file!r})[{name!r}].__wrapped__(**{arguments!r})
 """
@@ -19,6 +26,7 @@ def run_python(code, seconds=240, **environment):
     done = subprocess.run(
         [sys.executable, "-c", code],
         env=os.environ | environment,
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=seconds,

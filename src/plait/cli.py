@@ -12,7 +12,7 @@ from importlib.metadata import version
 import plait
 from plait.engine.base.errors import format_source
 from plait.engine.cpu import llvm
-from plait.engine.runtime import disk_cache, system
+from plait.engine.runtime import disk_cache, threads
 
 _SIMD_FEATURES = ("sse4.2", "avx", "avx2", "fma", "avx512f", "neon", "sve")
 _NO_CACHE = "There is no cache without a home folder. Set PLAIT_CACHE_DIR to have one."
@@ -38,7 +38,7 @@ def _info(_: argparse.Namespace) -> None:
         "target": f"{target.triple}, {target.cpu}",
         "features": " ".join(name for name in _SIMD_FEATURES if f"+{name}" in present),
         "vectors": f"{8 * target.vector_bytes} bits",
-        "threads": system.thread_count(),
+        "threads": threads.thread_count(),
         "cache": f"{folder}: {len(entries)} entries, {megabytes:.1f} MB" if folder else _NO_CACHE,
     }
     for name, fact in facts.items():

@@ -180,7 +180,7 @@ HEADING = f"| | {' | '.join(TRANSFORMATIONS)} |\n|{'---|' * (len(TRANSFORMATIONS
 
 @pytest.mark.parametrize("feature", FEATURES)
 def test_the_manual_says_what_each_transformation_makes_of(feature):
-    page = (Path(__file__).parents[2] / "docs" / "transformations.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "transformations.md").read_text("utf-8")
     assert HEADING in page
     assert row(feature) in page.splitlines()
 

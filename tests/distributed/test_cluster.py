@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import os
-import signal
 import socket
 import ssl
 import subprocess
@@ -241,7 +240,7 @@ def test_a_gradient_survives_a_worker_killed_part_way(client, tmp_path):
                     note.write(str(os.getpid()))
             except FileExistsError:
                 return
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
 
     def term(w, number, x, y):
         plait.debug.callback(die_at_the_middle_row, number)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from tests.child import only_on_linux
 from tests.pytensor.harness import without_fallbacks
 
 pm = pytest.importorskip("pymc")
@@ -131,7 +132,7 @@ def eight_schools_log_density(mu, tau, z):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+@pytest.mark.parametrize("start_method", [pytest.param("fork", marks=only_on_linux), "spawn"])
 def test_two_chains_in_two_processes_recover_eight_schools(start_method):
     with pm.Model(), without_fallbacks():
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)

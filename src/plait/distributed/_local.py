@@ -16,6 +16,7 @@ import distributed
 from dask.system import CPU_COUNT
 
 from plait.engine.base.errors import PlaitError
+from plait.engine.systems import HOST
 
 _LOOPBACK = "127.0.0.1"
 _POLL_SECONDS, _SHUTDOWN_SECONDS = 0.05, 30.0
@@ -24,6 +25,11 @@ _LOG_LETTERS_SHOWN = 2000
 
 def _make_credentials(folder: Path) -> None:
     """A key, and a certificate that vouches for it. Only this user can read the `folder`."""
+    if not HOST.has_openssl_command:
+        made = distributed.Security.temporary()  # It uses the package `cryptography`.
+        (folder / "key").write_text(made.tls_client_key)
+        (folder / "certificate").write_text(made.tls_client_cert)
+        return
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=plait"
     try:
         subprocess.run(
@@ -90,7 +96,7 @@ class LocalCluster:
                 env=os.environ | settings,
                 stdin=subprocess.PIPE,
                 stderr=log,
-                start_new_session=True,  # A Ctrl-C stops one call, and not the cluster.
+                **HOST.apart_from_ctrl_c(),  # A Ctrl-C stops one call, and not the cluster.
             )
         while not address.read_text().endswith("\n"):
             self.require_alive()

@@ -13,7 +13,7 @@ import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.engine.ir import Operation
-from tests.child import in_child, run_python
+from tests.child import in_child, only_on_posix, run_python
 
 X = np.linspace(0, 1, 300_000)
 
@@ -32,6 +32,7 @@ def test_threads_trace_compile_and_call_at_once():
         list(pool.map(work, range(1, 13)))
 
 
+@only_on_posix
 @in_child(PLAIT_NUM_THREADS="3", PYTHONWARNINGS="ignore::DeprecationWarning")
 def test_a_fork_works_whatever_other_threads_are_doing():
     total, done = plait.jit(lambda x: pnp.exp(x).sum()), threading.Event()
@@ -55,6 +56,7 @@ def test_a_fork_works_whatever_other_threads_are_doing():
         done.set()
 
 
+@only_on_posix
 @in_child(PYTHONWARNINGS="ignore::DeprecationWarning")
 def test_a_fork_works_while_another_thread_is_in_the_middle_of_an_analysis():
     entered, done = threading.Event(), threading.Event()
@@ -117,7 +119,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 def test_a_wrong_number_of_threads_is_named(monkeypatch, setting):
     monkeypatch.setenv("PLAIT_NUM_THREADS", setting)
     with pytest.raises(ValueError, match="PLAIT_NUM_THREADS"):
-        plait.engine.runtime.system.thread_count()
+        plait.engine.runtime.threads.thread_count()
 
 
 @in_child(PLAIT_NUM_THREADS="7")

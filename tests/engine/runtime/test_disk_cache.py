@@ -1,5 +1,5 @@
+import ctypes
 import os
-import resource
 import signal
 import stat
 
@@ -11,7 +11,7 @@ from plait.engine.compiler import pipeline
 from plait.engine.cpu import llvm
 from plait.engine.runtime import disk_cache, linking
 from plait.engine.runtime.python import entry
-from tests.child import in_child, run_python
+from tests.child import in_child, only_on_posix, run_python
 
 
 @pytest.fixture
@@ -66,13 +66,33 @@ def test_a_damaged_entry_is_a_miss(compilations, damage):
     assert len(compilations) == 2
 
 
+def let_everyone_write(folder):
+    if os.name != "nt":
+        return folder.chmod(0o777)
+    rights, security = ctypes.c_void_p(), ctypes.windll.advapi32
+    parse = security.ConvertStringSecurityDescriptorToSecurityDescriptorW
+    assert parse("D:(A;;FA;;;WD)", 1, ctypes.byref(rights), None)
+    assert security.SetFileSecurityW(str(folder), 4, rights)
+
+
 def test_the_folder_is_private_and_is_not_used_otherwise(compilations):
     pick()
     folder = disk_cache.entries()[0][0].parent
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    folder.chmod(0o777)
+    assert os.name == "nt" or stat.S_IMODE(folder.stat().st_mode) == 0o700
+    let_everyone_write(folder)
     assert pick() == 2
     assert len(compilations) == 2
+
+
+def test_an_entry_that_another_process_is_reading_can_be_written_and_cleared(compilations):
+    disk_cache.write("key", b"code")
+    with disk_cache.entries()[0][0].open("rb"):
+        disk_cache.write("key", b"code")
+        assert disk_cache.read("key") == b"code"
+        assert len(disk_cache.entries()) == 1
+        disk_cache.shrink(0)
+    disk_cache.shrink(0)
+    assert not disk_cache.entries()
 
 
 def test_a_folder_that_cannot_be_made_costs_only_time(compilations, tmp_path):
@@ -81,8 +101,11 @@ def test_a_folder_that_cannot_be_made_costs_only_time(compilations, tmp_path):
     assert len(compilations) == 2
 
 
+@only_on_posix
 @in_child
 def test_a_full_disk_costs_only_time():
+    import resource
+
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     assert plait.jit(lambda x: x + os.getpid())(0) == os.getpid()

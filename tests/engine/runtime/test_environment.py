@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import pwd
 
 import numpy as np
 import pytest
@@ -12,10 +11,12 @@ from numpy.testing import assert_allclose
 import plait
 import plait.numpy as pnp
 from plait import cli
-from plait.engine.runtime import disk_cache, system
-from tests.child import in_child
+from plait.engine.runtime import disk_cache, threads
+from plait.engine.systems import HOST, linux
+from tests.child import in_child, only_on_linux, only_on_posix
 
 
+@only_on_linux
 @in_child(PLAIT_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
 def test_workers_have_enough_stack_for_lapack_whatever_the_default_is():
     """It is 2 MB under `ulimit -s unlimited`, and 0.5 MB on macOS."""
@@ -28,10 +29,11 @@ def test_workers_have_enough_stack_for_lapack_whatever_the_default_is():
     assert_allclose(solutions, np.eye(300)[[0] * 16], atol=1e-6)
 
 
+@only_on_posix
 def test_without_a_home_folder_there_is_no_cache(monkeypatch, tmp_path, capsys):
     for name in ("HOME", "XDG_CACHE_HOME", "PLAIT_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     monkeypatch.chdir(tmp_path)
     assert plait.jit(lambda x: x + 1)(1.0) == 2
     cli.main(["info"])
@@ -41,7 +43,8 @@ def test_without_a_home_folder_there_is_no_cache(monkeypatch, tmp_path, capsys):
 
 
 def test_a_tilde_in_the_folder_of_the_cache_is_the_home_folder(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("PLAIT_CACHE_DIR", "~/code")
     assert disk_cache.folder() == tmp_path / "code"
 
@@ -53,8 +56,8 @@ def test_a_tilde_in_the_folder_of_the_cache_is_the_home_folder(monkeypatch, tmp_
 def test_omp_num_threads_is_the_default(monkeypatch, own, openmp, expected):
     monkeypatch.setenv("PLAIT_NUM_THREADS", own)
     monkeypatch.setenv("OMP_NUM_THREADS", openmp)
-    monkeypatch.setattr(system, "usable_cores", lambda: 7)
-    assert system.thread_count() == expected
+    monkeypatch.setattr(HOST, "usable_cores", lambda: 7)
+    assert threads.thread_count() == expected
 
 
 VERSION_2 = {
@@ -83,16 +86,22 @@ VERSION_1 = {
 }
 
 
+@only_on_linux
 @pytest.mark.parametrize("files", [VERSION_2, VERSION_1, {}])
 def test_the_tightest_of_nested_cgroups_holds(monkeypatch, tmp_path, files):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text.format(tmp_path))
-    monkeypatch.setattr(system, "_PROCESS", tmp_path)
+    monkeypatch.setattr(linux, "_PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     expected = (3, 5000) if files else (64, physical)
-    assert (system.usable_cores(), system.usable_memory()) == expected
+    assert (HOST.usable_cores(), HOST.usable_memory()) == expected
+
+
+def test_the_process_has_some_of_the_machine():
+    assert 1 <= HOST.usable_cores() <= os.cpu_count()
+    assert 1 << 28 < HOST.usable_memory() < 1 << 48
 
 
 def test_a_scipy_with_64_bit_blas_integers_is_refused(monkeypatch):

@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import mmap
+import os
 import threading
 import weakref
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import plait
 import plait.numpy as pnp
 from plait import lax
+from plait.engine.systems import HOST
 from tests.child import in_child
 
 LOWEST = np.iinfo(np.int64).min
@@ -56,13 +58,20 @@ def test_no_index_or_division_crashes():
         assert_array_equal(plait.jit(pnp.divmod)(a, b), np.divmod(a, b))
 
 
+def forbid(address, size):
+    if os.name == "nt":
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, 1, (ctypes.c_uint32 * 1)())
+    else:
+        assert HOST.c_library().mprotect(address, size, 0) == 0
+
+
 def between_guard_pages(values, at_end):
     """A copy of `values` that touches an unreadable page."""
     page = mmap.PAGESIZE
     inner = -(-values.nbytes // page) * page
     block = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for start in (0, page + inner):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + start), page, 0) == 0
+        forbid(ctypes.c_void_p(block.ctypes.data + start), page)
     start = page + (inner - values.nbytes) * at_end
     copy = block[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[...] = values
@@ -115,13 +124,13 @@ def bytes_in_use():
         _fields_ = (("words", ctypes.c_size_t * 10),)
 
     gc.collect()
-    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo = HOST.c_library().mallinfo2
     mallinfo.restype = Statistics
     words = mallinfo().words
     return words[4] + words[7]
 
 
-@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc's statistics")
+@pytest.mark.skipif(not hasattr(HOST.c_library(), "mallinfo2"), reason="needs glibc's statistics")
 @in_child(PYTHONMALLOC="malloc", PLAIT_VERIFY="0")
 def test_nothing_leaks_from_calls_failures_or_compilations():
     function = plait.jit(lambda x, i: (x[i], x[x > 0].sum(), pnp.cumsum(x)))
@@ -147,7 +156,7 @@ def test_nothing_leaks_from_calls_failures_or_compilations():
     assert bytes_in_use() - before < 800_000
 
 
-@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc's statistics")
+@pytest.mark.skipif(not hasattr(HOST.c_library(), "mallinfo2"), reason="needs glibc's statistics")
 def test_a_short_result_does_not_keep_the_block_of_a_long_temporary():
     function, x = plait.jit(lambda x: pnp.arange((pnp.cumsum(x) < 3.5).sum())), np.ones(500_000)
     function(x)

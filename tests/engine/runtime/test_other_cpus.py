@@ -1,4 +1,6 @@
+import ctypes
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -13,9 +15,12 @@ from plait.engine.cpu import llvm
 from plait.engine.kernel.target import Target
 from plait.engine.runtime import linking
 from plait.engine.runtime.python import entry
-from tests.child import in_child
+from plait.engine.systems import system_of
+from tests.child import in_child, only_on_linux
 
 ARGUMENTS = np.random.default_rng(0).normal(size=(37, 41)), np.arange(37) * 5 % 41
+# The C library may lie further away than such a call reaches.
+DIRECT_CALL_OUTSIDE = re.compile(r"\t(bl|callq)\t_?(sin|mem|malloc|Py)")
 
 
 def workload(x, picks):
@@ -28,15 +33,39 @@ def workload(x, picks):
     return lanes, maths, plait.nn.softmax(narrow), x @ x.T, narrow.T @ narrow, (x[:, :3] * 2)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
-@in_child(PLAIT_CPU="x86-64")
-def test_code_for_a_cpu_without_avx_gives_the_same_results():
-    assert "ymm" not in plait.explain(workload)(*ARGUMENTS).assembly
+def assert_workload_is_right():
     with plait.disable_jit():
         expected = workload(*map(pnp.asarray, ARGUMENTS))
     for got, wanted in zip(plait.jit(workload)(*ARGUMENTS), expected, strict=True):
         tolerance = 300 * np.finfo(got.dtype).eps
         assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="runs x86 code")
+@in_child(PLAIT_CPU="x86-64")
+def test_code_for_a_cpu_without_avx_gives_the_same_results():
+    assert "ymm" not in plait.explain(workload)(*ARGUMENTS).assembly
+    assert_workload_is_right()
+
+
+@only_on_linux
+@in_child(PLAIT_NUM_THREADS="2")
+def test_the_object_files_of_macos_load_and_run():
+    """LLVM's loader takes them on Linux too, once it knows C's names with an underscore before."""
+    target = Target.named(f"{platform.machine()}-apple-macosx11.0", "generic", "")
+    load, define, c = llvm.Library.__init__, llvm.define_symbol, ctypes.CDLL(None)
+
+    def load_with_underscores(library, code):
+        assert code.startswith(b"\xcf\xfa\xed\xfe")
+        for name in map(bytes.decode, re.findall(rb"(?<=\0_)\w+", code)):
+            if hasattr(c, name):
+                define(f"_{name}", ctypes.cast(c[name], ctypes.c_void_p).value)
+        load(library, code)
+
+    llvm.host, llvm.Library.__init__ = lambda: target, load_with_underscores
+    llvm.define_symbol = lambda name, address: define(f"_{name}", address)
+    assert_workload_is_right()
+    assert plait.jit(lambda x: (x + 1).sum())(np.ones(10**6)) == 2 * 10**6
 
 
 @in_child(PLAIT_CPU="pentium9")
@@ -70,6 +99,7 @@ def test_a_named_cpu_has_its_vectors_and_must_be_one_that_runs_here(monkeypatch)
         ("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+fma", "zmm"),
         ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", ".2d"),
         ("arm64-apple-darwin", "apple-m1", "+neon", ".2d"),
+        ("x86_64-pc-windows-msvc-elf", "haswell", "+avx2,+fma", "ymm"),
     ],
 )
 def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, register):
@@ -77,7 +107,10 @@ def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, re
     compilation = Compilation(Options(target))
     program = compilation.simplified(plait.explain(workload)(*ARGUMENTS).program)
     text = compilation.run((*TO_KERNELS, *TO_TEXT), program)
-    assert register in llvm.machine_code(text, target, as_assembly=True)
+    assembly = llvm.machine_code(text, target, as_assembly=True)
+    assert register in assembly
+    assert not DIRECT_CALL_OUTSIDE.search(assembly)
     for part in (*linking.PARTS, entry.PART):
-        assembly = llvm.machine_code(part.source(), target, as_assembly=True, level=0)
+        assembly = llvm.machine_code(part.source(system_of(triple)), target, True, level=0)
+        assert not DIRECT_CALL_OUTSIDE.search(assembly)
         assert all(symbol in assembly for symbol in part.exports)

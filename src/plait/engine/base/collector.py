@@ -7,9 +7,10 @@ and again, and find nothing.
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from plait.engine.systems import HOST
 
 _pauses: list[None] = []  # An entry while some thread has turned the collector off.
 
@@ -30,4 +31,4 @@ def collector_paused() -> Iterator[None]:
 
 
 # The thread that would have turned it on again does not exist in a child.
-os.register_at_fork(after_in_child=lambda: gc.enable() if _pauses else None)
+HOST.register_at_fork(after_in_child=lambda: gc.enable() if _pauses else None)

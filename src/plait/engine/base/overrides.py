@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import warnings
 from collections.abc import Iterator
@@ -10,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from plait.engine.base.config import config
+from plait.engine.systems import HOST
 
 # For each option, its value outside all contexts and then that of each open context, by a token.
 _layers: dict[str, dict[object, bool]] = {}
 _options_lock: Any = threading.Lock()
 _warnings_lock: Any = threading.RLock()
 for _lock in (_options_lock, _warnings_lock):
-    os.register_at_fork(after_in_child=_lock._at_fork_reinit)
+    HOST.register_at_fork(after_in_child=lambda lock=_lock: lock._at_fork_reinit())
 
 
 @contextmanager

@@ -98,7 +98,7 @@ class Compilation:
             Path(folder).mkdir(parents=True, exist_ok=True)
             stem = f"{os.getpid()}-{self.number}-{len(self.results)}-{name}"
             Path(folder, stem + (".ll" if isinstance(value, str) else ".txt")).write_text(
-                str(value)
+                str(value), "utf-8"
             )
 
 

@@ -13,6 +13,7 @@ from llvmlite.binding import ffi
 
 from plait.engine.base.errors import ArgumentError
 from plait.engine.kernel.target import Target
+from plait.engine.systems import HOST, system_of
 
 VERSION: tuple[int, ...] = llvm.llvm_version_info
 # The loader reserves one run of memory for all sections, so that they can reach each other. It
@@ -20,7 +21,7 @@ VERSION: tuple[int, ...] = llvm.llvm_version_info
 _DECLARATION = re.compile(r"^declare \S+ @(?!llvm\.).*", re.MULTILINE)
 _CALLS_USE_TABLE = '\n!llvm.module.flags = !{!0}\n!0 = !{i32 7, !"RtLibUseGOT", i32 1}'
 # What `PLAIT_CPU` may name, and the features that decide the code. LLVM aborts on an unknown name.
-_X86_LEVELS = {
+X86_LEVELS = {
     "x86-64": [],
     "x86-64-v2": ["+sse4.2"],
     "x86-64-v3": ["+sse4.2", "+avx", "+avx2", "+fma", "+f16c"],
@@ -29,20 +30,26 @@ _X86_LEVELS = {
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+llvm.initialize_native_asmparser()
+for _name, _address in HOST.symbols().items():
+    llvm.add_symbol(_name, _address)
 # A child would hang if another thread were inside LLVM at the fork.
 lock = ffi.lib._lock
-os.register_at_fork(
-    before=lock.__enter__, after_in_parent=lock.__exit__, after_in_child=lock._lock._at_fork_reinit
+HOST.register_at_fork(
+    before=lock.__enter__,
+    after_in_parent=lock.__exit__,
+    after_in_child=lambda: lock._lock._at_fork_reinit(),
 )
 
 
 @cache
 def host() -> Target:
     """This machine, or the older model that `PLAIT_CPU` names, such as x86-64-v2."""
-    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features().flatten()
+    triple = HOST.loadable_triple(llvm.get_process_triple())
+    features = llvm.get_host_cpu_features().flatten()
     if not (cpu := os.environ.get("PLAIT_CPU")):
         return Target.named(triple, llvm.get_host_cpu_name(), features)
-    models: dict[str, list[str]] = _X86_LEVELS if triple.startswith("x86_64") else {"generic": []}
+    models: dict[str, list[str]] = X86_LEVELS if triple.startswith("x86_64") else {"generic": []}
     runnable = [name for name, needs in models.items() if set(needs) <= set(features.split(","))]
     if cpu not in runnable:
         raise ArgumentError(
@@ -52,12 +59,12 @@ def host() -> Target:
     return Target.named(triple, cpu, ",".join(models[cpu]))
 
 
-def _new_machine(target: Target, level: int) -> Any:
-    if target.triple != llvm.get_process_triple():
+def _new_machine(target: Target, level: int, code_model: str = "small") -> Any:
+    if target.triple != HOST.loadable_triple(llvm.get_process_triple()):
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=level, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=level, reloc="pic", codemodel=code_model
     )
 
 
@@ -80,9 +87,19 @@ def _tidy(module: Any, machine: Any) -> None:
 
 
 def machine_code(text: str, target: Target, as_assembly: bool = False, level: int = 2) -> Any:
-    """An object file, or its assembly text."""
-    machine = _machine(target, level)
-    text = _DECLARATION.sub(r"\g<0> nonlazybind", text) + _CALLS_USE_TABLE
+    """An object file for `Library` to load, or its assembly text."""
+    system = system_of(target.triple)
+    text = system.loadable_text(_DECLARATION.sub(r"\g<0> nonlazybind", text) + _CALLS_USE_TABLE)
+    machine = _machine(target, level, system.loadable_code_model(target.triple))
+    return _compiled(text, target, machine, as_assembly)
+
+
+def linkable_code(text: str, target: Target) -> bytes:
+    """An object file for a system's own linker."""
+    return _compiled(text, target, _machine(target, 2), as_assembly=False)
+
+
+def _compiled(text: str, target: Target, machine: Any, as_assembly: bool) -> Any:
     with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
 
 from plait.engine.base.state import PACKAGE_FOLDER
+from plait.engine.systems import HOST
 
 _MOST_BYTES = 256 << 20
 _SUFFIX = ".plait"
@@ -32,10 +32,9 @@ def _private_folder() -> Path:
     """Entries are code that this process will run, so nobody else may be able to write them."""
     if (shared := folder()) is None:
         raise FileNotFoundError("there is no folder for the cache")
-    private = shared / f"user-{os.getuid()}"
+    private = shared / f"user-{HOST.user()}"
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = private.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+    if not HOST.is_private(private):
         raise PermissionError(f"{private} can be written by other users")
     return private
 
@@ -79,13 +78,13 @@ def read(key: str) -> bytes | None:
 def write(key: str, content: bytes) -> None:
     with contextlib.suppress(OSError):
         private = _private_folder()
-        descriptor, draft = tempfile.mkstemp(_SUFFIX, "draft-", private)
+        draft = private / f"draft-{os.urandom(16).hex()}{_SUFFIX}"
         try:
-            with open(descriptor, "wb") as file:
-                file.write(_checksum(key, content) + content)
+            draft.touch(0o600, exist_ok=False)
+            draft.write_bytes(_checksum(key, content) + content)
             os.replace(draft, private / f"{key}{_SUFFIX}")
         finally:
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
         # Listing the folder is slow, so one write in sixteen does it, and every large one.
         if key.endswith("0") or len(content) > _MOST_BYTES // 256:
             shrink(_MOST_BYTES)
@@ -96,7 +95,7 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     if (shared := folder()) is None:
         return []
     found = []
-    for path in (shared / f"user-{os.getuid()}").glob(f"*{_SUFFIX}"):
+    for path in (shared / f"user-{HOST.user()}").glob(f"*{_SUFFIX}"):
         with contextlib.suppress(FileNotFoundError):  # Another process may be shrinking too.
             found.append((path, path.stat()))
     return sorted(found, key=lambda entry: -entry[1].st_mtime)
@@ -108,6 +107,7 @@ def shrink(most_bytes: int) -> int:
     for path, status in entries():
         total += status.st_size + 1
         if total > most_bytes:
-            path.unlink(missing_ok=True)
-            removed += 1
+            with contextlib.suppress(PermissionError):  # Windows keeps a file that is being read.
+                path.unlink(missing_ok=True)
+                removed += 1
     return removed

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ctypes
 import importlib
 import mmap
-import os
 import pickle
 import re
 import string
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,13 +22,15 @@ from plait.engine.cpu.libraries import SYMBOL_PREFIX
 from plait.engine.kernel.functions import Routine
 from plait.engine.kernel.memory import GUARDED
 from plait.engine.runtime import disk_cache
-from plait.engine.runtime.system import MOST_THREADS, thread_count
+from plait.engine.runtime.threads import MOST_THREADS, thread_count
+from plait.engine.systems import HOST, System
 
 
 class Part(NamedTuple):
     """Files of LLVM text that are compiled together, once some code needs one of their exports.
 
     `settings` fill their `$NAME`s. `variables` gives the first words of their global variables.
+    They may call the functions of `systems/posix.ll`, which every system has.
     """
 
     files: tuple[str, ...]
@@ -38,19 +38,18 @@ class Part(NamedTuple):
     settings: Mapping[str, int]
     variables: Callable[[], dict[str, list[int]]] = dict
 
-    def source(self) -> str:
+    def source(self, system: System = HOST) -> str:
         text = "\n".join((_FOLDER / f"{name}.ll").read_text("utf-8") for name in self.files)
-        return string.Template(text).substitute(self.settings)
+        return system.native_text() + string.Template(text).substitute(self.settings)
 
 
 _FOLDER = Path(__file__).parent
 _SYMBOL = re.compile(rb"plait_\w+")
-_HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)
 
 _STATUS = Part(
     ("native/call", "native/status"),
-    ("plait_fail", "plait_call_back", "plait_poll", "plait_nanoseconds"),
-    {"MONOTONIC_CLOCK": time.CLOCK_MONOTONIC, "SIGNAL_NANOSECONDS": tuning.SIGNAL_NANOSECONDS},
+    ("plait_fail", "plait_call_back", "plait_poll", "plait_nanoseconds", "plait_random_word"),
+    {"SIGNAL_NANOSECONDS": tuning.SIGNAL_NANOSECONDS},
 )
 _MEMORY = Part(
     ("native/memory", "native/guards"),
@@ -58,12 +57,10 @@ _MEMORY = Part(
     {
         "SMALLEST_KEPT": tuning.SMALLEST_KEPT_BLOCK,
         "MOST_KEPT_BYTES": tuning.MOST_KEPT_BYTES,
-        "SMALLEST_IN_HUGE_PAGES": tuning.SMALLEST_IN_HUGE_PAGES if _HUGE_PAGE_ADVICE else -1,
-        "HUGE_PAGE_ADVICE": _HUGE_PAGE_ADVICE or 0,
+        "SMALLEST_IN_HUGE_PAGES": tuning.SMALLEST_IN_HUGE_PAGES,
+        "LARGEST_BLOCK": HOST.largest_block(),
         "GUARDED": int(GUARDED),
         "PAGE_BYTES": mmap.PAGESIZE,
-        "READ_WRITE": mmap.PROT_READ | mmap.PROT_WRITE,
-        "PRIVATE_PAGES": mmap.MAP_PRIVATE | mmap.MAP_ANON,
     },
 )
 _THREADS = Part(
@@ -115,7 +112,7 @@ def _load_part(part: Part) -> None:
     if "@plait_reset" in text:
         reset = ctypes.CFUNCTYPE(None)(library.address("plait_reset"))
         reset()
-        os.register_at_fork(after_in_child=reset)
+        HOST.register_at_fork(after_in_child=reset)
     _export(library, part.exports)
 
 

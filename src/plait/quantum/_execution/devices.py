@@ -12,16 +12,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from plait import random
-from plait.engine.base.errors import ArgumentError, DTypeError
+from plait.engine.base.errors import ArgumentError, DTypeError, Failure
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.primitive import Primitive
 from plait.engine.core.sizes import size_array
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.ir.kinds import is_unsigned
-from plait.engine.kernel import memory
+from plait.engine.kernel import control, memory
 from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import call
-from plait.engine.runtime.system import usable_memory
+from plait.engine.systems import HOST
 from plait.quantum._circuits.states import Preparation, State
 from plait.quantum._circuits.tape import Tape
 from plait.quantum._execution.sampling import Budget, Sampler
@@ -43,7 +43,7 @@ class StateTooLargeError(ArgumentError, MemoryError):
 StateTooLargeError.__module__ = "plait.quantum"
 
 
-_memory_bytes = cache(usable_memory)
+_memory_bytes = cache(HOST.usable_memory)
 
 
 def _shot_count(value: Any) -> int:
@@ -98,10 +98,17 @@ class Shots:
         return f"Shots({list(self._counts) if self.has_partitioned_shots else self.total_shots})"
 
 
+_NO_ENTROPY = Failure(OSError, "the system gave no random bits. Give the device a seed.")
+
+
 class FreshKey(Primitive):
     """A new key each time that it runs: from the generator `stream`, or else from the system."""
 
     stream: np.random.Generator | None
+    native_alternative: ClassVar[str] = (
+        "A device's integer seed lives in Python. Take a random key as an argument, and make that "
+        "the device's seed."
+    )
 
     @property
     def has_effects(self) -> bool:
@@ -125,7 +132,7 @@ class FreshKey(Primitive):
         if self.stream is not None:
             return NotImplemented
         key = memory.empty([], PACKED)
-        call("getentropy", INT32, key.pointer, PACKED.itemsize)
+        control.check(call("plait_random_word", INT32, key.pointer).equals(0), _NO_ENTROPY)
         return memory.in_registers(key)
 
 

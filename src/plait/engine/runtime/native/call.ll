@@ -7,8 +7,6 @@
 ; 6, 7: the only thread that may call `look`, and when it last did
 %Call = type { i64, i64, i64, [4 x i64], ptr, ptr, i64, i64 }
 
-declare i64 @pthread_self()
-
 define internal i1 @has_failed(ptr %call) alwaysinline {
   %status = load atomic i64, ptr %call monotonic, align 8
   %failed = icmp ne i64 %status, 0

@@ -9,9 +9,7 @@
 declare ptr @malloc(i64)
 declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
 declare ptr @memmove(ptr, ptr, i64)
-declare i32 @sched_yield()
 declare i64 @llvm.smax.i64(i64, i64)
 declare void @plait_fail(ptr, i64, i64, i64, i64, i64, i64)
 
@@ -57,7 +55,7 @@ try:
   %won = icmp eq i32 %held, 0
   br i1 %won, label %done, label %wait
 wait:
-  call i32 @sched_yield()
+  call void @yield_core()
   br label %try
 done:
   ret void
@@ -126,7 +124,7 @@ advise:
   %before = sub i64 %address, %page
   %padded = add i64 %size, 88
   %length = add i64 %before, %padded
-  call i32 @madvise(ptr %pages, i64 %length, i32 $HUGE_PAGE_ADVICE)
+  call void @prefer_huge_pages(ptr %pages, i64 %length)
   br label %done
 done:
   ret void
@@ -252,7 +250,7 @@ start:
   %suffices = icmp ugt i64 %held, %size
   br i1 %suffices, label %done, label %check
 check:
-  %invalid = icmp slt i64 %size, 0
+  %invalid = icmp ugt i64 %size, $LARGEST_BLOCK  ; So is a negative size.
   br i1 %invalid, label %refuse, label %try
 try:
   %needed = add i64 %size, 1

@@ -1,6 +1,4 @@
-; How a running call fails, calls back, and learns that it should stop.
-
-declare i32 @clock_gettime(i32, ptr)
+; How a running call fails, calls back, learns that it should stop, and asks for time or randomness.
 
 define void @plait_fail(ptr %call, i64 %site, i64 %count, i64 %a, i64 %b, i64 %c, i64 %d) {
 start:
@@ -28,14 +26,13 @@ define i32 @plait_call_back(ptr %call, i64 %site, ptr %words, i64 %count) {
 }
 
 define i64 @plait_nanoseconds() {
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 $MONOTONIC_CLOCK, ptr %time)
-  %parts = load [2 x i64], ptr %time
-  %seconds = extractvalue [2 x i64] %parts, 0
-  %rest = extractvalue [2 x i64] %parts, 1
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %rest
+  %now = call i64 @nanoseconds()
   ret i64 %now
+}
+
+define i32 @plait_random_word(ptr %word) {
+  %status = call i32 @random_word(ptr %word)
+  ret i32 %status
 }
 
 ; Nonzero if the call must stop. Now and then, the calling thread asks its caller.
@@ -46,7 +43,7 @@ start:
   %can_look = icmp ne ptr %look, null
   %caller_field = getelementptr %Call, ptr %call, i32 0, i32 6
   %caller = load i64, ptr %caller_field
-  %self = call i64 @pthread_self()
+  %self = call i64 @this_thread()
   %is_caller = icmp eq i64 %caller, %self
   %may_look = and i1 %can_look, %is_caller
   br i1 %may_look, label %clock, label %done

@@ -2,43 +2,39 @@
 ; Each thread has a share of the tasks, so that from job to job a core mostly meets the same data.
 ; Jobs go through the shares in alternate directions: one starts with what the last left in the cache.
 ; A thread that has run out may take from the far end of another's share. Idle ones spin, then sleep.
+;
+; Plain loads and stores are ordered by atomic ones, since ARM reorders what x86 does not:
+; - The caller writes the job before it deals. A worker reads it only after its `cmpxchg` took a task.
+; - A task's results, and its failure, precede its `atomicrmw` on @unfinished. The caller acquires 0.
+; - @busy is a lock, which hands the job's fields and @workers from one caller to the next.
+; - The caller writes the shares and reads @sleepers, and a tired worker does the reverse. All four are
+;   `seq_cst`, so one of the two threads sees the other.
 
 %Job = type { ptr, ptr, ptr }  ; the task's function, the call, the cells
-; A cache line, with one word: the first task, from bit 32 the end, and in bit 63 "the owner has begun"
-%Share = type [8 x i64]
+; One word: the first task, from bit 32 the end, and in bit 63 "the owner has begun". It fills a cache
+; line, which has 128 bytes on Apple's CPUs.
+%Share = type [16 x i64]
 
 @plait_thread_count = global i64 1
 ; Whether the job's caller flushes subnormal numbers to zero, as XLA's threads do, and its `fenv_t`
 @flushes = internal global i1 false
 @environment = internal global [8 x i64] zeroinitializer
 @subnormal = internal global double 0x1
-@job = internal global %Job zeroinitializer, align 64
+@job = internal global %Job zeroinitializer, align 128
 @backwards = internal global i8 0
-@shares = internal global [$MOST_THREADS x %Share] zeroinitializer, align 64
-@unfinished = internal global i64 0, align 64
-@busy = internal global i32 0, align 64
+@shares = internal global [$MOST_THREADS x %Share] zeroinitializer, align 128
+@unfinished = internal global i64 0, align 128
+@busy = internal global i32 0, align 128
 @workers = internal global i64 0
 @sleepers = internal global i64 0
 @mutex = internal global [16 x i64] zeroinitializer
 @wake = internal global [16 x i64] zeroinitializer
-@attributes = internal global [16 x i64] zeroinitializer
 
 declare i32 @plait_poll(ptr)
 declare i64 @plait_nanoseconds()
-declare i32 @sched_yield()
 declare i64 @llvm.smax.i64(i64, i64)
-declare i32 @usleep(i32)
 declare i32 @fegetenv(ptr)
 declare i32 @fesetenv(ptr)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
 
 ; For a new process. After a fork the workers are gone, and one may have held a lock.
 define void @plait_reset() {
@@ -47,10 +43,7 @@ define void @plait_reset() {
   store i32 0, ptr @busy
   store i64 0, ptr @workers
   store i64 0, ptr @sleepers
-  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
-  call i32 @pthread_cond_init(ptr @wake, ptr null)
-  call i32 @pthread_attr_init(ptr @attributes)
-  call i32 @pthread_attr_setstacksize(ptr @attributes, i64 $WORKER_STACK_BYTES)
+  call void @prepare_waiting(ptr @mutex, ptr @wake)
   ret void
 }
 
@@ -201,7 +194,7 @@ weigh:
   %waits = and i1 %has_begun, %is_brief
   br i1 %waits, label %yield, label %help
 yield:
-  call i32 @sched_yield()
+  call void @yield_core()
   br label %look
 help:
   call i1 @run_next(ptr %share, i1 true)
@@ -225,29 +218,28 @@ spin:
   %offered = call i1 @has_tasks(ptr %own)
   br i1 %offered, label %work, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @yield_core()
   %now = call i64 @plait_nanoseconds()
   %idle = sub i64 %now, %since
   %tired = icmp sgt i64 %idle, $SPIN_NANOSECONDS
   br i1 %tired, label %retire, label %spin
 retire:
-  call i32 @pthread_mutex_lock(ptr @mutex)
+  call void @take_lock(ptr @mutex)
   atomicrmw add ptr @sleepers, i64 1 seq_cst
   %is_needed = call i1 @has_tasks(ptr %own)
   br i1 %is_needed, label %rise, label %sleep
 sleep:
-  call i32 @pthread_cond_wait(ptr @wake, ptr @mutex)
+  call void @wait_for(ptr @wake, ptr @mutex)
   br label %rise
 rise:
   atomicrmw sub ptr @sleepers, i64 1 seq_cst
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @leave_lock(ptr @mutex)
   br label %rest
 }
 
 ; A thread that cannot be started only leaves more tasks to the others.
 define internal void @start_workers() {
 start:
-  %thread = alloca i64
   br label %count
 count:
   %started = load i64, ptr @workers
@@ -257,7 +249,7 @@ count:
   br i1 %short, label %create, label %done
 create:
   %number = inttoptr i64 %more to ptr
-  call i32 @pthread_create(ptr %thread, ptr @attributes, ptr @worker, ptr %number)
+  call void @start_thread(ptr @worker, ptr %number, i64 $WORKER_STACK_BYTES)
   store i64 %more, ptr @workers
   br label %count
 done:
@@ -320,9 +312,9 @@ publish:
   %all_awake = icmp eq i64 %asleep, 0
   br i1 %all_awake, label %work, label %rouse
 rouse:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
-  call i32 @pthread_cond_broadcast(ptr @wake)
+  call void @take_lock(ptr @mutex)
+  call void @leave_lock(ptr @mutex)
+  call void @wake_all(ptr @wake)
   br label %work
 work:
   call void @work(i64 0)
@@ -338,10 +330,10 @@ pause:
   %long = icmp sgt i64 %round, 5000
   br i1 %long, label %nap, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @yield_core()
   br label %wait
 nap:
-  call i32 @usleep(i32 100)
+  call void @nap()
   br label %wait
 leave:
   store atomic i32 0, ptr @busy release, align 4

@@ -63,7 +63,7 @@ define internal void @run_signal_handlers(ptr %call) {
 }
 
 define internal void @begin_call(ptr %call, ptr %handler) alwaysinline {
-  %thread = call i64 @pthread_self()
+  %thread = call i64 @this_thread()
   %with_call_back = insertvalue %PythonCall zeroinitializer, ptr @call_python, 0, 4
   %with_look = insertvalue %PythonCall %with_call_back, ptr @run_signal_handlers, 0, 5
   %with_thread = insertvalue %PythonCall %with_look, i64 %thread, 0, 6
