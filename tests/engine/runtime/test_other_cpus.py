@@ -114,3 +114,16 @@ def test_code_for_other_cpus_compiles_to_their_vectors(triple, cpu, features, re
         assembly = llvm.machine_code(part.source(system_of(triple)), target, True, level=0)
         assert not DIRECT_CALL_OUTSIDE.search(assembly)
         assert all(symbol in assembly for symbol in part.exports)
+
+
+def test_a_tile_of_a_product_fills_most_of_neons_registers_and_spills_none():
+    target = Target.named("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
+    compilation = Compilation(Options(target))
+    program = compilation.simplified(plait.explain(pnp.dot)(*np.ones((2, 200, 200))).program)
+    (routine,) = compilation.run(TO_KERNELS, program).routines
+    text = compilation.run(TO_TEXT, routine.module(target))
+    blocks = re.split(r"\n\.LBB", llvm.machine_code(text, target, as_assembly=True))
+    (innermost,) = [block for block in blocks if "fmla" in block]
+    steps = innermost[: innermost.rindex("fmla")]
+    assert steps.count("fmla") == 23
+    assert not re.search(r"Spill|Reload", steps)

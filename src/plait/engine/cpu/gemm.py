@@ -1,7 +1,7 @@
 """Products of real matrices, on plait's own threads.
 
 The blocking is that of Goto and van de Geijn (2008). A block of the right matrix is packed into
-panels two vectors wide, and a strip of the left one meets each panel in a tile of registers.
+panels a few vectors wide, and a strip of the left one meets each panel in a tile of registers.
 Sizes and strides are arguments of the generated routine, so all large products of a dtype share it.
 """
 
@@ -29,7 +29,6 @@ from plait.engine.kernel.scalars import (
 from plait.engine.kernel.tasks import in_task, run_tasks, unordered_loop
 from plait.engine.kernel.views import View, same
 
-_VECTORS = 2
 _TRANSPOSED = 8  # Rows that are packed at once from a transposed matrix.
 
 
@@ -51,6 +50,10 @@ def _accumulate(
     return control.loop(depth, add_products, sums)
 
 
+def _tile_vectors() -> int:
+    return 2 * current.module.target.registers_per_stream
+
+
 def _tile_height() -> int:
     return 8 if current.module.target.vector_bytes == 64 else 6
 
@@ -62,7 +65,7 @@ class _Task:
         self.x, self.y, self.result = x, y, result
         self.dtype = x.dtype
         self.lanes = memory.lanes_for(x.dtype)
-        self.width = _VECTORS * self.lanes
+        self.width = _tile_vectors() * self.lanes
         self.height = _tile_height()
         self.panels = memory.empty(
             [tuning.PRODUCT_COLUMNS // self.width, tuning.PRODUCT_DEPTH, self.width], x.dtype
@@ -118,7 +121,7 @@ class _Task:
             places = [
                 (self.result.at(number).pointer, panel * self.width + v * self.lanes)
                 for number in numbers
-                for v in range(_VECTORS)
+                for v in range(_tile_vectors())
             ]
 
             def at_each(action: Any) -> Any:
@@ -178,7 +181,7 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
     if not same(y.strides[1], 1):
         y = memory.duplicate(y)
     lanes, starts = pieces(columns, memory.lanes_for(x.dtype))
-    width = columns if len(starts) <= _VECTORS else _VECTORS * lanes
+    width = columns if len(starts) <= _tile_vectors() else _tile_vectors() * lanes
     starts = pieces(width, lanes)[1]
     strips, panels = _blocks(rows, _tile_height()), _blocks(columns, width)
     height = _blocks(rows, strips)
@@ -202,7 +205,7 @@ def _suits_packing(x: View, y: View) -> bool:
     (rows, depth), columns = x.shape, y.shape[1]
     if not all(isinstance(extent, int) for extent in (rows, depth, columns)):
         return True
-    is_thin = columns <= _VECTORS * memory.lanes_for(x.dtype) or rows <= _tile_height()
+    is_thin = columns <= _tile_vectors() * memory.lanes_for(x.dtype) or rows <= _tile_height()
     # Unpacked, each step down a column of `x` would take a cache line of its own.
     is_orderly = same(x.strides[1], 1) or rows <= tuning.PRODUCT_COLUMNS // 4
     return not (is_thin and is_orderly) and rows * depth * columns > tuning.PRODUCT_WORTH_PACKING

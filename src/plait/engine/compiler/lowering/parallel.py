@@ -69,6 +69,7 @@ def _lane_count(nest: Any, length: Any) -> int:
     registers = (
         2 if loops else next((n for limit, n in tuning.REGISTERS_BY_WORK if each < limit), 1)
     )
+    registers *= current.module.target.registers_per_stream
     is_even = isinstance(length, int) and length % (lanes * registers) == 0
     lanes = lanes * registers if is_even else min(lanes * registers, tuning.MOST_UNEVEN_LANES)
     while isinstance(length, int) and lanes > max(1, length):
