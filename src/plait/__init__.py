@@ -22,6 +22,7 @@ from plait.api.devices import (
     local_devices,
     process_index,
 )
+from plait.api.export.exported import export_c
 from plait.api.hints import (
     checkpoint_policies,
     default_matmul_precision,
@@ -121,6 +122,7 @@ __all__ = [
     "ensure_compile_time_eval",
     "eval_shape",
     "explain",
+    "export_c",
     "grad",
     "hessian",
     "io_callback",

@@ -108,12 +108,16 @@ class _Failure:
     values: pytrees.TreeDef
     dtypes: tuple[np.dtype, ...]
 
+    def describe(self, *scalars: Any) -> str:
+        args, kwargs = self.values.unflatten(scalars)
+        return self.message.format(*args, **kwargs) if scalars else self.message
+
     def __call__(self, *numbers: int) -> CheckError:
-        args, kwargs = self.values.unflatten(
+        scalars = (
             np.int64(number).astype(f"i{dtype.itemsize}").view(dtype)
             for number, dtype in zip(numbers, self.dtypes, strict=True)
         )
-        return CheckError(self.message.format(*args, **kwargs) if numbers else self.message)
+        return CheckError(self.describe(*scalars))
 
 
 def _bits(x: Array) -> Array:

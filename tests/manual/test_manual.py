@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -37,6 +38,8 @@ def test_page(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example(example, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib").use("agg")
+    if example.with_suffix(".c").exists() and not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")

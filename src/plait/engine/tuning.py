@@ -196,6 +196,13 @@ LARGEST_STACK_FRAME = 1 << 16
 # The caller allocates results up to this many bytes. A larger one keeps the block it was made in.
 LARGEST_PREALLOCATED = 1 << 16
 
+# An exported function keeps more than this in its caller's scratch memory, so that it runs on the
+# small stack of a real-time thread. On the stack, LLVM can keep more of it in registers.
+LARGEST_EXPORTED_FRAME = 1 << 10
+
+# An exported function takes an array from the heap if its size varies, and might be more than this.
+MOST_SCRATCH_FOR_THE_WORST_CASE = 1 << 28
+
 # In elements. Copying such a carry back after each step is as quick as exchanging two blocks.
 LARGEST_COPIED_CARRY = 256
 

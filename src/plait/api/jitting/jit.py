@@ -234,6 +234,10 @@ class Jitted:
                 self.traces.remember(key, traced)
         return traced
 
+    def leaf_names(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
+        """Such as "argument state['mean']", for each leaf that is not static."""
+        return self._leaf_names(self._separate(args, kwargs)[0])
+
     def _leaf_names(self, arguments: dict[Any, Any]) -> list[str]:
         names = dict(enumerate(self._parameter_names))
         return [

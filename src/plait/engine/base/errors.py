@@ -49,8 +49,11 @@ class Failure(Data):
     def form(self) -> tuple[str, ...]:
         return repr(self.kind), self.cause, self.remedy
 
+    def describe(self, *values: Any) -> str:
+        return self.cause.format(*values)
+
     def __call__(self, *values: int) -> BaseException:
-        cause = self.cause.format(*map(int, values))
+        cause = self.describe(*map(int, values))
         if issubclass(self.kind, PlaitError):
             return self.kind(cause, self.remedy)
         error = self.kind(cause)

@@ -306,7 +306,7 @@ class _FunctionPrinter:
     def _frame(self) -> tuple[list[str], list[str]]:
         """The lines that set up the function's memory, and those that free it."""
         function, setup, release = self.function, [], []
-        size, slots = function.scratch_bytes, function.slot_count
+        size, slots = function.scratch_bytes, len(function.heap_slots)
         if self.spends:
             setup += ["%fuel = alloca i64", f"store i64 {tuning.WORK_BETWEEN_POLLS}, ptr %fuel"]
         if slots := slots + function.has_scratch_on_heap:

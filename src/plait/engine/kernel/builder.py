@@ -39,6 +39,7 @@ class Function:
 
     Attributes:
         outer: For a task, the function whose values it can use. They pass through its cells.
+        stored_parameters, stored_arguments: Integers that pass through memory: see `call_routine`.
         in_task: Whether it may run on one of the pool's threads.
         is_glue: Whether it does so little besides calls that LLVM need not optimise it.
         lanes: How many SIMD lanes the code now being generated runs in.
@@ -48,6 +49,8 @@ class Function:
     def __init__(self, outer: Function | None = None, in_task: bool = False) -> None:
         self.outer, self.in_task = outer, in_task
         self.parameters: list[Any] = []
+        self.stored_parameters: list[Any] = []
+        self.stored_arguments: dict[Instruction, list[Any]] = {}
         self.result: Any = None
         self.body = self.region = Region(self, None, None)
         self.lanes = 1
@@ -58,7 +61,7 @@ class Function:
         self.scratch: Any = None
         self.scratch_bytes = 0
         self.slots: Any = None
-        self.slot_count = 0
+        self.heap_slots: list[Any] = []
         self.free_slots: dict[Any, None] = {}  # The latest is last.
         self._free_scratch: dict[int, list[int]] = defaultdict(list)
         self._shared: dict[Hashable, Any] = {}
@@ -164,7 +167,7 @@ class Function:
         _keep_live(self.body)
         stops = any(x.op in ("fail_if", "spend") for x in self._effects)
         self.length = length(self.body.instructions)
-        needs_memory = self.slot_count or self.has_scratch_on_heap or self.is_too_long
+        needs_memory = self.heap_slots or self.has_scratch_on_heap or self.is_too_long
         self.can_fail = bool(stops or needs_memory)
         self._shared, self._effects = {}, []
 
@@ -210,6 +213,7 @@ class Module:
         source: The user's line that code is being generated for.
         depth: The number of the program's loops around that code.
         new_buffers: Those made since the compiler last looked for dead ones.
+        limits: What `memory.at_most` was told.
         passed_constants: Views of the large literals, which each call passes in.
     """
 
@@ -229,6 +233,7 @@ class Module:
         self.passed_constants: dict[Any, Any] = {}
         self.outlined_bodies: set[Program] = set()
         self.new_buffers: list[Any] = []
+        self.limits: dict[Instruction, Any] = {}
 
     @contextmanager
     def defining(self, function: Function) -> Iterator[Function]:

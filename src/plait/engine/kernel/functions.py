@@ -88,10 +88,11 @@ def _define(body: Callable[..., Any], arguments: _Arguments) -> _Shared:
     return _Shared(function, [x.dtype for x in results], notes)
 
 
-def _invoke(callee: Any, can_fail: bool, *operands: Any) -> None:
+def _invoke(callee: Any, can_fail: bool, *operands: Any) -> Scalar:
     status = call(callee, INT32 if can_fail else NO_VALUE, control.CALL, *operands)
     if can_fail:
         control.fail_if(~status.equals(0))
+    return status
 
 
 def shared(key: Hashable, body: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -158,14 +159,27 @@ class Routine(NamedTuple):
         return module
 
 
-def call_routine(generate: Callable[..., None], variant: Hashable, *arguments: Any) -> None:
-    """Call the `Routine` for these scalars and integers."""
+def call_routine(
+    generate: Callable[..., None], variant: Hashable, *arguments: Any, stored: Sequence[Any] = ()
+) -> None:
+    """Call the `Routine` for these scalars and integers.
+
+    `stored` are further integers that the caller has put into memory, one for each of the routine's
+    `stored_parameter`s. Export follows them, to find limits for the routine's sizes.
+    """
     scalars = list(map(lift, arguments))
     routine = Routine(generate, variant, tuple(x.dtype for x in scalars))
     symbols = current.module.routines
     if routine not in symbols:
         symbols[routine] = routine.symbol
-    _invoke(symbols[routine], True, *scalars)
+    status = _invoke(symbols[routine], True, *scalars)
+    current.module.function.stored_arguments[status] = list(map(lift, stored))
+
+
+def stored_parameter(loaded: Scalar) -> Scalar:
+    """Inside a routine, mark `loaded` as the next of its caller's `stored` integers."""
+    current.module.entry.stored_parameters.append(loaded)
+    return loaded
 
 
 def words_of(*views: View) -> Iterator[Any]:

@@ -110,12 +110,19 @@ def byte_count(shape: Sequence[Any], itemsize: int) -> Any:
     return select(valid, exact, -1)
 
 
-def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
+def at_most(count: Any, limit: Any) -> Any:
+    """`count`, which never exceeds `limit`. Exported code then needs no heap for so many items."""
+    current.module.limits[count] = lift(limit)
+    return count
+
+
+def reserve(slot: Slot, size: Any, keep: Any = 0, factors: Sequence[Any] = ()) -> Scalar:
     """Make `slot` hold at least `size` bytes, and preserve the first `keep`.
 
     With something to keep, the block at least doubles, so that appending takes linear time.
     """
     function = current.module.function
+    slot.requests.append(factors or [size])
 
     def enlarge() -> list[Scalar]:
         site = current.module.site(NO_MEMORY)
@@ -123,7 +130,7 @@ def reserve(slot: Slot, size: Any, keep: Any = 0) -> Scalar:
         control.fail_if(block.equals(address(None)))
         return [block]
 
-    if not function.is_in_loop or function.slot_count > tuning.MOST_INLINED_SLOTS:
+    if not function.is_in_loop or len(function.heap_slots) > tuning.MOST_INLINED_SLOTS:
         return enlarge()[0]
     base, capacity = slot.read()
     # Unsigned, so that a size of -1 is too large. A block has a byte to spare, so is never null.
@@ -145,7 +152,8 @@ def empty(shape: Sequence[Any], dtype: Any, on_heap: bool = False) -> View:
         buffer, base = Buffer(None, True, scratch), scratch.address
     else:
         slot = take_slot(static)
-        buffer, base = Buffer(slot, writable=True), reserve(slot, size)
+        buffer = Buffer(slot, writable=True)
+        base = reserve(slot, size, factors=[*shape, dtype.itemsize * lanes])
     if buffer.slot or size > _LARGEST_UNLISTED:
         current.module.note("buffer", f"{dtype}{describe(shape)}")
     current.module.new_buffers.append(buffer)
@@ -333,6 +341,8 @@ def move_blocks(targets: Sequence[Slot], sources: Sequence[Slot]) -> None:
     for start in list(source_of):  # A cycle of moves is a series of exchanges.
         target = start
         while (source := source_of.pop(target, start)) is not start:
+            target.partners.append(source)
+            source.partners.append(target)
             if is_long:
                 shared(_exchange, _exchange, target.address, source.address)
             else:

@@ -17,19 +17,28 @@ from plait.engine.kernel.scalars import Scalar, lift
 
 
 class Slot:
-    """Two words of a function's frame: the address and the capacity of a heap block."""
+    """Two words of a function's frame: the address and the capacity of a heap block.
+
+    Attributes:
+        requests: The sizes that it reserves, each as factors. Export plans its memory by them.
+        partners: The slots that it exchanges blocks with.
+        is_handed_over: Whether its block ends as a result, which the caller frees.
+    """
 
     def __init__(self) -> None:
         self.function = function = current.module.function
         if function.slots is None:
             function.slots = function.given(Scalar("slots", POINTER))
-        self._number = function.slot_count
-        function.slot_count += 1
+        self.number = len(function.heap_slots)
+        function.heap_slots.append(self)
+        self.requests: list[Sequence[Any]] = []
+        self.partners: list[Slot] = []
+        self.is_handed_over = False
         self.last_size: int | None = None
 
     @property
     def address(self) -> Scalar:
-        return offset_pointer(self.function.slots, 2 * self._number, INDEX)
+        return offset_pointer(self.function.slots, 2 * self.number, INDEX)
 
     def read(self) -> tuple[Scalar, Scalar]:
         return load(self.address, 0, POINTER), load(self.address, 1, INDEX)

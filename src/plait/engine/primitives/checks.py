@@ -17,7 +17,9 @@ from plait.engine.kernel import control
 class Require(Primitive):
     """Raise `error(*values)` unless the first operand holds. The values are integer scalars."""
 
-    error: Any  # A `Failure`, or a function that makes a message which no template could.
+    # A `Failure`, or a function that makes a message which no template could. Exported code
+    # gives the text of its `describe` method.
+    error: Any
     multiple_results: ClassVar[bool] = True
 
     @property

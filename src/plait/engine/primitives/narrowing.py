@@ -116,6 +116,9 @@ def clamped(x: Array, dtype: np.dtype, below: bool = True, above: bool = True) -
 class _OutOfRange(NamedTuple):
     dtype: np.dtype
 
+    def describe(self, least: Any, greatest: Any, *_: Any) -> str:
+        return f"Python integers from {least} to {greatest} do not all fit {self.dtype}."
+
     def __call__(self, least: Any, greatest: Any) -> OverflowError:
         return out_of_range(int(least if least < _limits(self.dtype)[0] else greatest), self.dtype)
 

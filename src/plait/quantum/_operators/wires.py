@@ -107,9 +107,12 @@ pytrees.register(
 class _UnknownWire(NamedTuple):
     known: tuple[Any, ...]
 
+    def describe(self, label: Any, *_: Any) -> str:
+        return f"wire {label!r} is not among the wires {list(self.known)}."
+
     def __call__(self, label: Any) -> WireError:
         return WireError(
-            f"wire {label!r} is not among the wires {list(self.known)}.",
+            self.describe(label),
             "Use one of those, or add it to the wires of the device.",
         )
 

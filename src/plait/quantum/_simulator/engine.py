@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.engine import tuning
-from plait.engine.cpu import llvm
 from plait.engine.ir import INDEX, Shape
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control
@@ -32,7 +31,7 @@ from plait.quantum._simulator.planes import (
     next_subset,
     position_of,
 )
-from plait.quantum._simulator.routines import arguments_in
+from plait.quantum._simulator.routines import arguments_in, vector_bytes
 from plait.quantum._simulator.rows import FLIPS, Layout
 from plait.quantum._simulator.schedule import Fusion, Stages
 
@@ -62,7 +61,7 @@ class Settings(NamedTuple):
 
 def spare_qubits(layout: Layout, dtype: np.dtype) -> int:
     """How many qubits a state has beyond those that the lanes and the widest row take."""
-    lanes = llvm.host().vector_bytes // real_dtype(dtype).itemsize
+    lanes = vector_bytes() // real_dtype(dtype).itemsize
     return layout.qubits - (lanes.bit_length() - 1) - max(layout.widest_span, 2)
 
 
@@ -75,7 +74,7 @@ def configure(
     """
     qubits, real, columns = layout.qubits, real_dtype(dtype), estimate(rows[1:])
     gates, batch = estimate(rows[:1]), estimate(entries[:1])
-    lanes = llvm.host().vector_bytes // real.itemsize
+    lanes = vector_bytes() // real.itemsize
     span, spare = max(layout.widest_span, 2), spare_qubits(layout, dtype)
     is_small = qubits <= tuning.LARGEST_SMALL_STATE + (batch >= lanes)
     across_batch = spare < 0 or (is_small and not in_blocks)

@@ -16,7 +16,6 @@ import numpy as np
 from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, not_linear
-from plait.engine.cpu import llvm
 from plait.engine.ir import INDEX, ArrayType, Shape
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
@@ -46,7 +45,7 @@ from plait.quantum._simulator.planes import (
     sum_of_lanes,
     zero,
 )
-from plait.quantum._simulator.routines import arguments_in, call_in_program, call_now
+from plait.quantum._simulator.routines import arguments_in, call_in_program, call_now, vector_bytes
 
 _TILE_VECTORS = 32
 _CHAINS = 4  # Independent sums, which hide the latency of an addition.
@@ -83,7 +82,7 @@ class _Variant(NamedTuple):
     @classmethod
     def of(cls, dtype: np.dtype, size: int) -> _Variant:
         real = real_dtype(dtype)
-        lanes = min(size, llvm.host().vector_bytes // real.itemsize)
+        lanes = min(size, vector_bytes() // real.itemsize)
         return cls(real, lanes, min(size // lanes, _TILE_VECTORS))
 
     @property
@@ -307,7 +306,7 @@ class _OnWords(OnStates):
 
 def _in_whole_tiles(states: np.ndarray) -> np.ndarray:
     """With idle qubits, if that lets the code for large states run them."""
-    tile = llvm.host().vector_bytes // (states.itemsize // 2) * _TILE_VECTORS
+    tile = vector_bytes() // (states.itemsize // 2) * _TILE_VECTORS
     is_padded = states.shape[1] < tile and len(states) * tile < tuning.AMPLITUDES_WORTH_A_VARIANT
     return padded(states, tile) if is_padded else states
 

@@ -16,9 +16,11 @@ from typing import Any
 import numpy as np
 
 from plait.engine.compiler.lowering.entry import Layout
+from plait.engine.cpu import llvm
 from plait.engine.ir import INDEX, ArrayType, Program, Var
 from plait.engine.kernel.access import load, offset_pointer, store
-from plait.engine.kernel.functions import Routine, call_routine
+from plait.engine.kernel.builder import current
+from plait.engine.kernel.functions import Routine, call_routine, stored_parameter
 from plait.engine.kernel.instructions import POINTER
 from plait.engine.kernel.scalars import Scalar, lift
 from plait.engine.kernel.views import View, scratch_cells
@@ -28,11 +30,17 @@ from plait.engine.runtime.python.entry import Entry, make_entry
 Generate = Callable[[Any, Scalar], None]  # Makes the code of a variant, given its cells.
 
 
+def vector_bytes() -> int:
+    """Of the CPU that code is being generated for, or else of this one."""
+    module = getattr(current, "module", None)
+    return (module.target if module else llvm.host()).vector_bytes
+
+
 def arguments_in(cells: Scalar) -> tuple[Iterator[Scalar], Iterator[Scalar]]:
     """Inside a routine, its integers and the addresses of its arrays, in order."""
     integers = load(cells, 0, POINTER)
     return (
-        (load(integers, k, INDEX) for k in itertools.count()),
+        (stored_parameter(load(integers, k, INDEX)) for k in itertools.count()),
         (load(cells, k, POINTER) for k in itertools.count(1)),
     )
 
@@ -46,7 +54,7 @@ def call_in_program(
         words = [first_integer, *(x.pointer for x in arrays), *map(lift, integers)]
         for k, word in enumerate(words):
             store(cells, k, word)
-        call_routine(generate, variant, cells)
+        call_routine(generate, variant, cells, stored=integers)
 
 
 @cache

@@ -67,7 +67,9 @@ class Fusion:
                 size + select(is_fused, _FUSED_ENTRIES, 0),
             ]
 
-        self.count, self.pool_size = control.loop(self.length, emit, [0, entry_count])
+        count, pool_size = control.loop(self.length, emit, [0, entry_count])
+        self.count = memory.at_most(count, self.length)
+        self.pool_size = memory.at_most(pool_size, entry_count + self.length * _FUSED_ENTRIES)
         openers, self.home = self.home, members
         control.loop(self.length, lambda k: self.home.__setitem__(k, fused[openers[openers[k]]]))
 
@@ -286,7 +288,8 @@ class Stages:
             skipped = control.repeat(lambda i: self._is_done[first + i] > 0, lambda _: ())[0]
             return [first + skipped, draft.end, reached]
 
-        self.count = control.repeat(lambda _, first, *__: first < count, stage, [0, 0, 0])[0]
+        stages = control.repeat(lambda _, first, *__: first < count, stage, [0, 0, 0])[0]
+        self.count = memory.at_most(stages, length)
         self.starts[self.count] = count
 
     def _offer(self, number: Scalar, draft: _Draft) -> Sequence[Any]:

@@ -88,6 +88,7 @@ def _lower_entry(program: Program, places: Layout, module: Module) -> None:
     for k, slot in zip(handed, slots, strict=True):
         shape = frame.shape(types[k].shape)
         cell, size = places.output_cells[k], byte_count(shape, types[k].dtype.itemsize)
+        slot.is_handed_over = True
         call("plait_hand_over", None, slot.address, size, offset_pointer(cells, cell, INDEX))
         for axis, extent in enumerate(shape if types[k].variables else (), cell + 1):
             store(cells, axis, lift(extent))

@@ -1,0 +1,1 @@
+"""`export_c`: the names, header and files of an exported function."""
