@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from jax._src import callback, core, dtypes, source_info_util
@@ -12,8 +13,11 @@ from jax._src.interpreters import mlir
 from jax._src.lax import lax
 from jax._src.random import core as samplers
 from jax._src.random import prng
+from jax.extend.core import ClosedJaxpr
 
 TESTED_VERSIONS = ("0.10.2", "0.12.2")
+# JAX's own digamma is infinite at zero. XLA's, which older versions use, is NaN there.
+HAS_OWN_DIGAMMA = find_spec("jax._src.lax.digamma") is not None
 _LOWER = mlir.lower_jaxpr_to_module
 _LOWERING_OPTIONS = {"num_const_args", "platforms", "axis_context", "lowering_parameters"}
 
@@ -62,7 +66,7 @@ def as_one_equation(closed: Any, primitive: Any, **params: Any) -> Any:
     results = [core.Var(atom.aval) for atom in old.outvars]
     equation = core.new_jaxpr_eqn(list(old.invars), results, primitive, params, old.effects)
     new = core.Jaxpr([], old.invars, results, [equation], old.effects, old.debug_info)
-    return core.ClosedJaxpr(new, [])
+    return ClosedJaxpr(new, [])
 
 
 def equation_as_function(equation: Any) -> Callable[..., Any]:
@@ -72,7 +76,7 @@ def equation_as_function(equation: Any) -> Callable[..., Any]:
     copy = equation.replace(invars=inputs, outvars=outputs)
     names = core.DebugInfo("from_jax", equation.primitive.name, None, None)
     jaxpr = core.Jaxpr([], inputs, outputs, [copy], equation.effects, names)
-    return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
+    return core.jaxpr_as_fun(ClosedJaxpr(jaxpr, []))
 
 
 def keep_with_executable(context: Any, thing: Callable[..., Any]) -> None:
@@ -102,6 +106,8 @@ def python_lowering(equation: Any) -> Callable[..., Any] | None:
     rule: Any = getattr(entry, "rule", None)
     if getattr(rule, "__qualname__", "").startswith("lower_fun."):
         return partial(inspect.getclosurevars(rule).nonlocals["fun"], **params)
+    if primitive.name == "call_hi_primitive":
+        return partial(primitive.to_lojax, **params)
     if primitive.name == "ragged_dot_general":
         wanted = inspect.signature(lax._ragged_dot_general_impl).parameters
         return partial(

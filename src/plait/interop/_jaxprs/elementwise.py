@@ -25,6 +25,7 @@ from plait.engine.primitives.conversions import (
 from plait.engine.primitives.functions.fused import FusedMultiplyAdd
 from plait.engine.primitives.logic import equal, invert, less, less_equal, where
 from plait.engine.primitives.shapes import broadcast, reshape
+from plait.interop import _private as private
 from plait.interop._jaxprs.rules import rule
 from plait.interop._jaxprs.walk import Equation
 
@@ -103,7 +104,9 @@ def _sine_of_half_turns(x: Array, shift: int) -> Array:
 
 
 def _digamma(x: Array) -> Array:
-    return where(less_equal(x, 0) & equal(x, pnp.floor(x)), np.nan, lax.digamma(x))
+    if private.HAS_OWN_DIGAMMA:
+        return lax.digamma(x)
+    return where(equal(x, 0), np.nan, lax.digamma(x))
 
 
 _SAME_NAME = """
@@ -126,6 +129,7 @@ _FUNCTIONS |= {
     "sign": _sign,
     "mulhi": _high_half,
     "fma": FusedMultiplyAdd(),
+    "fmuladd": FusedMultiplyAdd(),
     "pow": lambda x, y: arithmetic.power(x, converted(y, x.dtype)),
     "clamp": lax.clamp,
     "complex": make_complex,
@@ -165,12 +169,6 @@ def _multiply(equation: Equation, *operands: Array) -> Array:
     (type,) = equation.types
     factors = lined_up(operands, type.shape)
     return arithmetic.multiply(*[converted(x, type.dtype) for x in factors])
-
-
-@rule("fmuladd", takes_equation=True)
-def _contracted(equation: Equation, *operands: Array, native_dtypes: Any) -> Array:
-    shape = equation.types[0].shape
-    return FusedMultiplyAdd()(*lined_up(operands, shape))
 
 
 @rule("conj")
