@@ -13,7 +13,7 @@ import plait.numpy as pnp
 from plait import cli
 from plait.engine.runtime import disk_cache, threads
 from plait.engine.systems import HOST, linux
-from tests.child import in_child, only_on_linux, only_on_posix
+from tests.child import in_child, only_on_linux, only_on_posix, run_python
 
 
 @only_on_linux
@@ -113,3 +113,17 @@ def test_a_scipy_with_64_bit_blas_integers_is_refused(monkeypatch):
     monkeypatch.setitem(routines, "dgetrf", new_capsule(1, signature, None))
     with pytest.raises(plait.UnsupportedError, match="64-bit integers to dgetrf"):
         plait.jit(pnp.linalg.inv)(np.eye(123))
+
+
+def test_linear_algebra_leaves_scipy_linalg_to_be_imported_later():
+    code = """
+import sys, numpy as np, plait, plait.numpy as pnp
+a = 2 * np.eye(100)
+for inverse in (pnp.linalg.inv, plait.jit(pnp.linalg.inv)):
+    assert np.array_equal(inverse(a), a / 4)
+assert "scipy.linalg" not in sys.modules
+import scipy.linalg
+assert np.array_equal(scipy.linalg.inv(a), a / 4)
+assert "dgetrf" in scipy.linalg.cython_lapack.__pyx_capi__
+"""
+    run_python(code)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import Failure
+from plait.engine.base.scipy_extensions import PRECISIONS
 from plait.engine.ir.kinds import is_complex, is_signed
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
@@ -23,7 +24,6 @@ from plait.engine.kernel.scalars import (
 from plait.engine.kernel.views import View, same
 
 SYMBOL_PREFIX = "plait_fortran_"
-_PRECISIONS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 _TOO_LARGE = Failure(ValueError, "BLAS and LAPACK take extents below 2**31, not {}.")
 
 
@@ -44,7 +44,7 @@ def fortran(routine: str, dtype: np.dtype, *arguments: Any) -> None:
 
     Arguments are views, one-letter strings, integers (passed in 32 bits) and typed constants.
     """
-    name = _PRECISIONS[dtype.name] + routine
+    name = PRECISIONS[dtype.name] + routine
     current.module.note("library", name)
     call(SYMBOL_PREFIX + name, None, *map(_by_reference, arguments))
 

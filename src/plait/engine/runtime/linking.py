@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
 import mmap
 import pickle
 import re
@@ -16,6 +15,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.base.errors import UnsupportedError
+from plait.engine.base.scipy_extensions import extension
 from plait.engine.compiler.pipeline import TO_MACHINE_CODE, TO_TEXT, Compilation, Options
 from plait.engine.cpu import llvm
 from plait.engine.cpu.libraries import SYMBOL_PREFIX
@@ -145,7 +145,7 @@ def _link_fortran(symbol: str) -> None:
     """Resolve a BLAS or LAPACK routine from SciPy."""
     name = symbol.removeprefix(SYMBOL_PREFIX)
     for package in ("cython_blas", "cython_lapack"):
-        routines: Any = importlib.import_module(f"scipy.linalg.{package}").__pyx_capi__
+        routines: Any = extension(package).__pyx_capi__
         if name in routines:
             signature = _capsule_name(routines[name])
             if re.search(rb"int64|blas_int|long", signature):  # Other builds spell it `int`.

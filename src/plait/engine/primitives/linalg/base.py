@@ -24,13 +24,6 @@ LARGEST_ACROSS_STACK = 8
 PIVOT = np.dtype(np.int32)
 
 
-def lapack(routine: str, dtype: np.dtype) -> Any:
-    """SciPy's wrapper of a routine, such as "getrf"."""
-    from scipy.linalg import get_lapack_funcs
-
-    return get_lapack_funcs(routine, dtype=dtype)
-
-
 def beats_a_call(x: ArrayType) -> bool:
     """Whether inline code is quicker than LAPACK, although `x` may be too large for SIMD lanes."""
     return x.estimated_size <= tuning.LARGEST_INLINE_FACTORIZATION**2 and not x.variables

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine import tuning
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.cpu import libraries
@@ -20,7 +21,7 @@ from plait.engine.kernel.scalars import Complex, constant, convert, lesser, quot
 from plait.engine.kernel.views import View
 from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate
-from plait.engine.primitives.linalg.base import OnMatrices, beats_a_call, lapack, minus_products
+from plait.engine.primitives.linalg.base import OnMatrices, beats_a_call, minus_products
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
     on_diagonal,

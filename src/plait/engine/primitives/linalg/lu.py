@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
@@ -25,7 +26,6 @@ from plait.engine.primitives.linalg.base import (
     PIVOT,
     OnColumns,
     OnMatrices,
-    lapack,
 )
 from plait.engine.primitives.linalg.matrices import (
     diagonal,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
@@ -20,7 +21,7 @@ from plait.engine.kernel.scalars import Complex, builtin, constant, convert, gre
 from plait.engine.kernel.views import View
 from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate
-from plait.engine.primitives.linalg.base import OnMatrices, lapack
+from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
     first_columns,
@@ -116,13 +117,18 @@ class ReflectorProduct(OnMatrices):
     def result_type(self, packed: ArrayType, taus: ArrayType) -> ArrayType:
         return packed.with_shape((*packed.shape[:-1], self.columns))
 
+    def _routine(self, dtype: np.dtype) -> str:
+        return "ungqr" if is_complex(dtype) else "orgqr"
+
     def evaluate_one(self, packed: np.ndarray, taus: np.ndarray) -> np.ndarray:
         columns: Any = self.columns
         q = np.eye(len(packed), columns, dtype=packed.dtype, order="F")
         q[:, : len(taus)] = packed[:, : len(taus)]
         if not q.size or not taus.size:
             return q
-        return lapack("orgqr", q.dtype)(q, taus, _WORK_PER_COLUMN * columns, overwrite_a=True)[0]
+        return lapack(self._routine(q.dtype), q.dtype)(
+            q, taus, _WORK_PER_COLUMN * columns, overwrite_a=True
+        )[0]
 
     def unroll_one(self, packed: np.ndarray, taus: np.ndarray) -> np.ndarray:
         columns: Any = self.columns
@@ -135,7 +141,7 @@ class ReflectorProduct(OnMatrices):
         return q
 
     def lower_one(self, packed: View, taus: View, q: View) -> None:
-        count, routine = taus.shape[0], "ungqr" if is_complex(q.dtype) else "orgqr"
+        count, routine = taus.shape[0], self._routine(q.dtype)
         memory.copy(q.along(1, 0, count), packed.along(1, 0, count))
         arguments = (
             *libraries.with_stride(q),

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.overrides import ignoring_warnings
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.ir import ArrayType
 from plait.engine.kernel.scalars import real_dtype
 from plait.engine.primitives.conversions import converted
-from plait.engine.primitives.linalg.base import PIVOT, lapack
+from plait.engine.primitives.linalg.base import PIVOT
 from plait.engine.primitives.linalg.matrices import transposed, well_conditioned
 from plait.engine.primitives.linalg.spectral import NeedsFinite
 from plait.engine.primitives.linalg.triangular import minus_product

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plait.engine.base.dtypes import FLOAT, complex_dtype
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
@@ -29,7 +30,7 @@ from plait.engine.primitives.arithmetic import absolute, maximum, minimum
 from plait.engine.primitives.contractions.products import matmul
 from plait.engine.primitives.conversions import conjugate, converted, real_part
 from plait.engine.primitives.functions.undefined import undefined_where
-from plait.engine.primitives.linalg.base import OnMatrices, lapack
+from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.linalg.lu import solve
 from plait.engine.primitives.linalg.matrices import (
     adjoint,

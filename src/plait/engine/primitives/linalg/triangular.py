@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from plait.engine.base.scipy_extensions import blas
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries, midsize
@@ -25,9 +26,7 @@ def minus_product(total: Array | None, a: Array | None, x: Array) -> Any:
 
 def substitute(a: np.ndarray, b: np.ndarray, lower: bool, unit: bool = False) -> np.ndarray:
     """Solve one system in NumPy. Unlike LAPACK, BLAS goes on when the matrix is singular."""
-    from scipy.linalg import get_blas_funcs
-
-    trsm = get_blas_funcs("trsm", dtype=b.dtype)
+    trsm = blas("trsm", b.dtype)
     flip = not a.flags.f_contiguous
     options = {"lower": lower != flip, "trans_a": not flip, "diag": unit, "side": 1}
     return trsm(1, a.T if flip else a, b.reshape(len(b), -1).T, **options).T.reshape(b.shape)

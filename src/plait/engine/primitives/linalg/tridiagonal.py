@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
@@ -15,7 +16,7 @@ from plait.engine.kernel import control, memory
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.dims import at_least_zero
-from plait.engine.primitives.linalg.base import OnColumns, lapack
+from plait.engine.primitives.linalg.base import OnColumns
 from plait.engine.primitives.linalg.matrices import smaller
 from plait.engine.primitives.shapes import broadcast, zeros
 from plait.engine.primitives.slices import UpdateSlice, axis_window, slice_axis
