@@ -290,6 +290,20 @@ AMPLITUDES_WORTH_A_VARIANT = 1 << 18
 # A call into NumPy costs as much as the second number of amplitudes.
 AMPLITUDES_WORTH_A_ROUTINE, AMPLITUDES_PER_NUMPY_CALL = 3000, 1000
 
+# --- Sorting and searching
+
+# A sweep over the row holds 2**n vectors in registers, for n stages of the sorting network. With
+# three, long rows gain a tenth, short ones lose, and compiling takes three times as long.
+SORTING_STAGES_AT_ONCE = 2
+
+# A tile stays in the first-level cache, and the words of one task in the second.
+SORTED_TILE_BYTES = 1 << 14
+SORTED_PER_TASK = 1 << 16
+
+# `top_k` takes its bound from the best of so many groups for each element that it is to find. With
+# two, about 1.4 k elements pass the bound.
+GROUPS_PER_SELECTED = 2
+
 # --- What reverse mode saves
 
 # A product with this many multiplications, or a factorization of this order, is slower to recompute

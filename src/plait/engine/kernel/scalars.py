@@ -293,6 +293,11 @@ def lane_of(value: Any, lane: Any) -> Any:
     return pure("extract", value.dtype, value, lift(lane), lanes=1)
 
 
+def lane_bits(condition: Scalar) -> Scalar:
+    """An index whose bit `k` is the truth value in lane `k`, of 8 lanes or more."""
+    return convert(pure("bitcast", np.dtype(f"u{condition.lanes // 8}"), condition, lanes=1), INDEX)
+
+
 def with_lane(vector: Scalar, lane: Any, value: Scalar) -> Scalar:
     return pure("insert", vector.dtype, vector, value, lift(lane))
 

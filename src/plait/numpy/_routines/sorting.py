@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
+from plait.engine import tuning
 from plait.engine.base.dtypes import complex_dtype
 from plait.engine.base.errors import (
     ArgumentError,
@@ -42,7 +43,6 @@ from plait.numpy._routines.arguments import (
 )
 
 _MOST_KEYS_AT_ONCE = 6
-_LARGEST_SHARE_IN_A_HEAP = 1 / 16
 
 
 def _check_algorithm(kind: Any, order: Any) -> None:
@@ -165,10 +165,8 @@ def top_k(
     check_choice("mode", mode, ("largest", "smallest"))
     x, count, descending = to_array(a), as_size(k), mode == "largest"
     axis = normalize_axis(axis, x.ndim)
-    length = x.type.shape[axis]
     require(user_size(count) <= x.shape[axis], _TOO_MANY, user_size(count), x.shape[axis])
-    most = x.type.with_shape([length]).estimated_size * _LARGEST_SHARE_IN_A_HEAP
-    if isinstance(count, int) and 0 < count <= most and is_worth_selecting(x, axis):
+    if is_worth_selecting(x, axis, longest_sorted=tuning.LONGEST_SORTING_NETWORK):
         rows = pnp.moveaxis(stop_gradient(x), axis, -1)
         order = pnp.moveaxis(TopPositions(count, descending)(rows), -1, axis)
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
-from plait.engine.cpu import selection
+from plait.engine.cpu.ordering import selection, sorting
 from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import kind_of
 from plait.engine.kernel import memory
@@ -141,28 +141,37 @@ class PartitionOrder(_ByRank):
 
 
 class TopPositions(_ByRank):
-    """The first `count` of the positions that sort a row. It has that many, and `count > 0`."""
+    """The first `count` of the positions that sort a row. It has at least that many."""
 
-    count: int
+    count: Dim
     descending: bool
+    exact_kinds: ClassVar[str] = "iuf"
 
     def result_type(self, x: ArrayType) -> ArrayType:
         self._check(x)
         return ArrayType((*x.shape[:-1], self.count), INDEX)
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        last_rank = x.shape[-1] - self.count if self.descending else self.count - 1
-        sides = sides_of(x, _value_at(x, last_rank))
-        chosen = np.argsort(-sides if self.descending else sides, stable=True)[..., : self.count]
-        direction = -1 if self.descending else 1
-        chosen = chosen[..., ::direction]
-        order = np.argsort(np.take_along_axis(x, chosen, -1), stable=True)
-        return np.take_along_axis(chosen, order[..., ::direction], -1)
+        count: Any = self.count
+        if not 0 < 2 * count <= x.shape[-1]:
+            return self._order(x)[..., :count]
+        sides = sides_of(x, _value_at(x, x.shape[-1] - count if self.descending else count - 1))
+        chosen = np.argsort(-sides if self.descending else sides, stable=True)[..., :count]
+        return np.take_along_axis(chosen, self._order(np.take_along_axis(x, chosen, -1)), -1)
+
+    def _order(self, x: np.ndarray) -> np.ndarray:
+        if not self.descending:
+            return np.argsort(x, stable=True)
+        return x.shape[-1] - 1 - np.argsort(x[..., ::-1], stable=True)[..., ::-1]
 
     def _row(self, *views: View) -> None:
         row, positions = views
-        selection.top(row, positions, self.descending)
+        sorting.first_positions(row, positions, self.descending)
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
-        return [Sample(cls(5, True), "f64[n,50]"), Sample(cls(8, False), "i32[40]", 0, 9)]
+        return [
+            Sample(cls(5, True), "f64[n,70]"),
+            Sample(cls(8, False), "i32[40]", 0, 9),
+            Sample(lambda x: cls(x.type.shape[0], True)(x), "i64[n]", 0, 9),
+        ]

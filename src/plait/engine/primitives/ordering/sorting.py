@@ -11,18 +11,18 @@ from plait.engine import tuning
 from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
-from plait.engine.cpu.selection import precedes
-from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.cpu.ordering import sorting
+from plait.engine.cpu.ordering.selection import precedes
+from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import constant, convert, lesser, lift, select
+from plait.engine.kernel.scalars import constant, lift, select
 from plait.engine.kernel.views import View
-from plait.engine.primitives.conversions import imaginary_part, real_part, stop_gradient
+from plait.engine.primitives.conversions import converted, imaginary_part, real_part, stop_gradient
 from plait.engine.primitives.indexing import gather
-from plait.engine.primitives.shapes import all_mapped, iota, move_axis
+from plait.engine.primitives.ordering.ranks import TopPositions
+from plait.engine.primitives.shapes import Broadcast, Iota, all_mapped, iota, move_axis
 from plait.engine.primitives.slices import reversed_along
-
-_MERGE_STEP_WORK = 12
 
 
 def _keys_precede(left: Sequence[Any], right: Sequence[Any]) -> Any:
@@ -36,13 +36,17 @@ def _chosen(condition: Any, yes: Sequence[Any], no: Sequence[Any]) -> list[Any]:
     return [select(condition, a, b) for a, b in zip(yes, no, strict=True)]
 
 
-def _item(rows: Sequence[View], place: Any) -> list[Any]:
-    return [row[place] for row in rows]
+def _taken(x: Array, order: Array) -> Array:
+    """The elements of each row of `x` at the positions in that row of `order`."""
+    return gather(x, *(iota(x.type.shape, axis) for axis in range(x.ndim - 1)), order)
 
 
-def _write(rows: Sequence[View], place: Any, item: Sequence[Any]) -> None:
-    for row, value in zip(rows, item, strict=True):
-        row[place] = value
+def _is_positions(producer: Any, x: Array) -> bool:
+    """Whether each element is its own position in its row."""
+    maker, operands = producer(x)
+    if isinstance(maker, Broadcast) and maker.kept == (x.ndim - 1,):
+        maker, _ = producer(operands[0])
+    return isinstance(maker, Iota)
 
 
 class Sort(Primitive):
@@ -68,10 +72,8 @@ class Sort(Primitive):
         return [np.take_along_axis(operand, order, -1) for operand in operands]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        shape = primals[0].type.shape
-        *leading, positions = (iota(shape, axis) for axis in range(len(shape)))
-        *results, order = self(*primals, positions)
-        return results, [None if t is None else gather(t, *leading, order) for t in tangents]
+        *results, order = self(*primals, iota(primals[0].type.shape, primals[0].ndim - 1))
+        return results, [None if t is None else _taken(t, order) for t in tangents]
 
     def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Any:
         return self(*all_mapped(batch_size, mapped, operands))
@@ -107,62 +109,30 @@ class Sort(Primitive):
                     result[row][k] = value
         return results
 
-    def _merge_equal(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
-        """Merge two runs of `width` from both ends at once, so that neither can run out."""
-        middle, end = start + width, start + 2 * width
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        """Long rows with something to carry along are read in the order of their positions."""
+        length = operands[0].type.shape[-1]
+        is_short = isinstance(length, int) and length <= tuning.LONGEST_SORTING_NETWORK
+        if is_short or len(operands) == 1:
+            return None
 
-        def step(k: Any, i: Any, last_i: Any) -> list[Any]:
-            left, right = _item(source, i), _item(source, middle + start + k - i)
-            front = self._swaps(left, right)
-            _write(target, start + k, _chosen(front, right, left))
-            left, right = _item(source, last_i), _item(source, end + middle - 2 - k - last_i)
-            back = self._swaps(left, right)
-            _write(target, end - 1 - k, _chosen(back, left, right))
-            return [i + convert(~front, INDEX), last_i - convert(back, INDEX)]
+        def order_of(key: Array) -> Array:
+            return TopPositions(length, False)(
+                converted(key, np.uint8) if key.dtype == BOOL else key
+            )
 
-        control.loop(width, step, [start, middle - 1], work=2 * _MERGE_STEP_WORK)
+        *earlier, last = operands[: self.key_count]
+        order = order_of(last)
+        for key in reversed(earlier):  # Each stable sort keeps the order of the later keys in ties.
+            order = _taken(order, order_of(_taken(key, order)))
+        return [order if _is_positions(producer, x) else _taken(x, order) for x in operands]
 
-    def _merge_rest(self, source: list[View], target: list[View], start: Any, width: Any) -> None:
-        """Merge a run of up to `width` with the shorter one that ends the row."""
-        end = source[0].shape[0]
-        middle = lesser(start + width, end)
-
-        def step(k: Any, i: Any) -> list[Any]:
-            j = middle + start + k - i
-            left, right = _item(source, i), _item(source, j)
-            from_right = (j < end) & ((i >= middle) | self._swaps(left, right))
-            _write(target, start + k, _chosen(from_right, right, left))
-            return [i + convert(~from_right, INDEX)]
-
-        control.loop(end - start, step, [start], work=_MERGE_STEP_WORK)
-
-    def _merge_sort(self, *rows: View) -> None:
-        """Bottom-up, and without a branch that depends on the data."""
-        sources, targets = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-        length = lift(sources[0].shape[0])
-        # Each pass goes from one half to the other. A merge may read one element past its end.
-        scratch = [memory.empty((2, length + 1), x.dtype) for x in sources]
-
-        def half(number: Any) -> list[View]:
-            return [x.at(number & 1).along(0, 0, length) for x in scratch]
-
-        def merge_pass(level: Any) -> None:
-            width, runs = 1 << level, (half(level), half(level + 1))
-            pairs = length >> (level + 1)
-            control.loop(pairs, lambda pair: self._merge_equal(*runs, pair * 2 * width, width))
-            self._merge_rest(*runs, pairs * 2 * width, width)
-
-        for x, source in zip(scratch, sources, strict=True):
-            x[0, length] = x[1, length] = constant(0, x.dtype)
-            memory.copy(x.at(0).along(0, 0, length), source)
-        passes, _ = control.repeat(lambda level: (1 << level) < length, merge_pass)
-        for target, x in zip(targets, half(passes), strict=True):
-            memory.copy(target, x)
-
-    def lower(self, context: Any, *operands: View) -> Any:
-        results = [context.new_result(k) for k in range(len(operands))]
-        memory.for_each_core(operands[0].ndim - 1, [*operands, *results], self._merge_sort)
-        return results
+    def lower(self, context: Any, x: View, *others: View) -> Any:
+        if others:
+            return NotImplemented
+        result = context.new_result()
+        memory.for_each_core(x.ndim - 1, [x, result], sorting.sort)
+        return [result]
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:

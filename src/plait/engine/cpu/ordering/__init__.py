@@ -1,0 +1,1 @@
+"""Sorting, searching, and selection by rank, in one row."""
