@@ -258,8 +258,22 @@ LARGEST_SUBSTITUTED_ORDER = 96
 # Multiplications that outlast the hand-over to another thread.
 MIDSIZE_WORK_PER_TASK = 1 << 18
 
-# The table of roots is part of the code.
-LONGEST_NATIVE_FFT = 1 << 14
+# --- Fourier transforms
+
+# A longer transform is split in two, so that its work memory stays in the second-level cache.
+LONGEST_WHOLE_FFT = 1 << 12
+
+# From so many rows on, each gets a SIMD lane. Fewer are transformed one by one.
+FEWEST_FFT_ROWS = 8
+
+# A lone real row this long repays the passes that make it a complex one of half the length.
+SHORTEST_HALVED_FFT = 1 << 12
+
+# Columns are fetched into the cache so many batches before they are needed.
+FFT_BATCHES_AHEAD = 2
+
+# About 20 microseconds.
+FFT_WORK_PER_TASK = 1 << 18
 
 # --- Circuits
 

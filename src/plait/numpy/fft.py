@@ -1,6 +1,6 @@
 """Discrete Fourier transforms, as in `jax.numpy.fft`.
 
-Compiled code calls SciPy back for long or run-time lengths, and is native for the others.
+Compiled code calls SciPy back for run-time lengths, and is native for the others.
 
 `n` and `s` give the lengths of the transformed axes, to which the input is cut or filled with
 zeros; -1 keeps the input's. `norm` says which direction divides by the number of samples:

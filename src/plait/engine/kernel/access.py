@@ -10,10 +10,12 @@ from plait.engine import tuning
 from plait.engine.ir import BOOL, INDEX
 from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel.builder import current
-from plait.engine.kernel.instructions import NO_VALUE, POINTER, UNCHANGING, Instruction
+from plait.engine.kernel.instructions import INT32, NO_VALUE, POINTER, UNCHANGING, Instruction
 from plait.engine.kernel.scalars import (
     Complex,
     Scalar,
+    call,
+    constant,
     convert,
     from_lanes,
     lane_of,
@@ -46,6 +48,12 @@ def load_unchanging(base: Scalar, position: int, dtype: np.dtype) -> Scalar:
 
 def store_vector(pointer: Scalar, value: Scalar, *mask: Scalar) -> None:
     current.module.function.effect(Instruction("store", NO_VALUE, 1, (pointer, value, *mask)))
+
+
+def prefetch(pointer: Scalar) -> None:
+    """Start to load a line into the second-level cache. Any address is harmless."""
+    for_reading, locality, is_data = (constant(k, INT32) for k in (0, 2, 1))
+    call("llvm.prefetch.p0", None, pointer, for_reading, locality, is_data)
 
 
 def _addresses(base: Scalar, offset: Scalar, dtype: np.dtype) -> Scalar:

@@ -1,0 +1,1 @@
+"""Discrete Fourier transforms whose length has only small prime factors."""
