@@ -220,8 +220,8 @@ def _sort(variant: tuple[np.dtype, bool], pointer: Scalar, length: Scalar) -> No
 
 
 def new_words(length: Any, dtype: np.dtype) -> View:
-    """Memory for `sort`, which needs whole blocks. At least one word follows the last."""
-    return memory.empty([_rounded_up(length, _block_length(dtype)) + 1], dtype).along(0, 0, length)
+    """Memory for `sort`, with room to fill up the last block."""
+    return memory.empty([length + _block_length(dtype)], dtype).along(0, 0, length)
 
 
 def wants_threads(length: Any) -> bool:

@@ -222,7 +222,7 @@ class _Order:
         control.repeat(lambda _, start: start < last, next_run, [0], _STEP_WORK)
 
     def _sort_run(self, start: Any, count: Any) -> None:
-        run = network.new_words(count, INDEX)
+        run = network.new_words(lesser(count, self.length), INDEX)  # A bound for `export_c`.
 
         def encode(k: Any, previous: Any, is_sorted: Any) -> list[Any]:
             position = self[start + k]
@@ -293,7 +293,7 @@ def _candidates(key_at: Callable[[Any], Scalar], length: Any, count: Any, bound:
     (total,) = control.loop(length - bulk, last_step, found)
     # There are too few only if another thread has changed the row since the bound was found.
     control.loop(count - total, lambda k: positions.__setitem__(total + k, 0))
-    return positions.along(0, 0, greater(total, count))
+    return positions.along(0, 0, lesser(greater(total, count), length))
 
 
 def first_positions(row: View, target: View, descending: bool) -> None:
