@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -194,6 +195,30 @@ def is_cheap_to_widen(shape: Sequence[Dim], updated: Sequence[Dim]) -> bool:
     return estimate(shape) <= _MOST_WIDENED_PER_UPDATE * estimate(updated)
 
 
+def _are_few(x: ArrayType, indices: Sequence[Array]) -> bool:
+    """Whether comparing all pairs of these places is less work than a pass over the array."""
+    count = indices[0].type.size
+    return isinstance(count, int) and count * count <= estimate(x.shape[: len(indices)])
+
+
+def _last_turns(x: ArrayType, indices: Sequence[Array]) -> Array:
+    """For each of the places in `x`, the last of them, in flat order, that is the same place."""
+    count, shape = indices[0].type.size, indices[0].type.shape
+    if not _are_few(x, indices):
+        nobody = full(ArrayType(x.shape[: len(indices)], INDEX), -1)
+        return gather(Scatter()(nobody, reshape(Iota(count)(), shape), *indices), *indices)
+    one, other = (iota((count, count), axis) for axis in (0, 1))
+    flat = [reshape(index, [count]) for index in indices]
+    is_same = reduce(minimum, (equal(gather(i, one), gather(i, other)) for i in flat))
+    return reshape(Scatter(maximum)(Iota(count)(), where(is_same, other, 0), one), shape)
+
+
+def _sum_by_place(x: ArrayType, values: Array, indices: Sequence[Array]) -> Array:
+    """For each of the places in `x`, the sum of the `values` of all that are the same place."""
+    last, rows = _last_turns(x, indices), (indices[0].type.size, *x.shape[len(indices) :])
+    return gather(Scatter(add)(zeros(values.type.with_shape(rows)), values, last), last)
+
+
 class Scatter(Primitive):
     """`x[i, j, ...] = combine(x[i, j, ...], updates)`, in order, for indices that are in range.
 
@@ -246,6 +271,24 @@ class Scatter(Primitive):
             return None
         return converted(self(converted(x, wide), converted(updates, wide), *indices), x.dtype)
 
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        """An extremum of a few elements changes only their tangents. Ties share equally."""
+        (x, updates, *indices), (dx, dupdates, *_) = primals, tangents
+        is_sparse = not x.type.is_small and (self.unique or _are_few(x.type, indices))
+        if self.combine not in (maximum, minimum) or not is_sparse:
+            return super().jvp(primals, tangents)
+        old = gather(x, *indices)  # Before the update, which can then be made in place.
+        new = gather(result := self(*primals), *indices)
+        stays, wins = equal(old, new), equal(updates, new)
+        winners = converted(wins, x.dtype)
+        winners = winners if self.unique else _sum_by_place(x.type, winners, indices)
+        ties = maximum(converted(stays, x.dtype) + winners, 1)
+        dx = or_zeros(dx, x.type)
+        dx = Scatter(None, self.unique)(dx, where(stays, gather(dx, *indices), 0) / ties, *indices)
+        if dupdates is not None:
+            dx = Scatter(add, self.unique)(dx, where(wins, dupdates, 0) / ties, *indices)
+        return [result], [dx]
+
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         (x, updates, *indices), (dx, dupdates, *_) = primals, tangents
         if self.combine == add and dupdates is None:
@@ -267,8 +310,8 @@ class Scatter(Primitive):
         """Which updates no later one overwrites."""
         shape = indices[0].type.shape
         turn = reshape(Iota(indices[0].type.size)(), shape)
-        last = Scatter()(full(ArrayType(x.shape[: len(indices)], INDEX), -1), turn, *indices)
-        return broadcast(equal(gather(last, *indices), turn), updates.shape, range(len(shape)))
+        last = _last_turns(x, indices)
+        return broadcast(equal(last, turn), updates.shape, range(len(shape)))
 
     def transpose(self, cotangent: Array, x: Any, updates: Any, *indices: Array) -> Any:
         if self.combine not in (None, add):
