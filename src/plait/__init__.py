@@ -6,6 +6,7 @@ from contextlib import suppress as _suppress
 from plait import core, lax, numpy
 from plait._moved import MovedModules as _MovedModules
 from plait.api.callbacks import io_callback, pure_callback
+from plait.api.checkpointing import checkpoint, checkpoint_policies
 from plait.api.closures import closure_convert, custom_gradient
 from plait.api.custom_rules import custom_jvp, custom_vjp
 from plait.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
@@ -24,7 +25,6 @@ from plait.api.devices import (
 )
 from plait.api.export.exported import export_c
 from plait.api.hints import (
-    checkpoint_policies,
     default_matmul_precision,
     enable_x64,
     named_call,
@@ -36,7 +36,7 @@ from plait.api.modes import debug_nans, disable_jit, ensure_compile_time_eval, l
 from plait.api.reports.explain import explain
 from plait.api.reports.profile import profile
 from plait.api.signatures import ShapeDtypeStruct
-from plait.api.staging import checkpoint, eval_shape, make_program, typeof
+from plait.api.staging import eval_shape, make_program, typeof
 from plait.api.vmap import vmap
 from plait.engine.base.caches import clear_caches
 from plait.engine.base.config import config
@@ -61,6 +61,7 @@ from plait.engine.base.imports import after_import as _after_import
 from plait.engine.base.namespaces import lazy_attributes as _lazy_attributes
 from plait.engine.base.state import hooks as _hooks
 from plait.engine.control import masking as _masking  # noqa: F401  (It registers its rules.)
+from plait.engine.control import taping as _taping  # noqa: F401  (So does this.)
 from plait.engine.core.array import Array
 from plait.engine.runtime.executable import run_natively as _run_natively
 
@@ -156,6 +157,7 @@ __all__ = [
 _LAZY_MODULES = {
     "ad_checkpoint",
     "catalyst",
+    "custom_batching",
     "custom_derivatives",
     "debug",
     "distributed",

@@ -1,11 +1,24 @@
 """Comparisons and reference derivatives for the tests of composition."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 
 import plait
 
 MODES = pytest.mark.parametrize("wrap", [lambda f: f, plait.jit], ids=["eager", "jit"])
+
+
+@contextmanager
+def budget_of(count):
+    """Reverse mode saves at most `count` bytes of a loop. `None` leaves the setting alone."""
+    before = plait.config.checkpoint_budget
+    plait.config.checkpoint_budget = before if count is None else count
+    try:
+        yield
+    finally:
+        plait.config.checkpoint_budget = before
 
 
 def assert_close(actual, expected, tol=1e-10):

@@ -14,8 +14,8 @@ def shapes_differ(x):
     return (x + pnp.ones(4)).sum()
 
 
-def carry_grows(x):
-    return lax.scan(lambda c, v: (pnp.append(c, v), None), x, x)[0].sum()
+def carry_gains_an_axis(x):
+    return lax.scan(lambda c, v: (c[None] * v, None), x, x)[0].sum()
 
 
 def carry_changes_dtype(x):
@@ -58,8 +58,8 @@ def sizes_differ(x):
     return lax.map(lambda v: (x[x > v] * x[x > v - 9]).sum(), x).sum()
 
 
-def carry_changes_size(x):
-    return lax.fori_loop(0, 2, lambda i, c: c[c > i], x).sum()
+def carry_needs_its_size(x):
+    return lax.fori_loop(0, 2, lambda i, c: c[c > i] / len(c), x).sum()
 
 
 def negative_length(x):
@@ -72,7 +72,7 @@ def ragged_steps(x):
 
 MISTAKES = [
     (shapes_differ, plait.ShapeError, "sizes 3 and 4", "must be equal or 1"),
-    (carry_grows, plait.ShapeError, r"as f64\[3\], but leaves it as f64\[4\]", "keeps its shape"),
+    (carry_gains_an_axis, plait.ShapeError, r"but leaves it as f64\[1,3\]", "number of axes"),
     (carry_changes_dtype, plait.DTypeError, r"as i32\[3\], but leaves it as f64", "start from"),
     (carry_changes_structure, plait.ShapeError, r"structure \[\*, \*\]", "same tuples"),
     (predicate_is_an_array, plait.DTypeError, r"boolean scalar, not bool\[3\]", "any or all"),
@@ -83,7 +83,7 @@ MISTAKES = [
     (index_out_of_range, plait.IndexingError, "index 3 is out of range", "mode="),
     (write_out_of_range, plait.IndexingError, "index 3 is out of range", "mode="),
     (sizes_differ, plait.ShapeError, "at run time, but must have", "same mask"),
-    (carry_changes_size, plait.ShapeError, "carry changed its size", "same mask"),
+    (carry_needs_its_size, plait.ShapeError, "carry changed its size", "same mask"),
     (negative_length, plait.ShapeError, "-1 is negative", "Clamp it"),
     (ragged_steps, plait.RaggedError, "ragged", "Reduce over"),
 ]

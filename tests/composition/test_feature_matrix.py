@@ -104,6 +104,10 @@ FEATURES = {
         lambda x: lax.fori_loop(0, 3 * positives(x), lambda _, c: c * x[0], 1.0, checkpoint=True),
         lambda x: x[0] ** (3 * positives(x)),
     ),
+    "a carry that changes its size": (
+        lambda x: lax.fori_loop(0, positives(x), lambda _, p: pnp.append(p, p[-1] * x[0]), x).sum(),
+        lambda x: x.sum() + x[2] * (x[0] ** np.arange(1, positives(x) + 1)).sum(),
+    ),
     "`associative_scan`": (
         lambda x: lax.associative_scan(pnp.multiply, x).sum(),
         lambda x: np.cumprod(x).sum(),

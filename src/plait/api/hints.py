@@ -1,27 +1,12 @@
-"""JAX's hints about names, precision and what to save. They change nothing in plait."""
+"""JAX's hints about names and precision. They change nothing in plait."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 from plait.engine.base.config import config
-
-# `checkpoint` takes these for its `policy`, which changes no result.
-checkpoint_policies = SimpleNamespace(
-    checkpoint_dots=None,
-    checkpoint_dots_with_no_batch_dims=None,
-    dots_saveable=None,
-    dots_with_no_batch_dims_saveable=None,
-    everything_saveable=None,
-    nothing_saveable=None,
-    save_any_names_but_these=lambda *names: None,
-    save_anything_except_these_names=lambda *names: None,
-    save_from_both_policies=lambda first, second: None,
-    save_only_these_names=lambda *names: None,
-)
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:

@@ -1,18 +1,16 @@
-"""Looking at a function without running it, and marking it for recomputation."""
+"""Looking at a function without running it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 from plait.api.signatures import Flattened, ShapeDtypeStruct, type_of, wraps
 from plait.engine.base.state import state, using
-from plait.engine.control.cond import Branches
 from plait.engine.core import pytrees
-from plait.engine.core.array import Array, as_array, scalar, user_size
+from plait.engine.core.array import Array, as_array, user_size
 from plait.engine.core.traces import Recording
-from plait.engine.ir import INDEX, Program, size_variables
+from plait.engine.ir import Program, size_variables
 
 
 def _record(fun: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
@@ -52,26 +50,3 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 def make_program(fun: Callable[..., Any]) -> Callable[..., Program]:
     """A function that returns the printable program that `fun` traces to."""
     return wraps(fun)(lambda *args, **kwargs: _record(fun, args, kwargs)[0])
-
-
-def checkpoint(
-    fun: Callable[..., Any] | None = None,
-    *,
-    static_argnums: int | Sequence[int] = (),
-    prevent_cse: bool = True,
-    policy: Any = None,
-) -> Any:
-    """Make reverse mode recompute `fun` instead of keeping its intermediate values.
-
-    Results of callbacks are still kept, so nothing with an effect runs twice. `fun` sees its
-    arguments as they are, so JAX's options change nothing.
-    """
-    if fun is None:
-        return checkpoint
-
-    @wraps(fun)
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        flat = Flattened(partial(fun, *args, **kwargs), pytrees.flatten(())[1])
-        return flat.rebuild(Branches([flat], is_checkpoint=True).select(scalar(0, INDEX)))
-
-    return recomputed

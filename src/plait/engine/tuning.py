@@ -331,3 +331,38 @@ LARGEST_SAVED_READ = 64
 # A journal also holds positions and old values, so the writes must be this much smaller than the
 # array.
 LEAST_SAVING_OF_A_JOURNAL = 4
+
+# The default of `config.checkpoint_budget`, in bytes. The runtime keeps as much freed memory for
+# reuse. More would come as fresh pages in each call, which cost about as much as recomputing.
+CHECKPOINT_BUDGET = 256_000_000
+
+# A length or size that is known only at run time is taken to be at most this. A loop that fits the
+# budget even so is compiled without the code for checkpoints, which would double its compile time.
+LARGEST_ASSUMED_SIZE = 1_000_000
+# Light steps are quick to compile, and may be more: as many as have this many operations in all.
+MOST_ASSUMED_OPERATIONS = 100_000_000
+# If so many checkpoints fit, the code for a table of them is left out. That is over 10**8 steps.
+MOST_ASSUMED_BLOCKS = 10_000
+
+# More modest guesses at steps and sizes, for a second derivative and for a group of examples.
+ASSUMED_SAVED_STEPS = 10_000
+ASSUMED_DERIVED_SIZE = 100
+
+# Whatever the budget. With c checkpoints, the times that a step runs grow as the root of degree
+# c - 1 of the number of steps.
+FEWEST_CHECKPOINTS = 6
+
+# Each block of steps searches the table of checkpoints.
+MOST_CHECKPOINTS = 1024
+
+# What a block saves at least. That stays in the cache, and outweighs the block's overhead.
+SMALLEST_BLOCK_BYTES = 1 << 18
+
+# Examples that would save too much together run in groups. Each thread works on one.
+GROUPS_WITHIN_BUDGET = 8
+# Where the number of examples is not known. It fills SIMD lanes, and wastes little on a few.
+LARGEST_GROUP_OF_UNKNOWN = 16
+
+# A step that saves so many bytes has work for threads of its own. So a map over such loops runs
+# them one after the other, and does not take a budget for each thread.
+STEP_BYTES_FOR_THREADS = 1 << 18

@@ -8,8 +8,9 @@ from typing import Any
 from plait.api.signatures import arrays_of, require_structure
 from plait.engine.base.dtypes import promote
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
-from plait.engine.base.state import blaming, state
+from plait.engine.base.state import blaming
 from plait.engine.base.tracebacks import boundary
+from plait.engine.control.loops.budget import Keeping
 from plait.engine.control.loops.staging import StagedLoop, stage_loop
 from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
@@ -20,77 +21,15 @@ from plait.engine.primitives import narrowing
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_dim, as_size, at_least_zero, require_countable
 from plait.engine.primitives.shapes import move_axis, repeat_over, reshape, zeros
-from plait.lax._blocks import blocked_scan, blocked_while
 from plait.lax._branches import cond
+from plait.lax._carries import Carry
 from plait.lax._statements import without_statements
 from plait.lax._stepwise import is_stepwise, stepwise_scan
 from plait.numpy._promotion import normalize_axis
 
 
-class _Promoted(Exception):
-    """A carry that started as a Python number has met its dtype, so the body is traced again."""
-
-
-class _Carry:
-    """The state of a loop, and the checks that its body keeps that state's form."""
-
-    def __init__(self, initial: Any, name: str) -> None:
-        self.values, self.treedef = arrays_of(initial, "the initial carry")
-        self.name = name
-
-    def stage(self, attempt: Callable[[], StagedLoop]) -> StagedLoop:
-        while True:
-            try:
-                return attempt()
-            except _Promoted:
-                pairs = zip(self.values, self.settled, strict=True)
-                self.values = [
-                    converted(x, dtype).with_weak_type(weak) for x, (dtype, weak) in pairs
-                ]
-
-    def check(self, returned: Any, current: Sequence[Array]) -> list[Array]:
-        following, treedef = arrays_of(returned, "the carry")
-        require_structure(
-            treedef, self.treedef, f"the carry that {self.name}'s body returns", "the initial one"
-        )
-        settled, again = [], False
-        for k, (old, new) in enumerate(zip(self.values, following, strict=True)):
-            dtype, weak = promote((old.dtype, old.weak_type), (new.dtype, new.weak_type))
-            fits = all(x.weak_type or x.dtype == dtype for x in (old, new))
-            if not (may_agree(old.type.shape, new.type.shape) and fits):
-                raise (ShapeError if fits else DTypeError)(
-                    f"{pytrees.leaf_names(treedef, 'carry')[k]} enters {self.name}'s body as "
-                    f"{old.type}, but leaves it as {new.type}.",
-                    "A carry keeps its shape and dtype: start from a value of the final type.",
-                )
-            settled.append((dtype, weak))
-            again |= dtype != old.dtype or (weak != old.weak_type and _uses_narrower(dtype))
-        self.settled = settled
-        self.unchanged = [x is y for x, y in zip(current, following, strict=True)]
-        if again:
-            raise _Promoted
-        return [converted(x, dtype) for x, (dtype, _) in zip(following, settled, strict=True)]
-
-    def final(self, values: Sequence[Array]) -> Any:
-        """What the body only passes on stays itself, so under `vmap` the examples share it."""
-        triples = zip(self.values, values, self.unchanged, strict=True)
-        return self.rebuild([first if is_same else last for first, last, is_same in triples])
-
-    def rebuild(self, values: Sequence[Array]) -> Any:
-        weak = [weak for _, weak in self.settled]
-        return self.treedef.unflatten(
-            x.with_weak_type(w) for x, w in zip(values, weak, strict=True)
-        )
-
-
-def _uses_narrower(dtype: Any) -> bool:
-    """Whether the body so far could have rounded a weak value of `dtype` to fewer bits."""
-    types = {var.type.dtype for var in (*state.trace.definitions, *state.trace.inputs)}
-    return any(
-        other != BOOL
-        and promote((other, False), (dtype, True))[0] != promote((other, False), (dtype, False))[0]
-        for other in types
-    )
+def _in_blocks(staged: StagedLoop, checkpoint: bool) -> StagedLoop:
+    return staged.replace(keeping=Keeping("blocks")) if checkpoint else staged
 
 
 def _length(rows: Sequence[Array], length: Any, name: str) -> Dim:
@@ -114,7 +53,7 @@ def _scan(
     f: Any, init: Any, xs: Any, length: Any, reverse: bool, checkpoint: bool, name: str
 ) -> Any:
     """`scan`, for a body `f(index, carry, x)`."""
-    carry = _Carry(init, name)
+    carry = Carry(init, name)
     rows, row_tree = arrays_of(xs, "xs")
     steps = _length(rows, length, name)
     rows = [conform(x, (steps, *x.type.shape[1:]), f"{name}'s lengths differ") for x in rows]
@@ -128,8 +67,9 @@ def _scan(
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
         nonlocal stacked_tree, weak
         index.variable.bounds = 0, most_steps - 1
+        holders, values = carry.split(current)
         with blaming(None):
-            returned = f(index, carry.treedef.unflatten(current), row_tree.unflatten(row))
+            returned = f(index, carry.treedef.unflatten(values), row_tree.unflatten(row))
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise ShapeError(
                 f"scan's body must return a pair (carry, y), not {type(returned).__name__}.",
@@ -137,14 +77,13 @@ def _scan(
             )
         ys, stacked_tree = arrays_of(returned[1], "y")
         weak = [y.weak_type for y in ys]
-        return carry.check(returned[0], current), ys, ()
+        return holders + carry.check(returned[0], values), ys, ()
 
-    staged = carry.stage(
-        lambda: stage_loop(step, steps, carry.values, rows, bool(reverse), checks_sizes=True)
-    )
-    outcome = (
-        blocked_scan(staged, carry.values, rows) if checkpoint else staged.run(carry.values, rows)
-    )
+    def attempt() -> StagedLoop:
+        initial, sized = carry.initial()
+        return stage_loop(step, steps, initial, rows, bool(reverse), checks_sizes=True, sized=sized)
+
+    outcome = _in_blocks(carry.stage(attempt), checkpoint).run(carry.initial()[0], rows)
     stacked = [y.with_weak_type(w) for y, w in zip(outcome.stacked, weak, strict=True)]
     return carry.final(outcome.carries), stacked_tree.unflatten(stacked)
 
@@ -162,8 +101,9 @@ def scan(
 ) -> tuple[Any, Any]:
     """Run `carry, y = f(carry, x)` over the leading axis of `xs`; return the carry and all `y`.
 
-    `length` may be traced. Reverse mode keeps one carry per step or, with `checkpoint`, about
-    2 sqrt(steps) of them, for one more forward pass. `unroll` changes nothing.
+    `length` may be traced, and the carry may change its size. Reverse mode saves each step's carry
+    if they fit in `config.checkpoint_budget`. Otherwise, or with `checkpoint`, it keeps some and
+    recomputes the others. `unroll` changes nothing.
 
     Example:
         >>> powers = plait.jit(lambda k: lax.scan(lambda c, _: (2 * c, c), 1, length=k)[1])
@@ -220,8 +160,8 @@ def while_loop(
 ) -> Any:
     """Apply `body_fun` to the state for as long as `cond_fun` holds, and return the last state.
 
-    Derivatives treat the number of steps as a constant. Reverse mode keeps one state per step or,
-    with `checkpoint`, about 3 sqrt(steps) of them. Under `vmap`, each example stops on its own.
+    Derivatives treat the number of steps as a constant. The state may change its size, and is
+    saved as in `scan`. Under `vmap`, each example stops on its own.
 
     Example:
         >>> def power_past_ten(x):
@@ -229,7 +169,7 @@ def while_loop(
         >>> float(plait.grad(power_past_ten)(2.0))  # The loop computes x**4.
         32.0
     """
-    carry = _Carry(init_val, "while_loop")
+    carry = Carry(init_val, "while_loop")
     if is_stepwise():
         while cond_fun(value := pytrees.map_leaves(as_array, init_val)):
             init_val = body_fun(value)
@@ -248,15 +188,17 @@ def while_loop(
         return leaves[0]
 
     def step(index: Array, current: list[Array], row: list[Array]) -> Any:
+        holders, values = carry.split(current[1:])
         with blaming(None):
-            following = carry.check(body_fun(carry.treedef.unflatten(current[1:])), current[1:])
-        return [goes_on(following), *following], (), ()
+            following = carry.check(body_fun(carry.treedef.unflatten(values)), values)
+        return [goes_on(following), *holders, *following], (), ()
 
-    staged = carry.stage(lambda: stage_loop(step, None, [as_array(True), *carry.values]))
-    initial = [goes_on(carry.values), *carry.values]
-    return carry.final(
-        (blocked_while(staged, initial) if checkpoint else staged.run(initial)).carries[1:]
-    )
+    def attempt() -> StagedLoop:
+        initial, sized = carry.initial(first=1)
+        return stage_loop(step, None, [as_array(True), *initial], sized=sized)
+
+    staged = _in_blocks(carry.stage(attempt), checkpoint)
+    return carry.final(staged.run([goes_on(carry.values), *carry.initial()[0]]).carries[1:])
 
 
 @boundary

@@ -19,8 +19,9 @@ from plait.engine.compiler.pipeline import (
     Compilation,
     Options,
 )
+from plait.engine.control.loops.loop import Loop
 from plait.engine.cpu import llvm
-from plait.engine.ir import Program, Source
+from plait.engine.ir import Equation, Program, Source
 from plait.engine.ir.caching import cached_property
 from plait.engine.kernel.builder import Note
 
@@ -101,6 +102,16 @@ class Explanation:
         return self._described("copy")
 
     @cached_property
+    def _saving_loops(self) -> list[Equation]:
+        loops = (e for e in self.program.walk() if isinstance(e.operation, Loop))
+        return [equation for equation in loops if equation.operation.saved]
+
+    @property
+    def saved(self) -> list[str]:
+        """What reverse mode keeps of each loop: all of its steps, or checkpoints."""
+        return [equation.operation.saved.description for equation in self._saving_loops]
+
+    @cached_property
     def seconds(self) -> dict[str, float]:
         """The time that tracing and each of the compiler's passes took, in their order."""
         self._compilation.run(TO_MACHINE_CODE, self.llvm)
@@ -118,6 +129,9 @@ class Explanation:
         for step in self.steps:
             entry = f"{'  ' * step.depth}{step.kind}: {step.description}"
             lines.append(f"{entry:60} {place(*step.sources)}".rstrip())
+        for description, equation in zip(self.saved, self._saving_loops, strict=True):
+            sources = filter(None, [equation.source])
+            lines.append(f"{f'saved: {description}':60} {place(*sources)}".rstrip())
         times = (f"{name} {1e3 * seconds:.0f}" for name, seconds in self.seconds.items())
         return "\n".join([*lines, f"ms to compile: {', '.join(times)}"])
 

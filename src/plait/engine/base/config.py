@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import os
 import warnings
+from numbers import Real
 from typing import Any
 
+from plait.engine import tuning
+from plait.engine.base.caches import clear_caches
 from plait.engine.base.errors import ArgumentError, UnsupportedError
 
+_SWITCHES = ("debug_nans", "disable_jit", "full_tracebacks", "log_compiles", "verify")
+_OPTIONS = ("checkpoint_budget", *_SWITCHES)
+_UNLIMITED = 1 << 60  # Bytes. Sums of a few budgets still fit in 64 bits.
 # JAX's options, without their prefix. For these, any other value would change results.
 _FIXED = {
     "enable_x64": True,
@@ -55,13 +61,31 @@ class Config:
         debug_nans: Raise `NanError`, naming the operation and line that made a NaN.
         log_compiles: Log to the logger "plait" why a jitted function is traced and compiled.
         full_tracebacks: Keep plait's own frames in tracebacks.
+        checkpoint_budget: The bytes that reverse mode may save of a loop. Past them it keeps
+            checkpoints, and recomputes the steps between. A change makes `jit` trace again.
     """
 
-    __slots__ = ("debug_nans", "disable_jit", "full_tracebacks", "log_compiles", "verify")
+    __slots__ = (*_SWITCHES, "_checkpoint_budget")
 
     def __init__(self) -> None:
         self.verify = os.environ.get("PLAIT_VERIFY") == "1"
         self.debug_nans = self.disable_jit = self.full_tracebacks = self.log_compiles = False
+        self._checkpoint_budget = tuning.CHECKPOINT_BUDGET
+
+    @property
+    def checkpoint_budget(self) -> int:
+        return self._checkpoint_budget
+
+    @checkpoint_budget.setter
+    def checkpoint_budget(self, value: float) -> None:
+        if isinstance(value, bool) or not isinstance(value, Real) or not value >= 0:
+            raise ArgumentError(
+                f"checkpoint_budget is a number of bytes, not {value!r}.",
+                "Give one such as 2e9, or float('inf') to save every step.",
+            )
+        if (budget := int(min(value, _UNLIMITED))) != self._checkpoint_budget:
+            self._checkpoint_budget = budget
+            clear_caches()  # Their traces were made for the old one.
 
     @property
     def jax_enable_x64(self) -> bool:
@@ -72,7 +96,7 @@ class Config:
     def update(self, name: str, val: Any) -> None:
         """Change a setting. JAX's options are accepted unless they ask for other results."""
         option = name.removeprefix("jax_").replace("explain_cache_misses", "log_compiles")
-        if option in self.__slots__:
+        if option in _OPTIONS:
             setattr(self, option, val)
         elif option in ("platforms", "platform_name"):
             require_cpu(val)
@@ -89,7 +113,7 @@ class Config:
                 warnings.warn(f"{name}={val!r} has no effect in plait.", stacklevel=2)
         elif option not in _WITHOUT_EFFECT:
             raise ArgumentError(
-                f"plait has no option {name!r}.", f"Its own are {', '.join(self.__slots__)}."
+                f"plait has no option {name!r}.", f"Its own are {', '.join(_OPTIONS)}."
             )
 
 

@@ -19,6 +19,10 @@ def present(items: Iterable[Any]) -> list[bool]:
     return [item is not None for item in items]
 
 
+def positions(flags: Iterable[bool]) -> list[int]:
+    return [k for k, flag in enumerate(flags) if flag]
+
+
 def compact(items: Iterable[Any]) -> list[Any]:
     return [item for item in items if item is not None]
 

@@ -23,6 +23,7 @@ class _State(threading.local):
     # For each `vmap` with an `axis_name` that is being traced: the example's number, and the count.
     named_axes: Mapping[Any, tuple[Any, Dim]] = {}
     is_discovering = False  # Whether a custom rule is being traced only to learn what it captures.
+    ignores_budget = False  # Whether reverse mode is to save every step of the loops now traced.
 
 
 state = _State()
@@ -67,6 +68,15 @@ def naming(named_axes: Mapping[Any, tuple[Any, Dim]]) -> Iterator[None]:
         yield
     finally:
         state.named_axes = outer
+
+
+@contextmanager
+def ignoring_budget(ignores: bool) -> Iterator[None]:
+    outer, state.ignores_budget = state.ignores_budget, ignores
+    try:
+        yield
+    finally:
+        state.ignores_budget = outer
 
 
 _LIBRARY_FOLDERS = (PACKAGE_FOLDER, "<frozen", *(

@@ -13,6 +13,7 @@ from plait.engine.base.collector import collector_paused
 from plait.engine.base.config import config
 from plait.engine.compiler.lowering.entry import Layout, lower
 from plait.engine.compiler.lowering.timing import Clocks
+from plait.engine.compiler.passes.appending import append_in_place
 from plait.engine.compiler.passes.fission import split_loops
 from plait.engine.compiler.passes.fuse import fuse
 from plait.engine.compiler.passes.simplify import simplify
@@ -46,6 +47,8 @@ BEFORE_THE_CACHE = (
     Pass("simplify", lambda program, _: simplify(program)),
 )
 TO_KERNELS = (
+    # Before fusion, which would cut a concatenation into rows.
+    Pass("append", lambda program, _: append_in_place(program)),
     # Before fusion, which hides that a step works row by row.
     Pass("tile", lambda program, _: tile_stencils(program)),
     # Before fusion, so that the maps that it makes can join their neighbours.

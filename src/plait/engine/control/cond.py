@@ -1,8 +1,9 @@
-"""Branches. A checkpoint is a branch without alternatives that saves nothing."""
+"""Branches. A checkpoint is a branch without alternatives that saves only what its policy asks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from functools import partial
 from itertools import compress
 from typing import Any, ClassVar
@@ -15,20 +16,25 @@ from plait.engine.core.interpreter import Environment, run
 from plait.engine.core.primitive import Sample, apply
 from plait.engine.core.sizes import conform
 from plait.engine.core.traces import capture_key, dim_of
-from plait.engine.ir import INDEX, Dim, Program, Var, substitute
+from plait.engine.ir import INDEX, ArrayType, Dim, Equation, Program, Var, substitute
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.shapes import or_zeros, zeros
 from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import jvp_program, written_out
-from plait.engine.transforms.halves import Halves, Unzipped, save_costly, save_nothing
+from plait.engine.transforms.halves import Halves, Unzipped, meets_python, save_costly, save_nothing
 from plait.engine.transforms.reverse import fresh_linear, is_linear, transpose_program
 
 
 class Branches:
     """Functions without arguments, each recorded, whose results can still be made to agree."""
 
-    def __init__(self, functions: Sequence[Callable[[], Any]], is_checkpoint: bool = False) -> None:
-        self.is_checkpoint = is_checkpoint
+    def __init__(
+        self,
+        functions: Sequence[Callable[[], Any]],
+        is_checkpoint: bool = False,
+        policy: Callable[..., bool] | None = None,
+    ) -> None:
+        self.is_checkpoint, self.policy = is_checkpoint, policy
         self.recordings = [state.trace.nested_recording() for _ in functions]
         self.results = []
         for recording, function in zip(self.recordings, functions, strict=True):
@@ -55,7 +61,7 @@ class Branches:
                 for key, x in operands.items()
             ]
             programs.append(Program(inputs, program.equations, program.outputs))
-        cond = Cond(sized, tuple(programs), self.is_checkpoint)
+        cond = Cond(sized, tuple(programs), self.is_checkpoint, self.policy)
         return cond, list(operands.values()), len(outputs[0])
 
     def select(self, index: Array, finish: Callable[[Any], Sequence[Array]] = list) -> list[Array]:
@@ -75,10 +81,14 @@ def _union(flags: Sequence[Sequence[bool]]) -> list[bool]:
 
 
 class Cond(Region):
-    """Run the branch that the first operand numbers, on the other operands."""
+    """Run the branch that the first operand numbers, on the other operands.
+
+    A checkpoint saves the results for which its `policy(primitive, *operand_types)` holds.
+    """
 
     branches: tuple[Program, ...]
     is_checkpoint: bool = False
+    policy: Callable[..., bool] | None = field(default=None, repr=False)
     own_operands: ClassVar[int] = 1
 
     @property
@@ -90,7 +100,7 @@ class Cond(Region):
 
     def each_branch(self, function: Callable[[Any], Any], items: Sequence[Any] = ()) -> Branches:
         functions = [partial(function, item) for item in items or self.branches]
-        return Branches(functions, self.is_checkpoint)
+        return Branches(functions, self.is_checkpoint, self.policy)
 
     def execute(self, index: Array, *operands: Array) -> Sequence[Array]:
         return run(self.branches[int(index)], operands)
@@ -100,7 +110,7 @@ class Cond(Region):
         if index.contents is not None and not self.is_checkpoint:
             return self.execute(index, *operands)
         cond, captured, count = self.each_branch(lambda branch: run(branch, operands)).close()
-        return last(count, state.trace.record(cond, [index, *captured]))
+        return last(count, state.trace.record(cond.replace(policy=None), [index, *captured]))
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         branches = self.each_branch(lambda branch: jvp_program(branch, primals[1:], tangents[1:]))
@@ -109,13 +119,22 @@ class Cond(Region):
         results, slopes = cut(outputs, len(active))
         return results, expand(active, slopes)
 
+    def is_costly(self, *operands: ArrayType) -> bool:
+        return self.policy is not None  # A loop that recomputed it would undo what it saves.
+
+    def _is_kept(self, equation: Equation) -> bool:
+        types = (x.type for x in equation.operands)
+        return meets_python(equation) or bool(
+            self.policy and self.policy(equation.operation, *types)
+        )
+
     def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
         index, flags = operands[0], list(map(trace.is_linear, operands[1:]))
         known, linear = separate(flags, operands[1:])
         unzipped = [Unzipped(branch, flags) for branch in self.branches]
         linear_outputs = _union([branch.linear_outputs for branch in unzipped])
-        policy = save_nothing if self.is_checkpoint else save_costly
-        halves = [branch.divide(linear_outputs, policy) for branch in unzipped]
+        saves = save_nothing if self.is_checkpoint else save_costly
+        halves = [branch.divide(linear_outputs, saves, (), self._is_kept) for branch in unzipped]
         count = linear_outputs.count(False)
 
         def placeholders(other: Halves) -> list[Array]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
-from plait.engine.base.lists import cut
+from plait.engine.base.lists import cut, positions
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Cond
 from plait.engine.control.linear_solve import LinearSolve
@@ -174,7 +174,9 @@ class _MaskedLoop:
         self.carry_forms = self.loop.body.derived.get(self.key, self.carry_forms)
         while True:
             initial = _flattened(self.carries, self.carry_forms)
-            staged = self.loop.restaged(self._step, self.loop.length, initial, rows)
+            masked = positions(form >= Form.ONE_FLAG for form in self.carry_forms)
+            like = [*range(self.loop.carried), *masked]
+            staged = self.loop.restaged(self._step, self.loop.length, initial, rows, like)
             needed = list(map(max, self.carry_forms, self.output_forms[0]))
             if needed == self.carry_forms:
                 self.loop.body.derived[self.key] = needed
@@ -186,9 +188,10 @@ class _MaskedLoop:
     def results(self) -> list[Any]:
         outcome = self._run()
         carries = _rebuilt(outcome.carries, self.carry_forms)
+        resized = {axis.result for axis in self.loop.sized}
         for k, form in enumerate(self.output_forms[0]):
             # Without a use of its mask, a sum over the steps can still run on threads.
-            if form == Form.ALL_KEPT and carries[k].kept is not None:
+            if form == Form.ALL_KEPT and carries[k].kept is not None and k not in resized:
                 has_run = (
                     None if is_nonnegative(outcome.length - 1) else size_array(outcome.length) > 0
                 )

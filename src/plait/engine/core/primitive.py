@@ -68,6 +68,7 @@ class Primitive(Operation):
     updates_in_place: ClassVar[bool] = False  # The result can overwrite the first operand.
     memory_operands: ClassVar[int | None] = None  # `lower` gets any others in registers.
     has_custom_rule: ClassVar[bool] = False  # Its derivative is no part of its `structure`.
+    joins_examples: ClassVar[bool] = False  # The examples of a `vmap` cannot run it one by one.
     follows_roots: ClassVar[bool] = False  # It has `of_roots`.
     exact_kinds: ClassVar[str] = "biu"  # See `is_exact`.
 

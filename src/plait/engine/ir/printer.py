@@ -59,6 +59,7 @@ class _Printer:
                 for field, value in zip(operation.fields, operation.parameters, strict=True)
                 if not (hasattr(value, "equations") or value is operation.subprograms)
                 and value is not False
+                and operation.__dataclass_fields__[field].repr
             )
             head = f"{operation.name}[{settings}]" if settings else operation.name
             call = " ".join([head, *map(self.name, equation.operands)])

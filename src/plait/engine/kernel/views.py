@@ -146,6 +146,11 @@ class View:
         return all(same(extent, 1) or same(a, b) for extent, a, b in expected)
 
     @property
+    def starts_its_block(self) -> bool:
+        """Whether it lies in C order at the start of a heap block that the function holds."""
+        return self.buffer.slot is not None and same(self.offset, 0) and self.is_dense
+
+    @property
     def repeats_elements(self) -> bool:
         return any(
             same(s, 0) and not same(n, 1) for n, s in zip(self.shape, self.strides, strict=True)

@@ -257,6 +257,34 @@ def reshape(x: Array, shape: Sequence[Dim]) -> Array:
     return x if x.type.shape == shape else Reshape(shape)(x)
 
 
+class Named(Rearrangement):
+    """The identity, with a `label` for the policy of a `checkpoint` to look for."""
+
+    label: str
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return [self(*primals)], tangents
+
+    def transpose(self, cotangent: Array, x: Linear) -> Sequence[Array]:
+        return [cotangent]
+
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], x: Array) -> Array:
+        return self(x)
+
+    def simplify(self, producer: Any, x: Array) -> Array:
+        return x
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [Sample(cls("hidden"), "f64[n,2]")]
+
+
 class Iota(Primitive):
     """The integers from 0 up to `length`."""
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
+from plait.engine import tuning
+from plait.engine.base.config import config
 from plait.engine.base.errors import RaggedError
 from plait.engine.base.lists import merge, separate
 from plait.engine.base.state import blaming, state
@@ -12,11 +16,17 @@ from plait.engine.control.loops.staging import stage_loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import apply
-from plait.engine.core.sizes import conform
+from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import Recording, stage
 from plait.engine.ir import Dim, Equation, Program, Var
+from plait.engine.ir.program import variables_of
 from plait.engine.ir.prune import needed_equations
-from plait.engine.primitives.shapes import repeat_over
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.arithmetic import minimum
+from plait.engine.primitives.dims import as_size
+from plait.engine.primitives.indexing import gather
+from plait.engine.primitives.shapes import all_mapped, iota, repeat_over, reshape
+from plait.engine.primitives.slices import slice_axis
 from plait.engine.transforms.forward import Flat
 
 
@@ -34,6 +44,32 @@ def map_examples(
         return (), function(*merge(mapped, shared, row)), ()
 
     return stage_loop(step, batch_size, rows=rows, checks_sizes=checks_sizes).run((), rows).stacked
+
+
+def _group_size(batch_size: Dim, most: int) -> int:
+    """Groups are of one size, so that must come close to dividing the number of examples."""
+    if not isinstance(batch_size, int):
+        return min(most, tuning.LARGEST_GROUP_OF_UNKNOWN)
+    return math.ceil(batch_size / math.ceil(batch_size / most))
+
+
+def _map_groups(
+    function: Flat,
+    batch_size: Dim,
+    together: int,
+    arguments: Sequence[Array],
+    mapped: Sequence[bool],
+    checks_sizes: bool,
+) -> list[Array]:
+    """`map_examples`, for a function of so many examples `together`. The last may repeat."""
+    count = as_size((size_array(batch_size) + (together - 1)) // together)
+    examples = minimum(
+        reshape(iota([count * together]), (count, together)), size_array(batch_size - 1)
+    )
+    groups = [gather(x, examples) if m else x for x, m in zip(arguments, mapped, strict=True)]
+    results = map_examples(function, count, groups, mapped, checks_sizes)
+    joined = [reshape(x, (count * together, *x.type.shape[2:])) for x in results]
+    return [slice_axis(x, 0, 0, batch_size) for x in joined]
 
 
 class _Batcher(Environment):
@@ -89,9 +125,13 @@ class _Batcher(Environment):
         return True
 
     def map_rest(
-        self, equations: Sequence[Equation], outputs: Sequence[Any], checks_sizes: bool = False
+        self,
+        equations: Sequence[Equation],
+        outputs: Sequence[Any],
+        checks_sizes: bool = False,
+        together: int = 1,
     ) -> None:
-        """Run the remaining equations example by example, each example with sizes of its own."""
+        """Run equations example by example, each with sizes of its own, or so many `together`."""
         wanted = [var for var in dict.fromkeys(outputs) if isinstance(var, Var)]
         wanted = [var for var in wanted if var not in self.values]
         used = dict.fromkeys(var for equation in equations for var in equation.uses)
@@ -102,10 +142,53 @@ class _Batcher(Environment):
             environment.run(equations)
             return list(map(environment.read, wanted))
 
-        values = list(map(self.read, inputs))
-        results = map_examples(example, self.batch_size, values, self.flags(inputs), checks_sizes)
+        def group(*arguments: Array) -> list[Array]:
+            program = Program(inputs, equations, wanted)
+            results, own = batch_program(program, together, arguments, flags, checks_sizes)
+            return all_mapped(together, own, results)
+
+        values, flags, size = list(map(self.read, inputs)), self.flags(inputs), self.batch_size
+        if together == 1:
+            results = map_examples(example, size, values, flags, checks_sizes)
+        else:
+            results = _map_groups(group, size, together, values, flags, checks_sizes)
         self.values.update(zip(wanted, results, strict=True))
         self.mapped.update(wanted)
+
+    def map_within_budget(self, program: Program, start: int, checks_sizes: bool) -> int:
+        """From a loop that saves too much for all examples at once, run a few of them at a time.
+
+        That goes on until examples have to meet. Returns how many equations it has run.
+        """
+        first, budget = program.equations[start], config.checkpoint_budget
+        if not _saved_bytes(first) or self.mapped.isdisjoint(first.uses):
+            return 0
+        equations = list(takewhile(_keeps_examples_apart, program.equations[start:]))
+        each = sum(map(_saved_bytes, equations))
+        if self.batch_size == 1 or each * estimate([self.batch_size]) <= budget:
+            return 0
+        later = program.equations[start + len(equations) :]
+        used = {*variables_of(program.outputs), *(var for e in later for var in e.uses)}
+        leaving = [var for e in equations for var in e.results if var in used]
+        if later and not set(leaving).isdisjoint(v for x in leaving for v in x.type.variables):
+            return 0
+        if 2 * sum(x.type.estimated_size * x.type.dtype.itemsize for x in leaving) > each:
+            return 0  # What is saved outlives these equations.
+        has_effects = any(equation.operation.has_effects for equation in equations)
+        most = budget // (tuning.GROUPS_WITHIN_BUDGET * each)
+        together = 1 if has_effects else _group_size(self.batch_size, max(most, 1))
+        self.map_rest(equations, leaving if later else program.outputs, checks_sizes, together)
+        return len(equations)
+
+
+def _saved_bytes(equation: Equation) -> int:
+    saved = getattr(equation.operation, "saved", None)
+    return saved.bytes if saved else 0
+
+
+def _keeps_examples_apart(equation: Equation) -> bool:
+    inside = (e for program in equation.operation.subprograms for e in program.walk())
+    return not any(e.operation.joins_examples for e in (equation, *inside))
 
 
 def batch_program(
@@ -118,11 +201,14 @@ def batch_program(
     """The outputs for all examples, and which are mapped. `checks_sizes` is `stage_loop`'s."""
     batcher = _Batcher(batch_size)
     batcher.assign(program.inputs, arguments, mapped)
-    for position, equation in enumerate(program.equations):
-        with blaming(equation.source):
-            if not batcher.step(equation):
+    position = 0
+    while position < len(program.equations):
+        with blaming(program.equations[position].source):
+            done = batcher.map_within_budget(program, position, checks_sizes)
+            if not done and not batcher.step(program.equations[position]):
                 batcher.map_rest(program.equations[position:], program.outputs, checks_sizes)
                 break
+        position += done or 1
     return list(map(batcher.read, program.outputs)), batcher.flags(program.outputs)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from functools import singledispatch
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plait.engine import tuning
 from plait.engine.base.lists import merge, separate
@@ -12,7 +13,7 @@ from plait.engine.base.state import using
 from plait.engine.core.derivatives import LinearRecording
 from plait.engine.core.interpreter import run
 from plait.engine.core.traces import EAGER, Recording
-from plait.engine.ir import Dim, Equation, Program, Var
+from plait.engine.ir import Atom, Dim, Equation, Program, Var
 from plait.engine.ir.prune import needed_equations, prune
 from plait.engine.primitives.indexing import Gather
 from plait.engine.primitives.slices import Slice
@@ -20,6 +21,25 @@ from plait.engine.transforms.repeatable import repeatable
 
 # Given an equation and the results that are needed of it, whether to save and not recompute them.
 Policy = Callable[[Equation, list[Var]], bool]
+# Whether an operation must not be repeated, however deep in loops and branches it is.
+IsKept = Callable[[Equation], bool]
+
+
+def meets_python(equation: Equation) -> bool:
+    return equation.operation.has_effects or equation.operation.calls_python
+
+
+class Taped(NamedTuple):
+    """Two ways to an equation's results. `first` also gives tapes, which `again` takes."""
+
+    first: Equation
+    again: Equation
+
+
+@singledispatch
+def taped(operation: Any, equation: Equation, is_kept: IsKept) -> Taped | None:
+    """How to run an equation again, but for the operations inside it that are kept, if any."""
+    return None
 
 
 class Halves(NamedTuple):
@@ -51,36 +71,61 @@ class Unzipped:
         self.linear_outputs = list(map(self._linear.is_linear, self._outputs))
 
     def divide(
-        self, linear_outputs: Sequence[bool], saves: Policy, transient: Collection[Var] = ()
+        self,
+        linear_outputs: Sequence[bool],
+        saves: Policy,
+        transient: Sequence[Var] = (),
+        is_kept: IsKept = meets_python,
+        advances: bool = False,
     ) -> Halves:
-        """The two halves. `transient` inputs are not at hand for the linear half unless saved."""
+        """The two halves. `transient` inputs are not at hand for the linear half unless saved.
+
+        They are a loop's carries, whose next values are the first known outputs. If it `advances`,
+        the linear half also gives the next value of each that is saved.
+        """
         known_outputs, outputs = separate(linear_outputs, self._outputs)
         atoms = [self._linear.atom(x) for x in outputs]
+        results = list(map(self._known.atom, known_outputs))
         equations, live = needed_equations(self._linear.equations, atoms, keep_checks=False)
+        live.update(size for var in self._linear.inputs for size in var.type.variables)
         residuals = [var for var in self._linear.captures if var in live]
-        recomputed, saved = self._choose(residuals, saves, transient)
+        tapes = {e: two for e in self.equations if (two := taped(e.operation, e, is_kept))}
+        given = set(transient)
+        for equation in self.equations:
+            if equation in tapes:
+                given.update(tapes[equation].first.results[len(equation.results) :])
+            elif is_kept(equation):
+                given.update(equation.results)
+        following = dict(zip(transient, results, strict=False)) if advances else {}
+        recomputed, saved = self._choose(residuals, saves, given, tapes, following)
+        atoms += [following[var] for var in saved if var in following]
         at_hand = [var for var in self.inputs if var not in transient]
         inputs = [*at_hand, *saved, *self._linear.inputs]
         linear = Program(inputs, [*map(repeatable, recomputed), *equations], atoms)
         twice = {var for equation in recomputed for var in equation.results}
-        outputs = [*map(self._known.atom, known_outputs), *saved]
-        first = [e if twice.isdisjoint(e.results) else repeatable(e) for e in self.equations]
-        known = Program(self.inputs, first, outputs)
+        first = [
+            e if twice.isdisjoint(e.results) else repeatable(tapes[e].first if e in tapes else e)
+            for e in self.equations
+        ]
+        known = Program(self.inputs, first, [*results, *saved])
         self._linear.close()
         self._known.close()
         return Halves(prune(known)[0], linear, saved)
 
     def _choose(
-        self, residuals: Sequence[Var], saves: Policy, transient: Collection[Var]
+        self,
+        residuals: Sequence[Var],
+        saves: Policy,
+        given: set[Var],
+        tapes: dict[Equation, Taped],
+        following: dict[Var, Atom],
     ) -> tuple[list[Equation], list[Var]]:
-        given = set(transient)
-        definitions = self._known.definitions
-        for equation in self.equations:
-            if equation.operation.has_effects or equation.operation.calls_python:
-                given.update(equation.results)
+        """The equations that are recomputed, and the values that are saved for them."""
+        definitions, wanted = self._known.definitions, set[Atom](residuals)
+        equations = [tapes[e].again if e in tapes else e for e in self.equations]
         while True:
             recomputed, live = needed_equations(
-                self.equations, residuals, keep_checks=False, keep_effects=False, given=given
+                equations, wanted, keep_checks=False, keep_effects=False, given=given
             )
             # A saved value takes the sizes in its type along.
             more = [size for var in given & live for size in var.type.variables]
@@ -88,10 +133,13 @@ class Unzipped:
                 if saves(equation, needed := [var for var in equation.results if var in live]):
                     more += needed
             more = [var for var in more if var in definitions and var not in given]
-            if not more:
-                order = [*self.inputs, *definitions]
+            ends = {end for var, end in following.items() if var in live}
+            if not more and ends <= wanted:
+                firsts = (tapes[e].first if e in tapes else e for e in self.equations)
+                order = [*self.inputs, *(var for equation in firsts for var in equation.results)]
                 return recomputed, list(compress(order, (v in given and v in live for v in order)))
             given.update(result for var in more for result in definitions[var].results)
+            wanted |= ends
 
 
 def save_nothing(equation: Equation, needed: list[Var]) -> bool:

@@ -13,7 +13,6 @@ from plait.engine.base.state import blaming
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
 from plait.engine.control.loops.loop import Loop
-from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.sizes import size_array
@@ -157,7 +156,7 @@ class _Walk:
     def _cond(self, flows: Any, primitive: Cond, operands: Any) -> tuple[list[Array], list[_Group]]:
         """The switches of a branch that is not taken are far from their thresholds."""
         functions = [partial(self.run, flow, operands[1:]) for flow in flows]
-        branches = Branches(functions, primitive.is_checkpoint)
+        branches = Branches(functions, primitive.is_checkpoint, primitive.policy)
         everyone = [group for _, groups in branches.results for group in groups]
 
         def finish(result: Any) -> list[Array]:
@@ -200,7 +199,8 @@ class _Walk:
             ]
             return following + _parts(merged), stacked, joined
 
-        outcome = loop(step, primitive.length, carries + _parts(totals), rows, primitive.reverse)
+        initial = carries + _parts(totals)
+        outcome = primitive.restaged(step, primitive.length, initial, rows).run(initial, rows)
         carries, last_totals = cut(outcome.carries, len(carries))
         stacked, stacks = cut(
             outcome.stacked, len(primitive.output_parts(primitive.body.outputs)[1])

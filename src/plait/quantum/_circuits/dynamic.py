@@ -180,10 +180,13 @@ def _unpacked(values: tuple[Any, ...]) -> Any:
 _ZERO_STEP = Failure(ArgumentError, "the step of for_loop must not be zero.")
 
 
-def for_loop(start: Any, stop: Any = None, step: Any = 1) -> Callable[[Any], Callable[..., Any]]:
+def for_loop(
+    start: Any, stop: Any = None, step: Any = 1, allow_array_resizing: bool | str = "auto"
+) -> Callable[[Any], Callable[..., Any]]:
     """A decorator for `body(i, *values)`, which runs over `range(start, stop, step)` when called.
 
-    The bounds may be traced. The body returns the next values, and is traced once.
+    The bounds may be traced. The body returns the next values, and is traced once. They may always
+    change their sizes, so `allow_array_resizing` changes nothing.
     """
     start, stop = (0, start) if stop is None else (start, stop)
 
@@ -197,8 +200,13 @@ def for_loop(start: Any, stop: Any = None, step: Any = 1) -> Callable[[Any], Cal
     return lambda body: partial(run, body)
 
 
-def while_loop(cond_fn: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
-    """A decorator for `body(*values)`, which runs while `cond_fn(*values)` holds when called."""
+def while_loop(
+    cond_fn: Callable[..., Any], allow_array_resizing: bool | str = "auto"
+) -> Callable[[Any], Callable[..., Any]]:
+    """A decorator for `body(*values)`, which runs while `cond_fn(*values)` holds when called.
+
+    The values may always change their sizes, so `allow_array_resizing` changes nothing.
+    """
 
     def holds(values: tuple[Any, ...]) -> Array:
         return as_array(cond_fn(*values)).astype(bool)

@@ -15,7 +15,7 @@ from plait.engine.base.state import blaming
 from plait.engine.control.call import Call
 from plait.engine.control.cond import Branches, Cond
 from plait.engine.control.loops.loop import Loop
-from plait.engine.control.loops.staging import Outcome, loop
+from plait.engine.control.loops.staging import Outcome
 from plait.engine.core.array import Array, as_array, scalar
 from plait.engine.core.derivatives import Dual
 from plait.engine.core.primitive import apply
@@ -329,7 +329,7 @@ class Walker:
                 return following, stacked, joined + list(map(as_array, tape.arrays))
             return following, stacked + list(filter(is_traced, tape.arrays)), joined
 
-        outcome = loop(step, primitive.length, carries, rows, primitive.reverse)
+        outcome = primitive.restaged(step, primitive.length, carries, rows).run(carries, rows)
         _, own_stacked, own_joined = map(len, primitive.output_parts(primitive.body.outputs))
         stacked, steps = cut(outcome.stacked, own_stacked)
         joined, pieces = cut(outcome.joined, own_joined)
@@ -406,7 +406,8 @@ class Walker:
                 reached, following[0] = reached.looping(following[0])
             return following + reached.arrays, stacked, joined
 
-        outcome = loop(step, primitive.length, carries + path.arrays, rows, primitive.reverse)
+        initial = carries + path.arrays
+        outcome = primitive.restaged(step, primitive.length, initial, rows).run(initial, rows)
         own, position = cut(outcome.carries, len(carries))
         self.path = path.with_arrays(position)
         return primitive.results_of(Outcome(outcome.length, own, *outcome[2:]))

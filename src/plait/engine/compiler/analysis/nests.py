@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from plait.engine import tuning
 from plait.engine.control.cond import Cond
 from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Atom, Equation, Program, Var
@@ -24,7 +25,8 @@ class Nest(Loop):
     def is_independent(self) -> bool:
         """Whether its steps may run in any order, and at once."""
         ordered = self.length is None or self.joined or self.has_effects or self.calls_python
-        return not ordered and all(map(self.may_reorder, range(self.carried)))
+        is_free = not ordered and all(map(self.may_reorder, range(self.carried)))
+        return is_free and not _saves_large_steps(self.body)
 
     def may_reorder(self, k: int) -> bool:
         """Whether the steps may fold into carry `k` in any order."""
@@ -32,9 +34,14 @@ class Nest(Loop):
         rounding = rounds(fold, self.body.outputs[k].type.dtype)
         return fold is not None and (self.sums_in_any_order or not rounding)
 
-    @property
-    def carry_inputs(self) -> tuple[Var, ...]:
-        return self.body.inputs[self.captured + 1 :][: self.carried]
+
+def _saves_large_steps(body: Program) -> bool:
+    """Whether reverse mode goes through a loop in it, which takes much memory and all threads."""
+    if _saves_large_steps not in body.derived:
+        saved = (e.operation.saved for e in body.walk() if isinstance(e.operation, Loop))
+        large = (x and x.each >= tuning.STEP_BYTES_FOR_THREADS for x in saved)
+        body.derived[_saves_large_steps] = any(large)
+    return body.derived[_saves_large_steps]
 
 
 def as_nest(loop: Loop) -> Nest:
@@ -58,7 +65,7 @@ def _users(program: Program) -> dict[Atom, list[Equation | int]]:
 
 
 def _carry_fold(loop: Loop, k: int) -> Any:
-    if loop.length is None and k == 0:
+    if (loop.length is None and k == 0) or any(k in (x.result, x.size) for x in loop.sized):
         return None
     end, folds = _follow(loop.body, loop.body.inputs[loop.captured + 1 + k])
     if end != k or len(folds) != 1:

@@ -17,6 +17,12 @@ def _overwrites_most(equation: Equation) -> bool:
     return isinstance(operation, UpdateSlice) and operation.covers_most(equation.operands[0].type)
 
 
+def _updates_first(equation: Equation) -> bool:
+    """Whether its result is its first operand with some changes, of the same size."""
+    in_place = equation.operation.updates_in_place
+    return in_place and equation.operands[0].type == equation.results[0].type
+
+
 def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
     """For a value that ends up as (part of) another: the equation and operand, or the output."""
     if consumers not in program.derived:
@@ -28,7 +34,7 @@ def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
                 positions = range(len(equation.operands))
             elif _overwrites_most(equation):
                 positions = [1]
-            elif operation.updates_in_place and equation.operands[0] in dying:
+            elif _updates_first(equation) and equation.operands[0] in dying:
                 positions = [0]
             for k in (
                 positions if equation.results and not equation.results[0].type.is_small else ()
@@ -51,7 +57,7 @@ def _updated_operand(equation: Equation, position: int) -> Atom | None:
         return None if origin is None else equation.operands[1 + origin]
     if _overwrites_most(equation):
         return None
-    return equation.operands[0] if operation.updates_in_place and position == 0 else None
+    return equation.operands[0] if position == 0 and _updates_first(equation) else None
 
 
 def _origin(program: Program, output: int) -> int | None:
@@ -69,6 +75,8 @@ def _origin(program: Program, output: int) -> int | None:
 
 def stays_in_place(nest: Nest, k: int) -> bool:
     """Whether carry `k` is only updated in place, and so can keep its memory throughout."""
+    if any(axis.result == k for axis in nest.sized):
+        return False
     return nest.folds[k] is not None or _origin(nest.body, k) == nest.captured + 1 + k
 
 

@@ -13,6 +13,7 @@ from plait.engine.compiler.lowering.frames import (
     OWN_BLOCK,
     Context,
     LowerProgram,
+    as_whole_block,
     borrowed,
     deliver,
     lent,
@@ -64,14 +65,29 @@ class _Branching:
                 self.homes[k] = context.new_result(k)
             else:
                 self.homes[k], self.updated[origin] = context.claim(1 + origin, k), k
+        # A block that an operand no longer needs waits in a result's slot, for a branch to extend.
+        self.given: dict[int, tuple[int, View]] = {}
+        for k, position in zip(self.slots, self._spare_blocks(), strict=False):
+            self.slots[k].release()
+            value = as_whole_block(context.value(1 + position))
+            (self.slots[k],), self.given[position] = take_blocks([value], [value.dtype]), (k, value)
+
+    def _spare_blocks(self) -> Iterator[int]:
+        for k, type in enumerate(self.context.operand_types[1:]):
+            is_free = type.variables and k not in self.updated
+            if is_free and self.context.value(1 + k).starts_its_block and self.context.owns(1 + k):
+                yield k
+
+    def _input(self, k: int, homes: dict[int, View]) -> Any:
+        if k in self.given:
+            result, value = self.given[k]
+            return view_of_block(self.slots[result], value.shape, value.dtype)
+        return homes[self.updated[k]] if k in self.updated else borrowed(self.context.value(1 + k))
 
     def _run(self, number: int) -> list[Any]:
         context, program = self.context, self.cond.branches[number]
         homes = {k: lent(home) for k, home in self.homes.items()}
-        inputs = [
-            homes[self.updated[k]] if k in self.updated else borrowed(context.value(1 + k))
-            for k in range(len(program.inputs))
-        ]
+        inputs = [self._input(k, homes) for k in range(len(program.inputs))]
         free = {k: home for k, home in homes.items() if k not in self.updated.values()}
         wanted = [
             OWN_BLOCK if k in self.slots else free.get(k) for k in range(len(program.outputs))
@@ -81,7 +97,7 @@ class _Branching:
             outputs = frame.outputs()
             scalars, blocks = (
                 flat([outputs[k] for k in self.small]),
-                [outputs[k] for k in self.slots],
+                [as_whole_block(outputs[k]) for k in self.slots],
             )
             deliver(list(homes.values()), [outputs[k] for k in homes], blocks)
             sources = take_blocks(blocks, [context.result_types[k].dtype for k in self.slots])

@@ -26,7 +26,7 @@ from plait.engine.ir.caching import cached_property
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Scalar, convert, lane_numbers
-from plait.engine.kernel.views import Buffer, Slot, View, dense_strides, plain, same
+from plait.engine.kernel.views import Buffer, Slot, View, dense_strides, plain
 from plait.engine.primitives.shapes import Reshape, Transpose, inverse_order
 from plait.engine.primitives.slices import Concatenate
 
@@ -46,8 +46,13 @@ def lent(view: View) -> View:
 
 
 def fills_its_block(value: Any) -> bool:
-    whole = isinstance(value, View) and not value.partial and same(value.offset, 0)
-    return whole and value.buffer.slot is not None and value.is_dense
+    return isinstance(value, View) and not value.partial and value.starts_its_block
+
+
+def as_whole_block(value: Any) -> Any:
+    """For an array that changes its size: the start of a block will do for all of it."""
+    is_start = isinstance(value, View) and value.starts_its_block
+    return value.with_buffer(value.buffer) if is_start else value
 
 
 def take_blocks(values: Sequence[Any], dtypes: Sequence[np.dtype]) -> list[Slot]:

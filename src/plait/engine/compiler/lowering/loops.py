@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from plait.engine.compiler.lowering.frames import (
     OWN_BLOCK,
     Context,
     LowerProgram,
+    as_whole_block,
     borrowed,
     deliver,
     fills_its_block,
@@ -23,7 +25,7 @@ from plait.engine.compiler.lowering.frames import (
 )
 from plait.engine.compiler.lowering.packing import loop_in_vectors
 from plait.engine.compiler.lowering.parallel import run_independent
-from plait.engine.ir import ArrayType
+from plait.engine.ir import ArrayType, substitute
 from plait.engine.ir.fingerprint import fingerprint, is_passed
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
@@ -68,6 +70,7 @@ class Steps:
         self.first = nest.size_count
         self.types, stacked, joined = nest.output_parts(context.result_types[self.first :])
         self.small = [k for k, type in enumerate(self.types) if type.is_small]
+        self.resized = {axis.result for axis in nest.sized}
         self.homes: dict[int, View] = {}
         self.slots: dict[int, Slot] = {}
         for k, type in enumerate(self.types):
@@ -111,20 +114,22 @@ class Steps:
         if is_light or stays_in_place(self.nest, k):
             self.homes[k] = context.claim(position, self.first + k)
         else:
-            value = context.value(position)
+            value = self._block(k, context.value(position))
             is_mine = fills_its_block(value) and context.owns(position)
             (self.slots[k],) = take_blocks([value if is_mine else borrowed(value)], [type.dtype])
 
+    def _block(self, k: int, value: Any) -> Any:
+        return as_whole_block(value) if k in self.resized else value
+
     def _carries(self, scalars: Sequence[Any], homes: dict[int, View]) -> list[Any]:
-        rest = iter(scalars)
-        return [
-            view_of_block(self.slots[k], self.context.shape(type.shape), type.dtype)
-            if k in self.slots
-            else homes[k]
-            if k in homes
-            else unflat(rest, type)
-            for k, type in enumerate(self.types)
-        ]
+        rest, context = iter(scalars), self.context
+        carries: dict[int, Any] = {k: unflat(rest, self.types[k]) for k in self.small} | homes
+        results = context.equation.results[self.first :]
+        sizes = ChainMap({results[k]: carries[k] for k in self.small}, context.frame.values)
+        for k, slot in self.slots.items():
+            shape = [substitute(dim, lambda var: sizes[var][()]) for dim in self.types[k].shape]
+            carries[k] = view_of_block(slot, shape, self.types[k].dtype)
+        return [carries[k] for k in range(len(self.types))]
 
     def step(self, index: Any, state: Sequence[Any], homes: dict[int, View]) -> list[Any]:
         """`state` has the scalars of the small carries, then the length of each joined output."""
@@ -149,7 +154,7 @@ class Steps:
             for k, (output, piece) in enumerate(zip(self.joined, pieces, strict=True)):
                 memory.copy(output.extend(lengths[k], piece.shape[0]), piece)
                 lengths[k] += piece.shape[0]
-            blocks = [carries[k] for k in self.slots]
+            blocks = [self._block(k, carries[k]) for k in self.slots]
             deliver([*places, *homes.values()], [*stacked, *(carries[k] for k in homes)], blocks)
             sources = take_blocks(blocks, [self.types[k].dtype for k in self.slots])
             frame.close()

@@ -181,7 +181,9 @@ def _is_thin_product(equation: Equation, parts: _Parts) -> bool:
 def _split_loop(equation: Equation) -> list[Equation]:
     """The equation, or several that do the same."""
     loop = equation.operation
-    if not isinstance(loop, Loop) or loop.size_count or loop.has_effects or loop.calls_python:
+    if not isinstance(loop, Loop) or loop.size_count or loop.sized:
+        return [equation]
+    if loop.has_effects or loop.calls_python:
         return [equation]
     nest = as_nest(loop)
     if nest.is_independent or estimate([nest.length]) < tuning.FEWEST_STEPS_FOR_FISSION:  # type: ignore[list-item]

@@ -7,10 +7,11 @@ array, and undoes them.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import compress, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from plait.engine import tuning
+from plait.engine.base.lists import positions
 from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
@@ -78,7 +79,8 @@ def written(equation: Equation, values: Environment) -> Write:
 class Rewinding:
     """The carries of a linear loop that follow a journal, and how to step them backwards.
 
-    `final` has their last values, and `rows` what each step's writes have overwritten, and where.
+    `places` says which they are, `final` has their last values, and `rows` what each step's writes
+    have overwritten, and where.
     """
 
     def __init__(self, primitive: Any, operands: Sequence[Any]) -> None:
@@ -93,7 +95,7 @@ class Rewinding:
             return chain if plain and all(x in known for e in chain for x in e.operands[1:]) else []
 
         chains = list(map(journal, carries, variables, body.outputs))
-        self.flags, self._chains = list(map(bool, chains)), list(filter(None, chains))
+        self.places, self._chains = positions(map(bool, chains)), list(filter(None, chains))
         self.final: list[Array] = []
         self.rows: list[Array] = []
 
@@ -107,11 +109,12 @@ class Rewinding:
             return current, overwritten, ()
 
         if self._chains:
-            initial = list(compress(carries, self.flags))
+            initial = [carries[k] for k in self.places]
             outcome = loop(step, primitive.length, initial, list(known.values()), primitive.reverse)
             self.final, self.rows = outcome.carries, outcome.stacked
 
-    def undone(self, arrays: Sequence[Array], row: Sequence[Array]) -> list[Array]:
-        """The arrays as they were before the step that `row` belongs to."""
+    def before(self, index: Array, arrays: Sequence[Array], row: Sequence[Array]) -> Any:
+        """The backward loop's next carries and the known ones: both, the arrays before the step."""
         writes = read_journal(row, [[len(e.operands) - 2 for e in chain] for chain in self._chains])
-        return [rewritten(x, chain[::-1]) for x, chain in zip(arrays, writes, strict=True)]
+        undone = [rewritten(x, chain[::-1]) for x, chain in zip(arrays, writes, strict=True)]
+        return undone, undone

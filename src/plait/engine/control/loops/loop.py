@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import field
 from itertools import compress
 from typing import Any, ClassVar
 
@@ -11,29 +13,28 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.base.config import config
-from plait.engine.base.lists import compact, cut, expand, merge, present, separate
+from plait.engine.base.lists import compact, cut, expand, merge, positions, present, separate
 from plait.engine.base.state import state
 from plait.engine.control.call import call_of
+from plait.engine.control.loops.budget import Keeping, Saved
 from plait.engine.control.loops.flags import settled, to_all_results, with_sources
-from plait.engine.control.loops.journal import Rewinding
 from plait.engine.control.loops.saving import split_loop
 from plait.engine.control.loops.staging import Outcome, StagedLoop, Step, loop, stage_loop
-from plait.engine.control.region import input_sizes
+from plait.engine.control.loops.transposing import transpose_loop
+from plait.engine.control.region import SizedAxis, input_sizes
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.interpreter import Environment, run
-from plait.engine.core.primitive import Linear, Primitive, Sample, apply
+from plait.engine.core.primitive import Primitive, Sample, apply
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import dim_of
 from plait.engine.ir import INDEX, ArrayType, Atom, Dim, Program, Size, Var
+from plait.engine.ir.caching import cached_property
 from plait.engine.ir.operation import RunsPrograms
 from plait.engine.ir.prune import fixed_point, keep_inputs, prune
-from plait.engine.primitives.arithmetic import add
-from plait.engine.primitives.conversions import converted
-from plait.engine.primitives.precision import sum_dtype
-from plait.engine.primitives.shapes import iota, move_axis, or_zeros
+from plait.engine.ir.types import estimate
+from plait.engine.primitives.shapes import iota, move_axis
 from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import Flat, gets_tangents, jvp, jvp_program, written_out
-from plait.engine.transforms.reverse import fresh_linear, is_linear, transpose_program
 
 _SMALL_STEP = 64
 
@@ -47,8 +48,20 @@ class Loop(Primitive, RunsPrograms):
     the stacked outputs, and the joined ones, concatenated in the order of execution.
     Without carries the steps are independent examples: a map.
 
+    A carry may change its size. Its type in `body` then names an earlier carry, which holds that
+    size.
+
     Floating-point carries keep the order of the steps. Only in a loop that plait made for a
     gradient, which has `sums_in_any_order`, may a carry that is just a sum be reordered.
+
+    The other parameters serve reverse mode, and change no result.
+
+    Attributes:
+        keeping: What reverse mode is to keep of this loop.
+        saved: What it keeps, if it is the forward loop that reverse mode has made of another.
+        final_sizes: In a linear loop, the last value of each carry that holds a size. A linear
+            program cannot bind sizes of its own.
+        recalled: In a linear loop, how many of the first carries are those of `Recalling`.
     """
 
     body: Program
@@ -58,6 +71,10 @@ class Loop(Primitive, RunsPrograms):
     joined: int = 0
     reverse: bool = False
     sums_in_any_order: bool = False
+    keeping: Keeping = field(default=Keeping(), repr=False)
+    saved: Saved | None = field(default=None, repr=False)
+    final_sizes: tuple[Dim | None, ...] = field(default=(), repr=False)
+    recalled: int = field(default=0, repr=False)
     multiple_results: ClassVar[bool] = True
 
     @property
@@ -68,12 +85,57 @@ class Loop(Primitive, RunsPrograms):
     def size_count(self) -> int:
         return (self.length is None) + self.joined
 
+    @property
+    def carry_inputs(self) -> tuple[Var, ...]:
+        return self.body.inputs[self.captured + 1 :][: self.carried]
+
+    @cached_property
+    def sized(self) -> list[SizedAxis]:
+        """The axes of carries that may change, and the carry that holds the size of each."""
+        carries = self.carry_inputs
+        if not any(var.type.variables for var in carries):
+            return []
+        holders: dict[Dim, int] = {Size.of(var): k for k, var in enumerate(carries)}
+        return [
+            SizedAxis(k, axis, holders[dim])
+            for k, var in enumerate(carries)
+            for axis, dim in enumerate(var.type.shape)
+            if dim in holders
+        ]
+
+    def sized_for(self, carries: Sequence[Any], like: Iterable[int | None]) -> list[SizedAxis]:
+        """`sized` for another loop, whose first `carries` are `like` these of this one.
+
+        A tangent or a mask is like its value, and may have more axes in front. Of several holders
+        of one size, a carry takes the last before it.
+        """
+        places, inputs = defaultdict(list), self.carry_inputs
+        for place, k in enumerate(like if self.sized else ()):
+            places[k].append(place)
+        return [
+            SizedAxis(place, axis + added, max(p for p in places[size] if p < place))
+            for k, axis, size in self.sized
+            for place in places[k]
+            if places[size] and (added := carries[place].type.ndim - inputs[k].type.ndim) >= 0
+        ]
+
     def restaged(
-        self, step: Step, length: Dim | None, carries: Sequence[Any], rows: Sequence[Any]
+        self,
+        step: Step,
+        length: Dim | None,
+        carries: Sequence[Any],
+        rows: Sequence[Any],
+        like: Iterable[int | None] | None = None,
+        more_sized: Sequence[SizedAxis] = (),
     ) -> StagedLoop:
-        """A loop with another step, whose order is that of this one."""
-        return stage_loop(
-            step, length, carries, rows, self.reverse, sums_in_any_order=self.sums_in_any_order
+        """A loop with another step, whose order is that of this one.
+
+        Its first carries stand for this loop's, unless they are `like` others: see `sized_for`.
+        """
+        sized = self.sized_for(carries, range(self.carried) if like is None else like)
+        staged = stage_loop(step, length, carries, rows, self.reverse, sized=[*sized, *more_sized])
+        return staged.replace(
+            sums_in_any_order=self.sums_in_any_order, keeping=self.keeping, saved=self.saved
         )
 
     def has_free_order(self, *operands: ArrayType) -> bool:
@@ -103,12 +165,21 @@ class Loop(Primitive, RunsPrograms):
             size.nonnegative = True
         outer = input_sizes(self.body.inputs, operands[: self.captured])
         length = Size.of(sizes[0]) if self.length is None else self.length
-        carries, stacked, joined = self.output_parts([x.type for x in self.body.outputs])
+        _, stacked, joined = self.output_parts([x.type for x in self.body.outputs])
         totals = map(Size.of, sizes[self.length is None :])
-        types = [type.substitute(outer) for type in carries]
-        types += [type.substitute(outer).stacked(length) for type in stacked]
+        types = [type.substitute(outer).stacked(length) for type in stacked]
         types += [t.row().substitute(outer).stacked(n) for t, n in zip(joined, totals, strict=True)]
-        return (*sizes, *map(Var, types))
+        return (*sizes, *self._final_carries(outer), *map(Var, types))
+
+    def _final_carries(self, outer: Callable[[Var], Dim]) -> list[Var]:
+        holders, results = {size for _, _, size in self.sized}, []
+        last: dict[Var, Any] = {}
+        for k, var in enumerate(self.carry_inputs):
+            results.append(Var(var.type.substitute(lambda v: last[v] if v in last else outer(v))))
+            if k in holders:
+                results[k].nonnegative = True
+                last[var] = self.final_sizes[k] if self.final_sizes else Size.of(results[k])
+        return results
 
     def prune(self, used: Sequence[bool], keep_checks: bool) -> Any:
         sizes, wanted = cut(used, self.size_count)
@@ -117,12 +188,15 @@ class Loop(Primitive, RunsPrograms):
         joined = [a or b for a, b in zip(joined, sizes[counted:], strict=True)]
         if counted:
             carries[0] = True
+        carries[: self.recalled] = [True] * self.recalled
 
         def reads(flags: list[bool]) -> list[bool]:
             return prune(self.body, [*flags, *stacked, *joined], keep_checks)[1]
 
         def needed(flags: list[bool]) -> list[bool]:
             read = reads(flags)[self.captured + 1 :][: self.carried]
+            for k, _, size in self.sized:
+                read[size] = read[size] or flags[k]
             is_final = all(flag or not is_read for flag, is_read in zip(flags, read, strict=True))
             return flags if is_final else with_sources(self.body, self.captured + 1, read)
 
@@ -132,7 +206,12 @@ class Loop(Primitive, RunsPrograms):
         (body,), kept = keep_inputs([body], [*captured, True, *carries, *rows])
         captured = kept[: self.captured]
         slimmer = self.replace(
-            body=body, captured=sum(captured), carried=sum(carries), joined=sum(joined)
+            body=body,
+            captured=sum(captured),
+            carried=sum(carries),
+            joined=sum(joined),
+            saved=self.saved if any(stacked + joined) or self.keeping.allowance else None,
+            final_sizes=tuple(compress(self.final_sizes, carries)),
         )
         results = [*[True] * counted, *joined, *carries, *stacked, *joined]
         return slimmer, [*captured, *carries, *rows], results
@@ -205,7 +284,7 @@ class Loop(Primitive, RunsPrograms):
             following, stacked, joined = self.output_parts(run(self.body, inputs))
             return list(compress(following, changes)), stacked, joined
 
-        staged = self.restaged(step, self.length, carries, rows)
+        staged = self.restaged(step, self.length, carries, rows, positions(changes))
         outcome = staged.run(carries, rows, via=state.trace.record)
         return self.results_of(outcome._replace(carries=merge(changes, fixed, outcome.carries)))
 
@@ -231,8 +310,9 @@ class Loop(Primitive, RunsPrograms):
                 )
 
             found["carries"] = carries + written_out(active, dcarries, carries)
+            like = [*range(self.carried), *positions(active)]
             found["loop"] = self.restaged(
-                step, self.length, found["carries"], rows + compact(drows)
+                step, self.length, found["carries"], rows + compact(drows), like
             )
             return found["nonzero"][0]
 
@@ -249,61 +329,17 @@ class Loop(Primitive, RunsPrograms):
         return split_loop(self, trace, operands)
 
     def transpose(self, cotangents: Sequence[Any], *operands: Any) -> Sequence[Any]:
-        """For a loop that `split` recorded, with a length and linear or journalled carries."""
-        captured, carries, rows = self.operand_parts(operands)
-        last, incoming = cut(cotangents, self.carried)
-        past = Rewinding(self, operands)
-        carries, last = separate(past.flags, carries)[0], separate(past.flags, last)[0]
-        known_rows, linear_rows = separate(is_linear(rows), rows)
-
-        def step(index: Array, current: list[Array], row: list[Array]) -> Any:
-            arrays, later, totals = cut(current, len(past.final), len(carries))
-            overwritten, xs, ys = cut(row, len(past.rows), len(known_rows))
-            arrays = past.undone(arrays, overwritten)
-            shared = fresh_linear(
-                captured, [None if w else x for x, w in zip(totals, wide, strict=True)]
-            )
-            earlier = [Linear(x.type) for x in carries]
-            own = [Linear(x.type.row()) for x in linear_rows]
-            arguments = [
-                *shared,
-                index,
-                *merge(past.flags, earlier, arrays),
-                *merge(is_linear(rows), xs, own),
-            ]
-            later = merge(past.flags, later, [None] * len(arrays))
-            transpose_program(self.body, arguments, [*later, *expand(present(incoming), ys)])
-            following, stacked, sums = (
-                [or_zeros(x.total, x.type) for x in xs]
-                for xs in (earlier, own, compress(shared, is_linear(captured)))
-            )
-            for k in compress(range(len(sums)), wide):
-                sums[k] = add(totals[k], converted(sums[k], totals[k].dtype))
-            return arrays + following + sums, stacked, ()
-
-        summed = list(compress(captured, is_linear(captured)))
-        # A large total stays narrow, since a step may add to only a part of it.
-        dtypes = [sum_dtype(x.type.dtype, self.length if x.type.is_small else 0) for x in summed]
-        wide = [dtype != x.type.dtype for x, dtype in zip(summed, dtypes, strict=True)]
-        initial = past.final + [or_zeros(t, x.type) for t, x in zip(last, carries, strict=True)]
-        initial += map(converted, (or_zeros(x.take(), x.type) for x in summed), dtypes)
-        all_rows = [*past.rows, *known_rows, *compact(incoming)]
-        backward = stage_loop(
-            step, self.length, initial, all_rows, not self.reverse, sums_in_any_order=True
-        )
-        outcome = backward.run(initial, all_rows)
-        arrays, first, totals = cut(outcome.carries, len(past.final), len(carries))
-        return [
-            *expand(is_linear(captured), map(converted, totals, (x.type.dtype for x in summed))),
-            *merge(past.flags, first, [None] * len(arrays)),
-            *expand(is_linear(rows), outcome.stacked),
-        ]
+        return transpose_loop(self, cotangents, operands)
 
     def _is_map_of_small_steps(self) -> bool:
         """Such a map is better kept inside the map over examples: memory is then read in order."""
         variables = (var for equation in self.body.walk() for var in equation.results)
         small = all(var.type.estimated_size <= _SMALL_STEP for var in variables)
         return small and not (self.carried or self.joined or self.body.calls_python)
+
+    def _is_uneven(self, mapped: Sequence[bool]) -> bool:
+        """Whether, with these `mapped` carries, examples differ in their steps or sizes."""
+        return (self.length is None and mapped[0]) or any(mapped[k] for _, _, k in self.sized)
 
     def batch_results(
         self, batch_size: Dim, mapped: Sequence[bool], operands: Sequence[Array]
@@ -313,12 +349,13 @@ class Loop(Primitive, RunsPrograms):
         captured, carries, rows = self.operand_parts(operands)
         by_captured, by_carries, by_rows = self.operand_parts(mapped)
         found: dict[str, Any] = {}
+        batched = self.replace(saved=self.saved and self.saved.times(estimate([batch_size])))
 
         def swapped(values: Sequence[Array], flags: Sequence[bool]) -> list[Array]:
             return [move_axis(x, 1, 0) if f else x for x, f in zip(values, flags, strict=True)]
 
         def attempt(flags: list[bool]) -> list[bool]:
-            if self.length is None and flags[0]:
+            if self._is_uneven(flags):
                 return flags
 
             def step(index: Array, current: list[Array], row: list[Array]) -> Any:
@@ -341,13 +378,13 @@ class Loop(Primitive, RunsPrograms):
                 )
 
             found["carries"] = mapped_where(flags, batch_size, carries, by_carries)
-            found["loop"] = self.restaged(step, self.length, found["carries"], rows)
+            found["loop"] = batched.restaged(step, self.length, found["carries"], rows)
             return found["flags"][0]
 
         rows = swapped(rows, by_rows)
         flags = settled(self, "mapped", mapped, attempt, to_all_results)
-        if self.length is None and flags[0]:
-            return None  # Each example stops on its own.
+        if self._is_uneven(flags):
+            return None
         outcome, (_, by_stacked, by_joined) = (
             found["loop"].run(found["carries"], rows),
             found["flags"],

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from plait.engine.base.errors import Failure, RaggedError
 from plait.engine.base.state import state, using
+from plait.engine.control.loops.budget import Keeping
+from plait.engine.control.region import SizedAxis
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import apply
 from plait.engine.core.sizes import conform, size_array
-from plait.engine.core.traces import Recording, mark_nonnegative
+from plait.engine.core.traces import Recording, dim_of, mark_nonnegative
 from plait.engine.ir import INDEX, ArrayType, Dim, Shape, Size, Var, size_variables, substitute
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.sizes import product
@@ -71,6 +73,10 @@ class StagedLoop(NamedTuple):
     captured: list[Array]
     unproven: Sequence[UnprovenStack] = ()
 
+    def replace(self, **parameters: Any) -> StagedLoop:
+        """The same loop, with other values for parameters of its primitive."""
+        return self._replace(primitive=self.primitive.replace(**parameters))
+
     def run(
         self, carries: Sequence[Array], rows: Sequence[Array] = (), via: Any = apply
     ) -> Outcome:
@@ -128,6 +134,58 @@ def _set_aside_unproven(recording: Recording, stacked: list[Array], joined: list
     return unproven
 
 
+def with_sizes(
+    sized: Iterable[SizedAxis], carries: Sequence[Any], size_of: Callable[[int], Dim]
+) -> list[ArrayType]:
+    """The types of `carries`, with `size_of` the carry that holds it for each `sized` axis."""
+    shapes = [list(x.type.shape) for x in carries]
+    for carry, axis, size in sized:
+        shapes[carry][axis] = size_of(size)
+    return [x.type.with_shape(shape) for x, shape in zip(carries, shapes, strict=True)]
+
+
+def with_holders(
+    carries: Sequence[Array], free: Sequence[Iterable[int]], first: int = 0
+) -> tuple[list[Array], list[SizedAxis]]:
+    """`carries` after a holder of the size of each `free` axis, and those axes for `stage_loop`.
+
+    The loop has `first` other carries before these.
+    """
+    axes = [(k, axis) for k, own in enumerate(free) for axis in own]
+    holders = [size_array(carries[k].type.shape[axis]) for k, axis in axes]
+    sized = [SizedAxis(first + len(axes) + k, a, first + n) for n, (k, a) in enumerate(axes)]
+    return [*holders, *carries], sized
+
+
+def _carry_inputs(
+    recording: Recording, carries: Sequence[Any], sized: Sequence[SizedAxis]
+) -> list[Array]:
+    inputs: list[Array] = []
+    holders = {(carry, axis): size for carry, axis, size in sized}
+    for k, x in enumerate(carries):
+        shape = [
+            mark_nonnegative(inputs[holders[k, axis]]) if (k, axis) in holders else dim
+            for axis, dim in enumerate(x.type.shape)
+        ]
+        inputs.append(recording.new_input(x.type.with_shape(shape), x.weak_type))
+    return inputs
+
+
+def _carry_outputs(
+    current: Sequence[Array], following: Sequence[Array], sized: Sequence[SizedAxis]
+) -> list[Array]:
+    """`following`, in which a carry that holds a size gets that of the first axis that has it."""
+    sizes = {size: following[carry].type.shape[axis] for carry, axis, size in reversed(sized)}
+    types = with_sizes(sized, current, sizes.__getitem__)
+    outputs = [
+        conform(x, type.shape, "a loop's carry changed its size")
+        for x, type in zip(following, types, strict=True)
+    ]
+    for k, dim in sizes.items():
+        outputs[k] = current[k] if dim == dim_of(current[k]) else size_array(dim)
+    return outputs
+
+
 def stage_loop(
     step: Step,
     length: Dim | None,
@@ -136,31 +194,31 @@ def stage_loop(
     reverse: bool = False,
     checks_sizes: bool = False,
     sums_in_any_order: bool = False,
+    sized: Sequence[SizedAxis] = (),
 ) -> StagedLoop:
     """Record `step`. Without a `length`, the loop goes on while the first carry is true.
 
     A size of a stacked output that may differ between steps raises `RaggedError` now or, with
-    `checks_sizes`, when it does differ.
+    `checks_sizes`, when it does differ. Only the `sized` axes of carries may change: the extent of
+    each is in an earlier carry, whose next value `step` need not work out.
     """
     from plait.engine.control.loops.loop import Loop
 
     with using(state.trace.nested_recording(is_loop=True)) as recording:
         index = recording.new_input(ArrayType((), INDEX), weak_type=True)
         index.variable.nonnegative = True
-        current = [recording.new_input(x.type, x.weak_type) for x in carries]
+        current = _carry_inputs(recording, carries, sized)
         row = [recording.new_input(x.type.row(), x.weak_type) for x in rows]
         following, stacked, joined = map(list, step(index, current, row))
         unproven = _set_aside_unproven(recording, stacked, joined) if checks_sizes else ()
-        outputs = [
-            conform(new, old.type.shape, "a loop's carry changed its size")
-            for new, old in zip(following, carries, strict=True)
-        ]
+        outputs = _carry_outputs(current, following, sized)
         outputs += [conform(x, outer_shape(recording, x.type.shape)) for x in stacked]
         for x in joined:
             outputs.append(conform(x, (x.type.shape[0], *outer_shape(recording, x.type.shape[1:]))))
         body, captured = recording.finish(outputs)
+    keeping = Keeping("steps" if state.ignores_budget else "budget")
     primitive = Loop(
-        body, length, len(captured), len(carries), len(joined), reverse, sums_in_any_order
+        body, length, len(captured), len(carries), len(joined), reverse, sums_in_any_order, keeping
     )
     return StagedLoop(primitive, captured, unproven)
 
