@@ -14,6 +14,7 @@ from plait import lax
 from plait.engine.core.primitive import Primitive, Sample
 from plait.engine.ir.types import SHORT_NAMES
 from plait.engine.primitives.reductions import Reduce
+from plait.engine.primitives.shapes import Broadcast
 
 DTYPES = {name: dtype for dtype, name in SHORT_NAMES.items()}
 # `n`, and whether it is a run-time size. 3 fits in registers; 70 needs loops and a partial vector.
@@ -57,6 +58,10 @@ def lane_extremes(x):
     return plait.vmap(lambda row: (lax.pmax(row, 0), lax.pmin(row, 0)), axis_name=0)(x)
 
 
+def gathered(x):
+    return plait.vmap(lambda row: lax.all_gather(row, 0) * row, axis_name=0)(x)
+
+
 CASES = [
     pytest.param(kind, sample, id=f"{kind.__name__}-{k}")
     for kind in concrete_primitives()
@@ -65,6 +70,7 @@ CASES = [
     pytest.param(Reduce, Sample(lane_sums, "f64[n,2]"), id="AcrossExamples-0"),
     pytest.param(Reduce, Sample(lane_sums, "c128[3,n]"), id="AcrossExamples-1"),
     pytest.param(Reduce, Sample(lane_extremes, "f64[4,n]"), id="AcrossExamples-2"),
+    pytest.param(Broadcast, Sample(gathered, "f64[n,2]"), id="AllExamples-0"),
 ]
 
 
@@ -122,8 +128,8 @@ def assert_same(actual, expected, single, slack=1.0):
 
 def test_every_primitive_has_samples():
     lacking = [kind.__name__ for kind in concrete_primitives() if not kind.samples()]
-    # The first exists only inside a vmap, so `CASES` adds it. The second only ever raises.
-    assert sorted(lacking) == ["AcrossExamples", "NoDerivative"]
+    # The first two exist only inside a vmap, so `CASES` adds them. The last only ever raises.
+    assert sorted(lacking) == ["AcrossExamples", "AllExamples", "NoDerivative"]
 
 
 @pytest.mark.parametrize(("kind", "sample"), CASES)

@@ -10,6 +10,7 @@ import plait
 import plait.numpy as pnp
 from plait import lax
 from plait.interop import as_jax, from_jax, to_jax
+from tests.composition.oracles import budget_of
 
 pytestmark = pytest.mark.usefixtures("x64")
 BRIDGES = pytest.mark.parametrize("bridge", [as_jax, to_jax])
@@ -228,6 +229,14 @@ def test_a_failed_check_raises_from_inside_jit(bridge):
             jax.block_until_ready(use(X))
 
 
+@BRIDGES
+def test_the_gradient_of_a_loop_past_the_budget(bridge):
+    power = plait.jit(lambda x: lax.fori_loop(0, 29, lambda _, y: x * y, x))
+    with budget_of(0):
+        plait.jit(plait.grad(power))(np.float64(1.1))  # Its trace is not the one for to_jax.
+        close(jax.grad(bridge(power))(np.float64(1.1)), 30 * 1.1**29)
+
+
 def test_an_exported_function_tells_of_a_failed_check_by_nan_or_is_refused():
     exported = jax.export.export(jax.jit(to_jax(lambda x: x[first_large(x)])))(X)
     assert exported.call(3 * X) == 3 * X[2] and np.isnan(exported.call(X))
@@ -252,6 +261,7 @@ def test_to_jax_follows_numpy_where_jax_differs():
     [
         (lambda x: x[x > 0].sum(), "size of its result is known only at run time"),
         (lambda x: plait.grad(power_past_ten)(x[2]), "a loop that keeps a value from each step"),
+        (lambda x: lax.fori_loop(0, 2, lambda _, v: v[1:], x).sum(), "carry changes its size"),
         (lambda x: plait.pure_callback(np.sort, x, x), "cannot translate pure_callback"),
         (lambda x: plait.debug.print("{}", x), "cannot translate io_callback"),
         (lambda x: plait.scipy.linalg.schur(pnp.diag(x)), "cannot translate schur"),

@@ -1,4 +1,4 @@
-"""Reductions over the lanes of a named `vmap`."""
+"""Reductions and exchanges among the examples of a named `vmap`."""
 
 import numpy as np
 import pytest
@@ -55,3 +55,64 @@ def test_lanes_that_run_alone_cannot_be_combined(wrap):
 def test_the_lanes_of_several_axes_are_numbered_in_order():
     number = plait.vmap(lambda _: lax.axis_index(("rows", "columns")), axis_name="columns")
     assert plait.vmap(number, axis_name="rows")(pnp.ones((2, 3))).tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+CUBE = sample(1, 3, 6, 3)
+RING = [(0, 1), (1, 2), (2, 0)]
+# Each is a function of one example, and the same for all examples in NumPy.
+EXCHANGES = {
+    "all_gather": (
+        lambda x: lax.all_gather(x, "i", axis=1),
+        lambda xs: np.stack([np.stack(xs, 1)] * 3),
+    ),
+    "tiled all_gather": (
+        lambda x: lax.all_gather(x, "i", axis=1, tiled=True),
+        lambda xs: np.stack([np.concatenate(xs, 1)] * 3),
+    ),
+    "all_to_all": (lambda x: lax.all_to_all(x, "i", 1, 0), lambda xs: xs.transpose(2, 0, 1)),
+    "tiled all_to_all": (
+        lambda x: lax.all_to_all(x, "i", 0, 1, tiled=True),
+        lambda xs: np.stack(np.split(np.concatenate(xs, 1), 3)),
+    ),
+    "pswapaxes": (lambda x: lax.pswapaxes(x, "i", 1), lambda xs: xs.swapaxes(0, 2)),
+    "psum_scatter": (
+        lambda x: lax.psum_scatter(x, "i", scatter_dimension=1),
+        lambda xs: xs.sum(0).T,
+    ),
+    "tiled psum_scatter": (
+        lambda x: lax.psum_scatter(x, "i", tiled=True),
+        lambda xs: xs.sum(0).reshape(3, 2, 3),
+    ),
+    "ppermute": (lambda x: lax.ppermute(x, "i", RING), lambda xs: np.roll(xs, 1, 0)),
+    "ppermute of some": (
+        lambda x: lax.ppermute(x, "i", [(2, 0)]),
+        lambda xs: np.concatenate([xs[2:], 0 * xs[1:]]),
+    ),
+    "pshuffle": (lambda x: lax.pshuffle(x, "i", [2, 0, 1]), lambda xs: xs[[2, 0, 1]]),
+}
+
+
+@pytest.mark.parametrize("name", EXCHANGES)
+def test_exchanges_and_their_gradients(name):
+    exchange, oracle = EXCHANGES[name]
+    inside = plait.grad(lambda x: (exchange(x) ** 3).sum())
+    values, slopes = plait.jit(plait.vmap(lambda x: (exchange(x), inside(x)), axis_name="i"))(CUBE)
+    assert_close(values, oracle(CUBE))
+    assert_close(slopes, differences(lambda xs: (oracle(xs) ** 3).sum(), CUBE), 1e-6)
+    mapped = plait.vmap(plait.vmap(exchange), 1, 1, axis_name="i")
+    assert_close(mapped(np.stack([CUBE, 2 * CUBE]))[1], oracle(2 * CUBE))
+
+
+@pytest.mark.parametrize(
+    ("exchange", "error"),
+    [
+        (lambda x: lax.ppermute(x, "i", [(0, 1), (2, 1)]), plait.ArgumentError),
+        (lambda x: lax.ppermute(x, "i", [(0, 3)]), IndexError),
+        (lambda x: lax.all_to_all(x, "i", 0, 0), plait.ShapeError),
+        (lambda x: lax.psum_scatter(x[:4], "i", tiled=True), plait.ShapeError),
+        (lambda x: lax.all_gather(x, "i", axis_index_groups=[[0, 1, 2]]), plait.UnsupportedError),
+    ],
+)
+def test_an_impossible_exchange_is_refused(exchange, error):
+    with pytest.raises(error):
+        plait.vmap(exchange, axis_name="i")(CUBE)

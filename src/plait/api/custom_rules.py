@@ -13,6 +13,7 @@ from typing import Any
 from plait.api.signatures import (
     Flattened,
     arrays_of,
+    by_position,
     matching,
     matching_tangents,
     positions,
@@ -88,21 +89,11 @@ class _CustomFunction:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def _positional(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
-        """All arguments by position, with defaults filled in, as rules expect them."""
-        if not kwargs and getattr(self.fun, "__defaults__", None) is None:
-            return args
-        bound = inspect.signature(self.fun).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs.keys() & kwargs.keys():
-            raise ArgumentError("a function with a custom rule takes no keyword-only arguments.")
-        return bound.args
-
     def _rule(self, call: _Call, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(self._positional(args, kwargs))
+        args = tuple(by_position(self.fun, args, kwargs))
         call = _Call(self.fun, args, positions(self.nondiff_argnums, len(args), "nondiff_argnums"))
         outputs = call_with_rule(call.function, lambda p, t: self._rule(call, p, t), call.leaves)
         return call.results.unflatten(outputs)

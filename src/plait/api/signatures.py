@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -138,6 +139,19 @@ def require_structure(
             f"{pytrees.describe(wanted)}.",
             "They must be built from the same tuples, lists, dicts and classes.",
         )
+
+
+def by_position(
+    fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Sequence[Any]:
+    """All arguments by position, with defaults filled in, as rules expect them."""
+    if not kwargs and getattr(fun, "__defaults__", None) is None:
+        return args
+    bound = inspect.signature(fun).bind(*args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs.keys() & kwargs.keys():
+        raise ArgumentError("a function with a custom rule takes no keyword-only arguments.")
+    return bound.args
 
 
 def matching(value: Any, type: ArrayType, what: str, like: str) -> Array:

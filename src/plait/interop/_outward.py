@@ -30,7 +30,7 @@ from plait.engine.base.errors import (
     UnsupportedError,
 )
 from plait.engine.base.lists import compact, cut, expand, present
-from plait.engine.base.state import using
+from plait.engine.base.state import ignoring_budget, using
 from plait.engine.core.array import Array, as_array
 from plait.engine.core.traces import EAGER
 from plait.engine.ir import INDEX, ArrayType, Program
@@ -264,12 +264,15 @@ def _for_jax(result: Any, is_wide: bool) -> Array:
 class _Flat:
     """A function of trees on their arrays, which remembers the outline of its result."""
 
-    def __init__(self, function: Any, arguments: Outline, avals: Any, is_wide: bool) -> None:
+    def __init__(
+        self, function: Any, primitive: Primitive, arguments: Outline, avals: Any, is_wide: bool
+    ) -> None:
         def flat(*arrays: Array) -> list[Array]:
             # plait's weak numbers have 64 bits.
             weak = [is_wide and aval.weak_type for aval in avals]
             args, kwargs = arguments.filled(map(Array.with_weak_type, arrays, weak))
-            outputs, self.results = take_apart(function(*args, **kwargs))
+            with ignoring_budget(primitive is TRANSLATED):  # Checkpoints need run-time sizes.
+                outputs, self.results = take_apart(function(*args, **kwargs))
             return [_for_jax(x, is_wide).with_weak_type(False) for x in outputs]
 
         self.derivable = Derivable(plait, flat, getattr(function, "__name__", "function"))
@@ -292,7 +295,7 @@ def exported(function: Callable[..., Any], primitive: Primitive) -> Callable[...
         leaves, arguments = take_apart(_with_static_marked(function, args, kwargs))
         arrays = [jnp.asarray(x.read("JAX") if isinstance(x, Array) else x) for x in leaves]
         avals = tuple(map(jax.typeof, arrays))
-        key = arguments, avals, jax.enable_x64.value
+        key = primitive, arguments, avals, jax.enable_x64.value
         flat = cache.remember(key, cache.get(key) or _Flat(function, *key))
         if primitive is TRANSLATED:  # What has no translation is named now, not when JAX compiles.
             translation(_program(flat.derivable, avals))

@@ -2,7 +2,20 @@
 
 from plait.engine.base.namespaces import lazy_attributes
 from plait.lax._branches import cond, switch
-from plait.lax._collectives import axis_index, axis_size, pmax, pmean, pmin, psum
+from plait.lax._collectives import (
+    all_gather,
+    all_to_all,
+    axis_index,
+    axis_size,
+    pmax,
+    pmean,
+    pmin,
+    ppermute,
+    pshuffle,
+    psum,
+    psum_scatter,
+    pswapaxes,
+)
 from plait.lax._convolution import (
     ConvDimensionNumbers,
     conv,
@@ -105,7 +118,7 @@ from plait.lax._gather import (
     scatter_sub,
 )
 from plait.lax._gradients import stop_gradient
-from plait.lax._hints import optimization_barrier, platform_dependent
+from plait.lax._hints import composite, optimization_barrier, platform_dependent
 from plait.lax._loops import associative_scan, fori_loop, map, scan, while_loop
 from plait.lax._products import Precision, batch_matmul, dot, dot_general
 from plait.lax._reductions import (
@@ -174,6 +187,8 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "all_gather",
+    "all_to_all",
     "approx_max_k",
     "approx_min_k",
     "argmax",
@@ -206,6 +221,7 @@ __all__ = [
     "clz",
     "collapse",
     "complex",
+    "composite",
     "concatenate",
     "cond",
     "conj",
@@ -280,7 +296,11 @@ __all__ = [
     "polygamma",
     "population_count",
     "pow",
+    "ppermute",
+    "pshuffle",
     "psum",
+    "psum_scatter",
+    "pswapaxes",
     "real",
     "reciprocal",
     "reduce",

@@ -21,3 +21,8 @@ def platform_dependent(
     if chosen is None:
         raise ArgumentError("plait runs on the CPU.", "Pass a function as cpu= or default=.")
     return chosen(*args)
+
+
+def composite(decomposition: Callable[..., Any], name: str, version: int = 0) -> Callable[..., Any]:
+    """`decomposition`. XLA could put code of its own in its place by the `name`; plait has none."""
+    return decomposition

@@ -12,10 +12,11 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from plait.api.jitting.lowering import Lowered, call_with_places, with_stand_ins
+from plait.api.jitting import lowering
+from plait.api.jitting.lowering import Lowered, Staged, call_with_places, with_stand_ins
 from plait.api.jitting.recompiles import Signature, differences, log_trace
 from plait.api.jitting.shortcuts import rebuilder, unpacker
-from plait.api.signatures import Flattened, named_arrays, wraps
+from plait.api.signatures import Flattened, ShapeDtypeStruct, named_arrays, wraps
 from plait.engine.base.caches import Cache, cache_of
 from plait.engine.base.collector import collector_paused
 from plait.engine.base.config import config
@@ -50,6 +51,14 @@ class Traced:
         twin = copy.copy(self)
         twin.shortcut = None
         return twin
+
+    def result_shapes(self) -> Any:
+        def described(output: Any, weak: bool) -> ShapeDtypeStruct:
+            shape = [dim if isinstance(dim, int) else None for dim in output.type.shape]
+            return ShapeDtypeStruct(shape, output.type.dtype, weak_type=weak)
+
+        outputs: Any = self.call.program.outputs
+        return self.results.unflatten(map(described, last(len(self.weak), outputs), self.weak))
 
     def is_reusable(self) -> bool:
         """Not if it holds traced values, or rules that were not asked what they capture."""
@@ -114,13 +123,21 @@ class Jitted:
     def clear_cache(self) -> None:
         self.traces.clear()
 
-    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+    def trace(self, *args: Any, **kwargs: Any) -> lowering.Traced:
         """Trace for these arguments, in which a `ShapeDtypeStruct` may stand for an array."""
         arguments, static = self._separate(args, kwargs)
-        given = static | {place: with_stand_ins(x) for place, x in arguments.items()}
+        arguments = {place: with_stand_ins(x) for place, x in arguments.items()}
+        given = static | arguments
         fixed = _Fixed(self.function, self.static, self.dynamic_axes)
         traced, _ = call_with_places(lambda *args, **kwargs: fixed.prepare(args, kwargs), given)
-        return Lowered(fixed, traced.call.program, static)
+        staged = Staged(fixed, traced.call.program, arguments, static, traced.result_shapes())
+        return lowering.Traced(staged)
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        return self.trace(*args, **kwargs).lower()
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        return self.trace(*args, **kwargs).out_info
 
     def _parameters(self, follow_wrapped: bool = True) -> list[inspect.Parameter]:
         try:
@@ -209,6 +226,7 @@ class Jitted:
             exact_key(tuple(static.items())),
             state.mode,
             tuple(named_axes),
+            state.ignores_budget,
         )
         traced = self._traced_for(key, arguments, static, list(sizes))
         return traced, [*map(size_array, sizes.values()), *arrays]

@@ -20,11 +20,12 @@ class Signature(NamedTuple):
     static: Any
     mode: Any
     named_axes: tuple[Any, ...]  # Each named axis, with its size if that is static.
+    ignores_budget: bool
 
     def strong(self) -> Signature:
         """Without the arguments' weakness and the context of the call."""
         leaves = tuple((shape, dtype, False) for shape, dtype, _ in self.leaves)
-        return self._replace(leaves=leaves, mode=None, named_axes=())
+        return self._replace(leaves=leaves, mode=None, named_axes=(), ignores_budget=False)
 
 
 def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
@@ -34,6 +35,7 @@ def _leaf_type(shape: Any, dtype: Any, weak: bool) -> str:
 def differences(new: Signature, old: Signature, names: Sequence[str], static: Any) -> list[str]:
     found = [f"the static arguments {static} are new"] * (new.static != old.static)
     found += ["it is called in a circuit, or no longer"] * (new.mode != old.mode)
+    found += ["to_jax calls it, or no longer"] * (new.ignores_budget != old.ignores_budget)
     if new.named_axes != old.named_axes:
         found.append(f"the named axes are {dict(new.named_axes)}, not {dict(old.named_axes)}")
     if (new.treedef, new.node_data, new.places) != (old.treedef, old.node_data, old.places):

@@ -141,6 +141,8 @@ class _Walk:
         return outputs
 
     def _loop(self, loop: Loop, operands: Sequence[Any]) -> list[Any]:
+        if loop.sized:
+            raise _run_time_size("a loop whose carry changes its size")
         captured, carries, rows = loop.operand_parts(operands)
 
         def step(state: Any, position: Any) -> Any:
