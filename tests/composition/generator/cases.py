@@ -15,6 +15,7 @@ import plait.numpy as pnp
 from tests.composition.generator import ties  # noqa: F401  It adds kinds of statement.
 from tests.composition.generator.statements import write_function
 from tests.composition.generator.vocabulary import IN_NUMPY, IN_PLAIT, TALLIES, define, jit, pattern
+from tests.composition.oracles import budget_of
 
 ROUNDING, TRUNCATION, SINGLE_ROUNDING = 1e-9, 2e-6, 1e-3
 # A jump or a kink may lie within one of these steps, but hardly within all. The last two are for
@@ -23,8 +24,9 @@ STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 3e-5)
 FORWARD, REVERSE = ("jvp", "linearize", "jacfwd"), ("grad", "grad", "grad", "vjp", "jacrev")
 PLAIN, MAPS = ("jit", "jit with dynamic axes", "checkpoint"), ("vmap", "vmap", "vmap", "map")
 MOST_LANES = 40
+TINY_BUDGETS = (0, 300, 5000)  # Bytes.
 SIMILAR_CALLS_EVERY = 8
-STATEMENTS_BY_ORDER = (12, 8, 4, 2, 2)  # Each derivative multiplies the code to compile.
+STATEMENTS_BY_ORDER = (12, 8, 4, 2, 2, 1)  # A derivative or a tiny budget multiplies the code.
 
 
 class Case(NamedTuple):
@@ -34,6 +36,7 @@ class Case(NamedTuple):
     shapes: tuple
     stack: tuple
     seed: int
+    budget: int | None = None  # What reverse mode may save of a loop, if not the default.
 
 
 def draw_case(random):
@@ -49,8 +52,12 @@ def draw_case(random):
         stack.append(name)
     stack.append(random.choice(["jit"] * 8 + [PLAIN[1]] * 2 + ["grad", "jvp", "checkpoint"]))
     order = sum(step in FORWARD + REVERSE for step in stack)
-    source, shapes, features = write_function(random, STATEMENTS_BY_ORDER[order])
-    return Case(source, shapes, tuple(stack), random.randint(0, 10**6)), features
+    is_tight = any(step in REVERSE for step in stack) and random.random() < 0.3
+    source, shapes, features = write_function(random, STATEMENTS_BY_ORDER[order + is_tight])
+    case = Case(source, shapes, tuple(stack), random.randint(0, 10**6))
+    if is_tight and "control flow" in features:
+        return case._replace(budget=random.choice(TINY_BUDGETS)), features | {"a tiny budget"}
+    return case, features
 
 
 def _direction(xp, x, phase=0.0):
@@ -196,6 +203,11 @@ def _check_similar_calls(source, arguments, rng):
 
 def check(case):
     """Raise if plait gets `case` wrong."""
+    with budget_of(case.budget):
+        _check_levels(case)
+
+
+def _check_levels(case):
     rng = np.random.default_rng(case.seed)
     arguments = [*(rng.uniform(-1, 1, shape) for shape in case.shapes), rng.integers(0, 5, ())]
     f, narrow = define(case.source, IN_PLAIT), define(case.source, IN_PLAIT, np.float32)

@@ -265,12 +265,21 @@ def saving(b):
     return b.either("", "", "", ", checkpoint=True")
 
 
+def stretch(b):
+    """A factor for a loop's steps, so that some loops have more steps than checkpoints."""
+    return b.either(1, 1, 7) if 7 * 3 * b.steps <= MOST_STEPS else 1
+
+
+def some_bounds(b, factor):
+    return b.either(f"0, {3 * factor}", f"0, {b.integer()} * {factor}", f"{b.integer()}, 4")
+
+
 @kind(nesting, 2)
 def counted_loop(b):
     b.note("control flow")
-    x, i = b.pick(), b.program.name("i")
-    bounds = b.either("0, 3", f"0, {b.integer()}", f"{b.integer()}, 4")
-    name, inner, (carry,) = b.function([x.shape], [i], steps=3)
+    x, i, factor = b.pick(), b.program.name("i"), stretch(b)
+    bounds = some_bounds(b, factor)
+    name, inner, (carry,) = b.function([x.shape], [i], steps=3 * factor)
     inner.write(f"return {next_carry(filled(inner), carry)}")
     b.define(f"fori_loop({bounds}, {name}, {x}{saving(b)})", x.shape)
 
@@ -278,18 +287,51 @@ def counted_loop(b):
 @kind(nesting, 2)
 def open_loop(b):
     b.note("control flow")
-    x, y, i = b.pick(), b.pick(), b.program.name("i")
-    name, inner, (first, second) = b.function([x.shape, y.shape], [i], steps=3)
+    x, y, i, factor = b.pick(), b.pick(), b.program.name("i"), stretch(b)
+    name, inner, (first, second) = b.function([x.shape, y.shape], [i], steps=3 * factor)
     swaps = x.shape == y.shape and b.either(True, False)
     other = first if swaps else inner.either(second, f"wave({second} + 1)", inner.like(y.shape))
     inner.write(f"return {i} + 1, {next_carry(filled(inner), second if swaps else first)}, {other}")
-    test = f"lambda s: (s[0] < {b.integer()}) & (total(s[1]) < {b.threshold() + 0.5:.4f})"
+    most, ceiling = f"{b.integer()} * {factor}", b.threshold() + 0.5
+    test = f"lambda s: (s[0] < {most}) & (total(s[1]) < {ceiling:.4f})"
     names = [b.program.name(prefix) for prefix in "kvv"]
     loop = f"while_loop({test}, lambda s: {name}(*s), (0, {x}, {y}){saving(b)})"
     b.write(f"{', '.join(names)} = {loop}")
     b.integers.append(names[0])
     b.admit(Value(names[1], x.shape))
     b.admit(Value(names[2], y.shape))
+
+
+def resized(inner, carry, axis):
+    """An expression for `carry`, changed, and with another extent along `axis`."""
+    new = inner.define(f"0.5 * wave({inner.result(carry.shape)}) + 0.4 * {carry}", carry.shape)
+    more = inner.shaped(new, replaced(carry.shape, axis, inner.either(1, 1, 2)))
+    mask = f"{inner.shaped(new, carry.shape[axis : axis + 1])} > {inner.threshold() - 0.3:.4f}"
+    longer = f"xp.concatenate([a, {more}], {axis})"
+    shorter = "a" + along(axis, inner.either("1:", ":-1", "::2", mask))
+    edit = inner.either(
+        longer,
+        shorter,
+        f"xp.concatenate([{shorter}, {more}], {axis})",
+        f"cond({inner.predicate()}, lambda a: {longer}, lambda a: {inner.either('a', shorter)}, a)",
+    )
+    return f"(lambda a: {edit})({inner.either(carry, new)})"
+
+
+@kind(nesting, 2)
+def resizing_loop(b):
+    b.note("control flow", "carries that change size")
+    (x, axis), i, factor = b.pick_axis(), b.program.name("i"), stretch(b)
+    name, inner, (carry,) = b.function([replaced(x.shape, axis, None)], [i], steps=3 * factor)
+    inner.write(f"return {resized(filled(inner), carry, axis)}")
+    test = f"lambda s: (s[0] < {b.integer()} * {factor}) & (s[1].shape[{axis}] != 1)"
+    turns = f"xp.arange({3 * factor}), reverse={b.either(False, True)}"
+    code = b.either(
+        f"fori_loop({some_bounds(b, factor)}, {name}, {x}{saving(b)})",
+        f"while_loop({test}, lambda s: (s[0] + 1, {name}(*s)), (0, {x}){saving(b)})[1]",
+        f"scan(lambda a, i: ({name}(i, a), i), {x}, {turns}{saving(b)})[0]",
+    )
+    sized_by_data(b, code, x.shape, axis)
 
 
 def short_rows(b):

@@ -131,11 +131,15 @@ class Block:
         return f"total({self.pick()}) > {self.threshold():.4f}"
 
     def function(self, parameters, integers=(), steps=1, is_pure=False):
-        """Start a nested function. Returns its name, its block and its array parameters."""
-        name, values = (
-            self.program.name("f"),
-            [Value(self.program.name("a"), s) for s in parameters],
-        )
+        """Start a nested function. Returns its name, its block and its array parameters.
+
+        An extent of `None` in the shape of a parameter may differ from call to call.
+        """
+        name, values = self.program.name("f"), []
+        for shape in parameters:
+            own = self.program.name("a")
+            extents = (f"{own}.shape[{a}]" if n is None else n for a, n in enumerate(shape))
+            values.append(Value(own, tuple(extents)))
         self.write(f"def {name}({', '.join([*integers, *map(str, values)])}):")
         scope = self.values + values, [*self.integers, *integers]
         inner = Block(
