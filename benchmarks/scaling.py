@@ -8,6 +8,7 @@ Each figure comes from a fresh process.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import resource
@@ -59,6 +60,78 @@ def while_gradient():
     (forward, short, memory), (_, long, more) = (in_process("while", n) for n in (10**6, 10**7))
     print(f"1,000,000 steps: {forward * 1e3:.1f} ms, gradient {short / forward:.1f}x that")
     print(f"ten times the steps: time {long / short:.1f}x, memory {more / memory:.1f}x")
+
+
+def reaction_diffusion(system, steps):
+    """The gradient of so many steps on 100,000 points, under a way of saving them."""
+    lib = run.load("jax" if system == "equinox" else "plait", True)
+    roll = lib.numpy.roll
+
+    def step(u, _):
+        return u + 0.2 * (roll(u, 1) + roll(u, -1) - 2 * u) + 1e-4 * u * (1 - u), None
+
+    scan, start = lib.lax.scan, np.random.default_rng(0).uniform(size=100_000)
+    if system == "equinox":  # It gets as many checkpoints as fit in plait's budget.
+        checkpoints = min(steps, run.load("plait", True).config.checkpoint_budget // start.nbytes)
+        internal = importlib.import_module("equinox.internal")
+        scan = partial(internal.scan, kind="checkpointed", checkpoints=checkpoints)
+    elif system == "everything":
+        lib.config.checkpoint_budget = float("inf")
+    gradient = lib.jit(lib.grad(lambda u: (scan(step, u, None, length=steps)[0] ** 2).sum()))
+    return partial(gradient.lower(start).compile(), start)
+
+
+def measure_long_loop(system, steps):
+    gradient = reaction_diffusion(system, int(steps))
+    calls = 1 if int(steps) > MOST_STEPS_SAVED else 3
+    seconds = min(timeit.repeat(lambda: np.asarray(gradient()), number=1, repeat=calls))
+    return [seconds, peak_megabytes()]
+
+
+MOST_STEPS_SAVED = 5000  # They take 4 GB.
+
+
+def long_loops():
+    """A gradient on 100,000 points: by default, saving every step, and by Equinox's checkpoints."""
+    has_equinox = importlib.util.find_spec("equinox") is not None
+    for steps in (200, 1000, MOST_STEPS_SAVED, 20_000, 100_000):
+        systems = [
+            "plait",
+            *["everything"] * (steps <= MOST_STEPS_SAVED),
+            *["equinox"] * has_equinox,
+        ]
+        for system in systems:
+            seconds, megabytes = in_process("long_loop", system, steps)
+            print(f"{steps:7} steps, {system:10} {seconds:7.2f} s {megabytes:6.0f} MB", flush=True)
+
+
+def pair(xp, i):
+    return xp.array([i - 1, i])
+
+
+SPARSE_STEPS = {
+    "append": lambda xp, i, x: xp.append(x, xp.sin(x[-1])),
+    "max": lambda xp, i, x: x.at[i].max(0.9 * x[i - 1]),
+    "a pair": lambda xp, i, x: x.at[pair(xp, i)].set(xp.sin(x[pair(xp, i)[::-1]])),
+}
+
+
+def measure_sparse(name):
+    lib = run.load("plait", True)
+
+    def total(x):
+        return (lib.lax.fori_loop(1, len(x), partial(SPARSE_STEPS[name], lib.numpy), x) ** 2).sum()
+
+    arrays = [np.random.default_rng(0).uniform(size=n) for n in (2000, 20_000)]
+    functions = lib.jit(total), lib.jit(lib.grad(total))
+    return [growth(*(partial(f, x) for x in arrays)) for f in functions]
+
+
+def sparse_steps():
+    """Steps that touch one or two elements, at ten times the steps and ten times the array."""
+    for name in SPARSE_STEPS:
+        value, gradient = in_process("sparse", name)
+        print(f"{name:8} time {value:.1f}x, of the gradient {gradient:.1f}x")
 
 
 # The leading axis of a workload's long arrays grows, or else that of these arguments.
@@ -250,7 +323,18 @@ def imports():
 
 
 PARTS = {
-    f.__name__: f for f in (while_gradient, sizes, long_programs, threads, cache, eager, imports)
+    f.__name__: f
+    for f in (
+        while_gradient,
+        long_loops,
+        sparse_steps,
+        sizes,
+        long_programs,
+        threads,
+        cache,
+        eager,
+        imports,
+    )
 }
 
 

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OPTIONAL_PACKAGES = "blackjax diffrax distributed equinox flax jax optax pennylane pymc pytensor"
+SMALL_VERSIONS = {"wave_inversion.py": ["--points", "100"]}
 
 
 def code_of(page):
@@ -41,6 +42,6 @@ def test_example(example, tmp_path, monkeypatch):
     if example.with_suffix(".c").exists() and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [str(example)])
+    monkeypatch.setattr(sys, "argv", [str(example), *SMALL_VERSIONS.get(example.name, ())])
     runpy.run_path(str(example), run_name="__main__")
     assert (tmp_path / f"{example.stem}.png").stat().st_size > 10_000
