@@ -25,6 +25,13 @@ LONGEST_SORTING_NETWORK = 12
 # A factorization's unrolled code grows with the cube of the order.
 LARGEST_INLINE_FACTORIZATION = 8
 
+# In elements. A matrix up to this size is factorized by generated loops. Alone it takes about as
+# long as in LAPACK, and a stack of them runs in SIMD lanes.
+LARGEST_LOOPED_MATRIX = 32 * 32
+
+# Those loops run so many sums at once, which hides the latency of an addition.
+SUMS_SIDE_BY_SIDE = 4
+
 # --- Estimates of work, in scalar operations
 
 # Stand-ins for what is not known while compiling.
@@ -35,6 +42,9 @@ CALLBACK_WORK = 10_000
 # One step of a search, and one division or square root, take about as long as so many additions.
 WORK_PER_BISECTION = 6
 WORK_PER_DIVISION = 10
+
+# Iterating for eigenvalues takes this much for each element of even the smallest matrix.
+ITERATION_WORK_PER_ELEMENT = 50
 
 # Loops look for Ctrl-C after this much work, which keeps the looks to well under 1% of the time.
 WORK_BETWEEN_POLLS = 1 << 18
@@ -146,6 +156,13 @@ WIDEST_SHUFFLED_STRIDE = 4
 
 # Rows up to this long, without gaps between them, move in whole vectors.
 LONGEST_INTERLEAVED_RUN = 6
+
+# In elements. Each lane has a copy of an interleaved array, and a few such arrays should fit the
+# second-level cache.
+LARGEST_INTERLEAVED = 2048
+
+# Fewer steps do not repay interleaving their arrays.
+FEWEST_INTERLEAVED_STEPS = 4
 
 # --- Threads
 

@@ -30,7 +30,10 @@ def workload(x, picks):
     lanes = plait.vmap(halved)(x[:, 0], picks)
     narrow = x.astype(np.float32)
     maths = pnp.log1p(pnp.exp(x)) + pnp.sin(100 * x) * pnp.floor(x)
-    return lanes, maths, plait.nn.softmax(narrow), x @ x.T, narrow.T @ narrow, (x[:, :3] * 2)
+    stack = x.ravel()[:1500].reshape(15, 10, 10) + 6 * np.eye(10)
+    factorized = pnp.linalg.inv(stack), pnp.linalg.eigvalsh(stack)
+    products = x @ x.T, narrow.T @ narrow
+    return lanes, maths, plait.nn.softmax(narrow), *products, x[:, :3] * 2, *factorized
 
 
 def assert_workload_is_right():

@@ -180,6 +180,10 @@ class Primitive(Operation):
         """Generate code for arrays in memory, given and returned as `View`s."""
         return NotImplemented
 
+    def lowers_in_lanes(self, *operands: ArrayType) -> bool:
+        """Whether `lower` can run in SIMD lanes, on arrays that each lane has its own copy of."""
+        return False
+
     def is_exact(self, *operands: ArrayType) -> bool:
         """Whether `evaluate` and compiled code give the same bits for such operands."""
         return self.is_view or all(kind_of(x.dtype) in self.exact_kinds for x in operands)

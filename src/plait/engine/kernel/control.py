@@ -47,6 +47,11 @@ def rejoined(parts: Sequence[Scalar], like: Sequence[Any]) -> list[Any]:
     return [Complex(next(rest), next(rest)) if isinstance(x, Complex) else next(rest) for x in like]
 
 
+def in_lanes() -> bool:
+    """Whether the code now being generated runs in several SIMD lanes."""
+    return _function().lanes > 1
+
+
 def any_lane(condition: Scalar) -> Scalar:
     return condition if condition.lanes == 1 else pure("any", BOOL, condition, lanes=1)
 

@@ -26,7 +26,14 @@ from plait.engine.kernel.access import load, store
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import is_frequent, shared
 from plait.engine.kernel.instructions import POINTER
-from plait.engine.kernel.runs import are_runs, load_runs, packed_form, packed_parts, store_runs
+from plait.engine.kernel.runs import (
+    are_runs,
+    load_runs,
+    packed_form,
+    packed_parts,
+    pieces,
+    store_runs,
+)
 from plait.engine.kernel.scalars import (
     Scalar,
     address,
@@ -287,7 +294,35 @@ def _copy_in_tiles(target: View, source: View) -> None:
     for_each_core(target.ndim - 2, [target, source], matrix)
 
 
+def _copy_across_lanes(target: View, source: View) -> bool:
+    """If one view is interleaved, and each lane has whole rows of the other, transpose tiles."""
+    apart = source if target.is_interleaved else target
+    axes = [a for a, n in enumerate(apart.shape) if same(apart.strides[a], 1) and not same(n, 1)]
+    if target.is_interleaved == source.is_interleaved or not (axes and isinstance(apart.size, int)):
+        return False
+    if not are_runs(apart.offset, apart.shape[axes[0]], apart.dtype):
+        return False
+    order = [*(a for a in range(apart.ndim) if a != axes[0]), axes[0]]
+    views = [view.transpose(order) for view in (target, source)]
+    flat = [merged for view in views if (merged := view.merged(view.ndim))]
+    views = flat if len(flat) == 2 else views
+    extent = views[0].shape[-1]
+    width = pieces(extent, min(tuning.TRANSPOSED_TILE, apart.offset.lanes))[0]
+
+    def row(to: View, values: View) -> None:
+        def tile(number: Any) -> None:
+            span = 0, lesser(number * width, extent - width), width
+            copy(to.along(*span), in_registers(values.along(*span)))
+
+        control.loop(-(-extent // width), tile)
+
+    for_each_core(views[0].ndim - 1, views, row)
+    return True
+
+
 def _copy_memory(target: View, source: View) -> None:
+    if _copy_across_lanes(target, source):
+        return
     if axes := _crossed_axes(target, source):
         _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
     else:

@@ -13,7 +13,7 @@ from plait.engine.ir import INDEX
 from plait.engine.kernel.access import BYTE, load, offset_pointer, store
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.instructions import POINTER
-from plait.engine.kernel.scalars import Scalar, lift
+from plait.engine.kernel.scalars import Scalar, lane_numbers, lane_of, lift, select
 
 
 class Slot:
@@ -156,6 +156,16 @@ class View:
             same(s, 0) and not same(n, 1) for n, s in zip(self.shape, self.strides, strict=True)
         )
 
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether each SIMD lane has its own elements, beside those of the next lane."""
+        return isinstance(self.offset, Scalar) and self.offset.lanes > 1 and self.offset.step == 1
+
+    def in_lane(self, lane: Any) -> View:
+        """The elements of one SIMD lane."""
+        offset = lane_of(lift(self.offset), lane)
+        return View(self.buffer, self.base, self.dtype, self.shape, self.strides, offset, True)
+
     def coincides_with(self, other: View) -> bool:
         mine, theirs = ((v.base, v.offset, *v.strides) for v in (self, other))
         return len(mine) == len(theirs) and all(map(same, mine, theirs))
@@ -219,3 +229,14 @@ class View:
     def __setitem__(self, index: Any, value: Any) -> None:
         shift = self._shift(index if isinstance(index, tuple) else (index,))
         store(self.base, self.offset + shift, lift(value, self.dtype))
+
+
+def either(condition: Scalar, a: View, b: View) -> View:
+    """One of two views, by a condition that all lanes share. In lanes, both are interleaved."""
+
+    def chosen(xs: Sequence[Any], ys: Sequence[Any]) -> list[Any]:
+        return [x if same(x, y) else select(condition, x, y) for x, y in zip(xs, ys, strict=True)]
+
+    base = select(condition, a.in_lane(0).pointer, b.in_lane(0).pointer)
+    layout = chosen(a.shape, b.shape), chosen(a.strides, b.strides)
+    return View(Buffer(), base, a.dtype, *layout, lane_numbers(lift(a.offset).lanes))

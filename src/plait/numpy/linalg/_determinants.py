@@ -1,6 +1,6 @@
 """Determinants, with derivatives of every order at every rank.
 
-These primitives stand outside the engine, because their rules need a branch and `einsum`.
+These primitives stand outside the engine, because their rules need `roll` and `einsum`.
 """
 
 from __future__ import annotations
@@ -13,23 +13,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import numpy as pnp
-from plait.engine.control.cond import either
 from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.primitives.arithmetic import add_cotangents, multiply
 from plait.engine.primitives.linalg.base import OnMatrices
-from plait.engine.primitives.linalg.lu import LogDeterminant, factored, lu_solve, signed_pivots
+from plait.engine.primitives.linalg.lu import LogDeterminant, SwapRows, factored, signed_pivots
 from plait.engine.primitives.linalg.matrices import (
     adjoint,
-    identity,
+    diagonal,
     on_diagonal,
+    per_column,
     per_row,
     well_conditioned,
 )
 from plait.engine.primitives.linalg.spectral import svd
-from plait.engine.primitives.reductions import reduce_with
+from plait.engine.primitives.linalg.triangular import TriangularSolve
+from plait.engine.primitives.reductions import Cumulative, reduce_with
 from plait.engine.primitives.shapes import broadcast, iota
 from plait.numpy._arguments import check_choice
 from plait.numpy._widening import in_float32
@@ -120,14 +121,7 @@ class Cofactors(Expanded, OnMatrices):
     def expand(self, a: Array, packed: Array, pivots: Array, *directions: Array) -> Array:
         if directions:
             return _cofactors_by_svd(a, directions)
-        # The errors of the two factors cancel, however close to singular the matrix is.
-        determinant = Determinant().expand(a, packed, pivots)[..., None, None]
-        quick = determinant * lu_solve(packed, pivots, identity(a.type), transpose=True)
-        sound = pnp.isfinite(quick) & (pnp.abs(determinant) >= np.finfo(a.dtype).tiny)
-        sound = pnp.all(sound, axis=(-2, -1), keepdims=True)
-        return either(
-            pnp.all(sound), lambda: quick, lambda: pnp.where(sound, quick, _cofactors_by_svd(a, ()))
-        )
+        return _cofactors_by_lu(packed, pivots)
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         total = None if tangents[0] is None else self(*primals, tangents[0])
@@ -161,6 +155,34 @@ class Cofactors(Expanded, OnMatrices):
             Sample(along, "c128[n,4,4] c128[n,4,4]"),
             Sample(singular, "f64[n,4,4]"),
         ]
+
+
+def _cofactors_by_lu(packed: Array, pivots: Array) -> Array:
+    """The determinant times the inverse's transpose, in a form that holds at every rank.
+
+    The errors of those two factors cancel, however close to singular the matrix is. Where dividing
+    by the pivots is unsafe, each division is multiplied out: an entry of `U` takes the pivots
+    between its row and column as factors, and an entry of its inverse takes those outside.
+    """
+    n, last = packed.type.shape[-1], packed.ndim - 2
+    signed, entries = signed_pivots(packed, pivots), diagonal(packed)
+    determinant = reduce_with(multiply, signed, [last])[..., None]
+    least = np.sqrt(np.finfo(packed.dtype).tiny)
+    divides = pnp.all(pnp.abs(entries) >= least, -1, keepdims=True)
+    divides &= pnp.isfinite(determinant) & (pnp.abs(determinant) >= least)
+    factors, place = pnp.where(divides, 1, entries), iota(entries.type.shape, last)
+    previous = pnp.where(place == 0, 1, pnp.roll(factors, 1, -1))
+    following = pnp.roll(pnp.where(place == 0, 1, factors), -1, -1)
+    is_odd = pnp.sum(pivots != place, -1, keepdims=True) & 1
+    scale = pnp.where(divides, determinant, 1 - 2 * is_odd)
+    row, column = iota(packed.type.shape, last), iota(packed.type.shape, last + 1)
+    between = Cumulative(multiply)(pnp.where(column > row + 1, per_column(previous, n), 1))
+    divisors = per_row(pnp.where(divides, entries, 1), n)
+    upper = pnp.where(row == column, divisors, packed * between)
+    before = pnp.where(row == column, per_row(Cumulative(multiply)(previous), n), 0)
+    after = per_row(Cumulative(multiply, reverse=True)(following) * scale, n)
+    halfway = TriangularSolve(True)(upper.mT, before) * after
+    return SwapRows(undo=True)(pivots, TriangularSolve(False, unit=True)(packed.mT, halfway))
 
 
 def _products_without(s: Array, count: int) -> Array:

@@ -23,6 +23,7 @@ from plait.engine.kernel.target import Target
 from plait.engine.kernel.views import Buffer, View
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.indexing import Gather
+from plait.engine.primitives.linalg.spectral import NeedsFinite
 from plait.engine.primitives.ordering.sorting import SearchSorted
 from plait.engine.primitives.shapes import Reshape
 
@@ -81,6 +82,10 @@ def equation_work(equation: Equation) -> int:
         return queries * table.bit_length() * tuning.WORK_PER_BISECTION
     if is_all_small(equation) and (size := _probe(equation)) is not None:
         return size
+    if isinstance(operation, NeedsFinite):
+        matrices = equation.operands[0].type
+        order = min(estimate([dim]) for dim in matrices.shape[-2:])
+        return matrices.estimated_size * (order + tuning.ITERATION_WORK_PER_ELEMENT)
     types = [x.type for x in equation.operands[operation.updates_in_place :]]
     if not operation.updates_in_place:
         types += [x.type for x in equation.results]
@@ -103,7 +108,7 @@ def work(program: Program) -> int:
     return program.derived[work]
 
 
-def _runs_in_lanes(equation: Equation) -> bool:
+def runs_in_lanes(equation: Equation) -> bool:
     operation = equation.operation
     small_results = all(var.type.is_small for var in equation.results)
     if isinstance(operation, Nest):
@@ -125,7 +130,7 @@ def suits_lanes(body: Program) -> bool:
     """Whether it computes only in registers, so that SIMD lanes can each run it."""
     if suits_lanes not in body.derived:
         small = all(x.type.is_small for x in body.outputs)
-        body.derived[suits_lanes] = small and all(map(_runs_in_lanes, body.equations))
+        body.derived[suits_lanes] = small and all(map(runs_in_lanes, body.equations))
     return body.derived[suits_lanes]
 
 

@@ -27,6 +27,7 @@ from plait.engine.compiler.lowering.packing import loop_in_vectors
 from plait.engine.compiler.lowering.parallel import run_independent
 from plait.engine.ir import ArrayType, substitute
 from plait.engine.ir.fingerprint import fingerprint, is_passed
+from plait.engine.ir.types import is_small
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import constant, lift
@@ -71,6 +72,7 @@ class Steps:
         self.types, stacked, joined = nest.output_parts(context.result_types[self.first :])
         self.small = [k for k, type in enumerate(self.types) if type.is_small]
         self.resized = {axis.result for axis in nest.sized}
+        self.interleaves = False  # Whether its steps run in lanes, on copies of their large rows.
         self.homes: dict[int, View] = {}
         self.slots: dict[int, Slot] = {}
         for k, type in enumerate(self.types):
@@ -111,7 +113,7 @@ class Steps:
     def _house_carry(self, k: int) -> None:
         context, type, position = self.context, self.types[k], self.nest.captured + k
         is_light = not type.variables and type.estimated_size <= tuning.LARGEST_COPIED_CARRY
-        if is_light or stays_in_place(self.nest, k):
+        if is_light or stays_in_place(self.nest, k) or control.in_lanes():
             self.homes[k] = context.claim(position, self.first + k)
         else:
             value = self._block(k, context.value(position))
@@ -146,9 +148,13 @@ class Steps:
             OWN_BLOCK if k in self.slots else homes.get(k) if fold else None
             for k, fold in enumerate(nest.folds)
         ]
+        wanted += [None if self.interleaves and not is_small(x.shape) else x for x in places]
         with temporaries():
             current.module.depth += 1
-            frame = self.lower_program(nest.body, inputs, [*wanted, *places])
+            for k in range(-len(self.rows), 0) if self.interleaves else ():
+                if not is_small(inputs[k].shape):
+                    inputs[k] = memory.duplicate(inputs[k])
+            frame = self.lower_program(nest.body, inputs, wanted)
             carries, stacked, pieces = nest.output_parts(frame.outputs())
             lengths = list(state[len(self.initial) :])
             for k, (output, piece) in enumerate(zip(self.joined, pieces, strict=True)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import element_types, suits_lanes, work
+from plait.engine.compiler.analysis.interleaving import interleaves
 from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
@@ -77,12 +78,25 @@ def _lane_count(nest: Any, length: Any) -> int:
     return lanes
 
 
+def _interleaved_lanes(nest: Any, length: Any) -> int:
+    if current.module.function.lanes > 1 or not interleaves(nest):
+        return 1
+    dtypes = {type.dtype for type in element_types(nest.body) if is_floating(type.dtype)}
+    lanes = max(4, min(map(memory.lanes_for, dtypes), default=1))
+    while isinstance(length, int) and lanes > length:
+        lanes //= 2
+    return lanes
+
+
 class _Independent:
     def __init__(self, steps: Steps) -> None:
         self.steps, self.nest = steps, steps.nest
         self.length = steps.context.size(self.nest.length)
         self.each = work(self.nest.body)
-        self.lanes = _lane_count(self.nest, self.length)
+        self.lanes = _interleaved_lanes(self.nest, self.length)
+        steps.interleaves = self.lanes > 1
+        if not steps.interleaves:
+            self.lanes = _lane_count(self.nest, self.length)
         self.folds = [
             self.nest.folds[k] for k in steps.small for _ in range(steps.types[k].estimated_size)
         ]
@@ -109,7 +123,8 @@ class _Independent:
         # A light step instead gets a second copy for them, so that the main loop stays simple.
         may_redo = static and not in_place
         repeatable = may_redo and (self.each >= tuning.HEAVY_STEP_WORK or not self.folds)
-        has_rest = not (is_even or repeatable) and self.each < tuning.MOST_WORK_COPIED
+        is_light = self.each < tuning.MOST_WORK_COPIED and not steps.interleaves
+        has_rest = not (is_even or repeatable) and is_light
         bulk = quotient(count, lanes) * lanes if has_rest else count
 
         def in_lanes(start: Any, count: Any, totals: list[Any], **options: Any) -> list[Any]:

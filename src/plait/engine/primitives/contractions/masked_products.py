@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Sample, not_linear
+from plait.engine.cpu.looped import vectors
 from plait.engine.ir import BOOL, ArrayType, Dim
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.functions import call_routine, view_from, words_of
@@ -100,8 +101,13 @@ class MaskedDot(Dot):
         plain = super().axes(*operands[::2])
         return plain._replace(operands=[labels for labels in plain.operands for _ in range(2)])
 
+    def lowers_in_lanes(self, *operands: ArrayType) -> bool:
+        return not self.repeatable and super().lowers_in_lanes(*operands[::2])
+
     def lower(self, context: Any, *operands: View) -> View:
-        return self._lower(context, _blocked, operands[:2], operands[2:])
+        return self._lower(
+            context, _in_lanes if control.in_lanes() else _blocked, operands[:2], operands[2:]
+        )
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
@@ -137,6 +143,10 @@ def _unrolled(x: np.ndarray, x_kept: np.ndarray, y: np.ndarray, y_kept: np.ndarr
         return total
 
     return memory.tabulate((*x.shape[:-1], y.shape[-1]), entry)
+
+
+def _in_lanes(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:
+    vectors.multiply(x, y, result, kept=(x_kept, y_kept))
 
 
 def _blocked(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:

@@ -13,10 +13,12 @@ from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.cpu import gemm, libraries, midsize
+from plait.engine.cpu.looped import vectors
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import control, memory
+from plait.engine.kernel.control import in_lanes
 from plait.engine.kernel.scalars import constant, convert, lesser, multiply_add, quotient
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add, add_cotangents, multiply
@@ -172,8 +174,13 @@ class Dot(Primitive):
             summed_rank=self.summed_rank - (shared and not batched),
         )(*operands)
 
+    def lowers_in_lanes(self, x: ArrayType, y: ArrayType) -> bool:
+        m, k, n = map(estimate, self._runs(x.shape, y.shape)[1:])
+        keeps_order = min(m, n) > 1 or not self.repeatable  # See `midsize.apply_matrix`.
+        return is_floating(x.dtype) and keeps_order and sum_dtype(x.dtype, k) == x.dtype
+
     def lower(self, context: Any, x: View, y: View) -> View:
-        return self._lower(context, multiply_matrices, [x], [y])
+        return self._lower(context, vectors.multiply if in_lanes() else multiply_matrices, [x], [y])
 
     def _lower(
         self, context: Any, kernel: Any, lefts: Sequence[View], rights: Sequence[View]
@@ -187,8 +194,10 @@ class Dot(Primitive):
 
         def row_major(view: View) -> bool:
             matrices = view.merged(*[1] * b, rows, columns)
-            first = matrices and matrices.at(*[0] * b)
-            return first is not None and libraries.leading_dimension(first.T) is not None
+            if matrices is None or in_lanes():
+                return matrices is not None
+            first = matrices.at(*[0] * b)
+            return libraries.leading_dimension(first.T) is not None
 
         result = context.new_result(accept=row_major)
         views = [as_matrices(x, rows, summed) for x in lefts]

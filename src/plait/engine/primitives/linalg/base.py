@@ -13,6 +13,7 @@ from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, not_linear
 from plait.engine.ir import ArrayType, Dim
+from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import memory
 from plait.engine.kernel.scalars import multiply_add
@@ -40,13 +41,15 @@ class OnMatrices(Primitive):
     """Works on each matrix of a stack. All operands and results start with the stack's axes.
 
     A subclass writes its rules for one matrix: `evaluate_one` in NumPy, `unroll_one` on registers,
-    and `lower_one`, which gets views of the operands and then of the results.
+    and `lower_one`, which gets views of the operands and then of the results. `loop_one` takes its
+    place for real matrices of a middling size, and may run in SIMD lanes.
     """
 
     core_rank: ClassVar[int] = 2  # Of the first operand.
     evaluate_one: ClassVar[Callable[..., Any]]
     unroll_one: ClassVar[Any] = None
     lower_one: ClassVar[Any] = None
+    loop_one: ClassVar[Any] = None
 
     def stack_rank(self, first: Any) -> int:
         return len(first.shape) - self.core_rank
@@ -94,6 +97,25 @@ class OnMatrices(Primitive):
         results = [np.empty(type.shape, object) for type in types]
         return self._each(self.unroll_one, operands, results)
 
+    def suits_loops(self, first: ArrayType, *others: ArrayType) -> bool:
+        """Whether `loop_one` computes it. One matrix decides, so a stack changes no rounding."""
+        if self.loop_one is None or not is_floating(first.dtype):
+            return False
+        types = (first, *others, *self._result_types(first, *others))
+        cores = [x.with_shape(x.shape[self.stack_rank(first) :]) for x in types]
+        if any(x.variables or x.estimated_size == 0 for x in cores):
+            return False
+        matrices = cores[:1] if isinstance(self, OnColumns) else cores
+        return all(x.estimated_size <= tuning.LARGEST_LOOPED_MATRIX for x in matrices)
+
+    def _is_inline(self, *operands: ArrayType) -> bool:
+        types = (*operands, *self._result_types(*operands))
+        has_rule = self.unroll_one is not None and 0 not in operands[0].shape
+        return has_rule and all(map(beats_a_call, types))
+
+    def lowers_in_lanes(self, *operands: ArrayType) -> bool:
+        return self._is_inline(*operands) or self.suits_loops(*operands)
+
     def places(self, context: Any) -> list[View]:
         """Memory for the results; by default column-major, as LAPACK writes it."""
         rank, places = self.stack_rank(context.operand_types[0]), []
@@ -106,13 +128,12 @@ class OnMatrices(Primitive):
     def lower(self, context: Any, *operands: View) -> Any:
         if self.lower_one is None:
             return NotImplemented
-        if all(map(beats_a_call, (*context.operand_types, *context.result_types))):
-            inline = self.unroll(*map(context.registers, range(len(operands))))
-            if inline is not NotImplemented:
-                return inline
+        if self._is_inline(*context.operand_types):
+            return self.unroll(*map(context.registers, range(len(operands))))
+        rule = self.loop_one if self.suits_loops(*context.operand_types) else self.lower_one
         results = self.places(context)
         views = [*map(context.operand, range(len(operands))), *results]
-        memory.for_each_core(self.stack_rank(operands[0]), views, self.lower_one)
+        memory.for_each_core(self.stack_rank(operands[0]), views, rule)
         return results if self.multiple_results else results[0]
 
 

@@ -14,6 +14,7 @@ from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Linear, Sample, not_linear
 from plait.engine.cpu import libraries
+from plait.engine.cpu.looped import elimination
 from plait.engine.ir import ArrayType
 from plait.engine.ir.kinds import is_complex, is_floating
 from plait.engine.kernel import control, maths, memory
@@ -138,7 +139,12 @@ class Cholesky(OnMatrices):
         return factor
 
     def places(self, context: Any) -> list[View]:
+        if self.suits_loops(*context.operand_types):
+            return [context.claim(0, result=0)]
         return _dense_claim(context, 0)
+
+    def loop_one(self, _: View, a: View) -> None:
+        elimination.cholesky(a, self._entry)
 
     def lower_one(self, _: View, a: View) -> None:
         n, zero, nan = a.shape[0], constant(0, a.dtype), libraries.not_a_number(a.dtype)

@@ -12,10 +12,11 @@ from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
+from plait.engine.cpu.looped import elimination, vectors
 from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import Complex, constant, convert, real_dtype, select
+from plait.engine.kernel.scalars import Complex, constant, convert, lift, real_dtype, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import absolute, multiply, sign
 from plait.engine.primitives.contractions.products import matmul
@@ -113,6 +114,14 @@ class Lu(OnMatrices):
                     a[i, j] = a[i, j] - a[i, k] * a[k, j]
         return a, pivots
 
+    def places(self, context: Any) -> list[View]:
+        if self.suits_loops(*context.operand_types):
+            return [context.claim(0, result=0), context.new_result(1)]
+        return super().places(context)
+
+    def loop_one(self, _: View, packed: View, pivots: View) -> None:
+        elimination.lu(packed, pivots)
+
     def lower_one(self, a: View, packed: View, pivots: View) -> None:
         memory.copy(packed, a)
         libraries.lapack("getrf", a.dtype, *a.shape, *libraries.with_stride(packed), pivots)
@@ -171,13 +180,13 @@ class SwapRows(OnColumns):
     def places(self, context: Any) -> list[View]:
         return [context.claim(1, result=0)]
 
-    def lower_one(self, pivots: View, _: View, b: View) -> None:
-        def swap(x: View, y: View) -> None:
-            x[()], y[()] = y[()], x[()]
+    def lowers_in_lanes(self, *operands: ArrayType) -> bool:
+        return True
 
+    def lower_one(self, pivots: View, _: View, b: View) -> None:
         def step(turn: Any) -> None:
             k = pivots.shape[0] - 1 - turn if self.undo else turn
-            memory.for_each([b.at(k), b.at(convert(pivots[k], INDEX))], swap)
+            vectors.exchange_rows([b], lift(k), convert(pivots[k], INDEX))
 
         control.loop(pivots.shape[0], step)
 

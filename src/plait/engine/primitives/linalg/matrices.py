@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import mark_nonnegative
@@ -10,7 +11,7 @@ from plait.engine.primitives.arithmetic import minimum
 from plait.engine.primitives.conversions import conjugate, converted
 from plait.engine.primitives.indexing import gather
 from plait.engine.primitives.logic import equal, less_equal, where
-from plait.engine.primitives.shapes import Iota, broadcast, iota, move_axis, permute, zeros
+from plait.engine.primitives.shapes import Iota, broadcast, iota, move_axis, permute, reshape, zeros
 from plait.engine.primitives.slices import UpdateSlice, slice_axis
 
 
@@ -61,7 +62,11 @@ def hermitian_from_lower(x: Array) -> Array:
 
 def diagonal(x: Array) -> Array:
     """The diagonals of square matrices."""
-    positions, rank = Iota(x.type.shape[-1])(), x.ndim - 2
+    *stack, _, n = x.type.shape
+    if isinstance(n, int) and n * n <= tuning.LARGEST_LOOPED_MATRIX:
+        # As a view, it lets one loop over the stack make the matrices and use their diagonals.
+        return slice_axis(reshape(x, (*stack, n * n)), len(stack), 0, n, n + 1)
+    positions, rank = Iota(n)(), len(stack)
     entries = gather(permute(x, [rank, rank + 1, *range(rank)]), positions, positions)
     return move_axis(entries, 0, rank)
 

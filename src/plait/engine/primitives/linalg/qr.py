@@ -14,6 +14,7 @@ from plait.engine.core.array import Array
 from plait.engine.core.expanded import Expanded
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
+from plait.engine.cpu.looped import reflections
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import maths, memory
@@ -94,6 +95,10 @@ class Householder(OnMatrices):
                 _reflect(a[k:, j], a[k + 1 :, k], taus[k].conjugate())
         return a, taus
 
+    def loop_one(self, a: View, packed: View, taus: View) -> None:
+        memory.copy(packed, a)
+        reflections.householder(packed, taus)
+
     def lower_one(self, a: View, packed: View, taus: View) -> None:
         memory.copy(packed, a)
         arguments = (*libraries.with_stride(packed), taus, *_workspace(a.shape[1], a.dtype))
@@ -139,6 +144,10 @@ class ReflectorProduct(OnMatrices):
             for j in range(k + 1, columns):
                 _reflect(q[k:, j], tail, taus[k])
         return q
+
+    def loop_one(self, packed: View, taus: View, q: View) -> None:
+        reflections.set_identity(q.T)
+        reflections.apply_reflectors(q.T, packed, taus)
 
     def lower_one(self, packed: View, taus: View, q: View) -> None:
         count, routine = taus.shape[0], self._routine(q.dtype)

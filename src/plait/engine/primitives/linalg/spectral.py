@@ -12,8 +12,10 @@ from plait.engine.base.scipy_extensions import lapack
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries
+from plait.engine.cpu.looped import eigenvalues, iteration, singular_values
 from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_complex
+from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.instructions import INT32
 from plait.engine.kernel.scalars import (
@@ -70,6 +72,10 @@ class NeedsFinite(OnMatrices):
 
     def is_costly(self, *operands: ArrayType) -> bool:
         return True
+
+    def suits_loops(self, a: ArrayType, *others: ArrayType) -> bool:
+        order = min(estimate([n]) for n in a.shape[-2:])
+        return super().suits_loops(a, *others) and order <= iteration.LARGEST_ORDER
 
 
 def _unless_failed(a: View, factorize: Callable[[], Any], results: Sequence[View]) -> None:
@@ -134,6 +140,9 @@ class Eigh(NeedsFinite):
         blocks = matmul(adjoint(v), matmul(hermitian_from_lower(a), v))
         turn = over_gaps(w, w, blocks, blocks, matmul(adjoint(v), moved), ties(w))
         return [w, v], [dw, matmul(v, turn)]
+
+    def loop_one(self, a: View, w: View, *vectors: View) -> None:
+        eigenvalues.eigh(a, w, *vectors)
 
     def lower_one(self, a: View, w: View, *vectors: View) -> None:
         n, dtype = a.shape[0], a.dtype
@@ -213,6 +222,9 @@ class Svd(NeedsFinite):
         du = tangent_of(u, alike + opposed, moved, inner)
         dv = tangent_of(v, alike - opposed, matmul(adjoint(da), u), adjoint(inner))
         return [s, *whole], [ds, *map(complement_tangent, whole, (k, k), (du, dv))]
+
+    def loop_one(self, a: View, s: View, *vectors: View) -> None:
+        singular_values.svd(a, s, *vectors)
 
     def lower_one(self, a: View, s: View, *vectors: View) -> None:
         (m, n), k, dtype = a.shape, s.shape[0], a.dtype

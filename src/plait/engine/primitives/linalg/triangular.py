@@ -11,7 +11,9 @@ from plait.engine.base.scipy_extensions import blas
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Sample
 from plait.engine.cpu import libraries, midsize
+from plait.engine.cpu.looped import elimination
 from plait.engine.kernel import memory
+from plait.engine.kernel.control import in_lanes
 from plait.engine.kernel.views import View, same
 from plait.engine.primitives.arithmetic import add_cotangents
 from plait.engine.primitives.contractions.products import Dot
@@ -76,12 +78,21 @@ class TriangularSolve(OnColumns):
     def places(self, context: Any) -> list[View]:
         b, rank = context.claim(1, result=0), context.operand_types[0].ndim - 2
         matrix = _as_matrix(b.at(*[0] * rank))
-        suits = matrix is not None and (
-            same(matrix.strides[1], 1)
-            if midsize.can_substitute(matrix)
-            else libraries.is_readable(matrix)
-        )
+        if matrix is None or in_lanes():
+            suits = matrix is not None
+        elif midsize.can_substitute(matrix):
+            suits = same(matrix.strides[1], 1)
+        else:
+            suits = libraries.is_readable(matrix)
         return [b if suits else memory.duplicate(b)]
+
+    def loop_one(self, a: View, b: View, x: View) -> None:
+        matrix = _as_matrix(x)
+        assert matrix is not None
+        # Both do the same arithmetic. Outside a vector loop, the columns can fill the lanes.
+        if not in_lanes() and midsize.can_substitute(matrix):
+            return self.lower_one(a, b, x)
+        return elimination.substitute(a, matrix, self.lower_triangle, self.unit)
 
     def lower_one(self, a: View, _: View, x: View) -> None:
         matrix = _as_matrix(x)
