@@ -108,6 +108,25 @@ SHORT_AXIS = 4
 # Each consumer recomputes a chain of views or of functions of the position, up to this length.
 DEEPEST_RECOMPUTATION = 12
 
+# So much work for each element takes about as long as storing the element and loading it again.
+MOST_RECOMPUTED_WORK = 12
+
+# In elements. A smaller array stays in the first-level cache, however it is used.
+SMALLEST_WORTH_REARRANGING = 4096
+
+# In elements. On a smaller array, a loop saves too little by getting it in another order.
+SMALLEST_WORTH_TRANSPOSING = 256
+
+# A shifted array is read in place, and its ends are computed apart, if it has this many rows or
+# more, and the ends this many or fewer. The ends lengthen the code, so the operations must be few.
+SHORTEST_SHIFTED_AXIS = 256
+LONGEST_END = 6
+MOST_SHIFTED_OPERATIONS = 150
+
+# In equations. An update in place waits so long for a read of the old array, which bounds the
+# search.
+LONGEST_DELAY = 300
+
 # Work for each element that repays the memory of a separate loop, which can use SIMD lanes.
 WORK_WORTH_A_LOOP = 30
 
@@ -188,6 +207,9 @@ PATIENCE_NANOSECONDS = 100_000
 # An idle worker spins this long before it sleeps. Waking it takes about as long.
 SPIN_NANOSECONDS = 300_000
 
+# A caller that has waited so long for the last tasks sleeps between its looks at them.
+NAP_AFTER_NANOSECONDS = 2_000_000
+
 # OpenBLAS's threaded LU takes about 6 MB of stack. A new thread's default can be 0.5 MB.
 WORKER_STACK_BYTES = 16 << 20
 
@@ -226,8 +248,14 @@ LARGEST_COPIED_CARRY = 256
 # A row this short is copied without a loop.
 LONGEST_UNROLLED_COPY = 8
 
-# A transposition moves square tiles whose rows fill a cache line.
+# A transposition moves square tiles, whose rows are SIMD vectors.
 TRANSPOSED_TILE = 8
+
+# So many columns fill a cache line or two. A loop over columns transposes that many at a time.
+COLUMNS_AT_ONCE = 16
+
+# A result overwrites an operand only along rows this long, since their ends then run without lanes.
+SHORTEST_OVERWRITTEN_ROW = 256
 
 # --- Stencils over arrays that exceed the cache
 

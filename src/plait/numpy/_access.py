@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from plait.engine.base.errors import DTypeError
+from plait.engine.control.cond import either
 from plait.engine.control.loops.staging import loop
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Primitive
+from plait.engine.core.sizes import size_array
 from plait.engine.ir import Shape
 from plait.engine.ir.kinds import is_bool, is_complex, is_integer, is_signed
 from plait.engine.ir.sizes import is_nonnegative, product
@@ -20,7 +22,7 @@ from plait.engine.primitives.indexing import Scatter, gather
 from plait.engine.primitives.logic import where
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import Iota, broadcast, full, reshape, zeros
-from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice, slice_axis
+from plait.engine.primitives.slices import Slice, UpdateSlice, slice_axis
 from plait.numpy._arguments import check_choice, is_computed
 from plait.numpy._creation import array
 from plait.numpy._promotion import broadcast_to, to_array, with_dtype
@@ -62,15 +64,17 @@ def getitem(x: Array, index: Any) -> Array:
     return read(x, index)
 
 
-def _source(x: Array, selection: Selection) -> Array:
-    """`x`, such that the clipped indices of mode "fill" have somewhere to go on an empty axis."""
-    x = reshape(x, selection.source)
-    for axis, part in enumerate(selection.parts if selection.valid is not None else ()):
-        shape = x.type.shape
-        if isinstance(part, Array) and not is_nonnegative(shape[axis] - 1):
-            spare = zeros(x.type.with_shape((*shape[:axis], 1, *shape[axis + 1 :])))
-            x = Concatenate(axis)(x, spare)
-    return x
+def _unless_empty(
+    selection: Selection, usual: Callable[[], Array], otherwise: Callable[[], Array]
+) -> Array:
+    """The clipped indices of mode "fill" have nowhere to go on an empty axis."""
+    parts = zip(selection.parts, selection.source, strict=True)
+    extents = [n for part, n in parts if isinstance(part, Array) and not is_nonnegative(n - 1)]
+    if selection.valid is None or not extents:
+        return usual()
+    if 0 in extents:
+        return otherwise()
+    return either(size_array(product(extents)) > 0, usual, otherwise)
 
 
 def _per_element(positions: Array, shape: Shape) -> Array:
@@ -94,7 +98,9 @@ def read(
     # Slices that follow scalar indices are views of a view.
     while not selection.block and isinstance(selection.parts[depth - 1], Span):
         depth -= 1
-    result = gather(_source(x, selection), *selection.indices(depth))
+    source, indices = reshape(x, selection.source), selection.indices(depth)
+    type = gather.result_type(source.type, *(index.type for index in indices))
+    result = _unless_empty(selection, lambda: gather(source, *indices), lambda: zeros(type))
     for axis, span in enumerate(selection.parts[depth:], len(selection.positions(depth))):
         result = slice_axis(result, axis, *span)
     if selection.valid is not None:
@@ -190,15 +196,15 @@ def scattered(
 
 def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:
     depth = selection.depth()
-    source, indices = _source(x, selection), selection.indices(depth)
+    source, indices = reshape(x, selection.source), selection.indices(depth)
     update = reshape(update, (*selection.positions(depth), *selection.source[depth:]))
     valid = None if selection.valid is None else selection.over_examples(selection.valid, depth)
-    result = scattered(
-        source, update, indices, valid, combine, unique, product(selection.block) == 1
-    )
-    for axis, extent in enumerate(selection.source):
-        result = slice_axis(result, axis, 0, extent)
-    return reshape(result, x.type.shape)
+
+    def written() -> Array:
+        is_apart = product(selection.block) == 1
+        return scattered(source, update, indices, valid, combine, unique, is_apart)
+
+    return reshape(_unless_empty(selection, written, lambda: source), x.type.shape)
 
 
 def write(

@@ -16,7 +16,9 @@ from plait.engine.compiler.lowering.timing import Clocks
 from plait.engine.compiler.passes.appending import append_in_place
 from plait.engine.compiler.passes.fission import split_loops
 from plait.engine.compiler.passes.fuse import fuse
+from plait.engine.compiler.passes.layouts import choose_layouts
 from plait.engine.compiler.passes.simplify import simplify
+from plait.engine.compiler.passes.sinking import sink_rows
 from plait.engine.compiler.passes.tiling import tile_stencils
 from plait.engine.cpu import llvm
 from plait.engine.cpu.printer import llvm_text
@@ -51,6 +53,9 @@ TO_KERNELS = (
     Pass("append", lambda program, _: append_in_place(program)),
     # Before fusion, which hides that a step works row by row.
     Pass("tile", lambda program, _: tile_stencils(program)),
+    Pass("sink", lambda program, _: sink_rows(program)),
+    # After sinking, which decides what a loop captures.
+    Pass("layout", lambda program, _: choose_layouts(program)),
     # Before fusion, so that the maps that it makes can join their neighbours.
     Pass("fission", lambda program, _: split_loops(program)),
     Pass("fuse", lambda program, _: fuse(program)),

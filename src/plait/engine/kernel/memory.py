@@ -270,28 +270,48 @@ def _crossed_axes(target: View, source: View) -> list[int] | None:
 
 
 def _copy_in_tiles(target: View, source: View) -> None:
-    """A tile uses whole cache lines of both. Tiles at the edges overlap."""
+    """The tiles of a square together use whole cache lines of both. Those at the edges overlap."""
+    side, work = tuning.TRANSPOSED_TILE, polling_work(target) * tuning.COLUMNS_AT_ONCE**2
+    extents = target.shape[-2:]
+    tiles = [min(tuning.COLUMNS_AT_ONCE // side, -(-extent // side)) for extent in extents]
+    down, across = (-(-extent // (side * n)) for extent, n in zip(extents, tiles, strict=True))
 
-    def matrix(to: View, values: View) -> None:
-        down, across = (-(-extent // tuning.TRANSPOSED_TILE) for extent in to.shape)
+    def tile(to: View, values: View, row: Any, column: Any) -> None:
+        top = lesser(row * side, extents[0] - side)
+        columns = lesser(column * side, extents[1] - side) + lane_numbers(side)
+        for k, vector in enumerate(in_registers(values.T.at(columns).along(0, top, side))):
+            to[top + k, columns] = vector
 
-        def tile(row: Any, column: Any) -> None:
-            top = lesser(row * tuning.TRANSPOSED_TILE, to.shape[0] - tuning.TRANSPOSED_TILE)
-            columns = lesser(
-                column * tuning.TRANSPOSED_TILE, to.shape[1] - tuning.TRANSPOSED_TILE
-            ) + lane_numbers(tuning.TRANSPOSED_TILE)
-            rows = in_registers(values.T.at(columns).along(0, top, tuning.TRANSPOSED_TILE))
-            for k, vector in enumerate(rows):
-                to[top + k, columns] = vector
+    def band(to: View, values: View, row: Any) -> None:
+        def square(column: Any) -> None:
+            def each(k: Any) -> None:
+                lower = quotient(k, tiles[1])
+                tile(to, values, row * tiles[0] + lower, (column - lower) * tiles[1] + k)
 
-        unordered_loop(
-            down,
-            lambda row: control.loop(across, lambda column: tile(row, column), work=work),
-            steps_per_task(across * tuning.TRANSPOSED_TILE**2),
-        )
+            control.loop(tiles[0] * tiles[1], each)
 
-    work = polling_work(target) * tuning.TRANSPOSED_TILE**2
-    for_each_core(target.ndim - 2, [target, source], matrix)
+        control.loop(across, square, work=work)
+
+    def matrices(to: View, values: View) -> None:
+        if to.ndim == 2:
+            each = steps_per_task(extents[1] * side * tiles[0])
+            unordered_loop(down, lambda row: band(to, values, row), each)
+        else:
+            # Threads take the outermost axis that is long enough to share out evenly.
+            is_long = isinstance(to.shape[0], int) and to.shape[0] >= side
+            each = steps_per_task(plain(math.prod(to.shape[1:]))) if is_long else None
+            unordered_loop(to.shape[0], lambda i: matrices(to.at(i), values.at(i)), each)
+
+    matrices(target, source)
+
+
+def _with_axes_merged(target: View, source: View) -> tuple[View, View]:
+    """Neighbouring axes become one, where both views have them in order and without a gap."""
+    for axis in reversed(range(target.ndim - 1)):
+        counts = [*[1] * axis, 2, *[1] * (target.ndim - axis - 2)]
+        if (to := target.merged(*counts)) and (values := source.merged(*counts)):
+            target, source = to, values
+    return target, source
 
 
 def _copy_across_lanes(target: View, source: View) -> bool:
@@ -323,8 +343,8 @@ def _copy_across_lanes(target: View, source: View) -> bool:
 def _copy_memory(target: View, source: View) -> None:
     if _copy_across_lanes(target, source):
         return
-    if axes := _crossed_axes(target, source):
-        _copy_in_tiles(*(view.transpose(axes) for view in (target, source)))
+    if axes := _crossed_axes(*(flatter := _with_axes_merged(target, source))):
+        _copy_in_tiles(*(view.transpose(axes) for view in flatter))
     else:
         for_each([target, source], lambda to, value: to.__setitem__((), value[()]))
 

@@ -145,6 +145,17 @@ class Divide(_Scaling):
             raise not_linear(self)
         return for_operand(self(cotangent, y), x), None
 
+    def simplify(self, producer: Any, x: Array, y: Array) -> Any:
+        """A power of two has an exact reciprocal, and multiplying is faster."""
+        divisor = literal_value(y) if is_floating(y.dtype) else None
+        if (
+            divisor is not None
+            and abs(np.frexp(divisor)[0]) == 0.5
+            and 2**-60 < abs(divisor) < 2**60
+        ):
+            return multiply(x, scalar(1 / divisor, y.dtype))
+        return super().simplify(producer, x, y)
+
     def emit(self, x: Any, y: Any) -> Any:
         return x / y
 
@@ -152,7 +163,7 @@ class Divide(_Scaling):
 def _floor_divmod(x: Any, y: Any) -> tuple[Any, Any]:
     """NumPy's `divmod`. For integers a divisor of 0 gives 0, and no division can trap."""
     if is_floating(x.dtype):
-        rest = maths.libm("fmod", x, y)
+        rest = maths.fmod(x, y)
         wraps = ~rest.equals(0) & ((y < 0) ^ (rest < 0))
         ratio = (x - rest) / y - select(wraps, constant(1, x.dtype), 0)
         whole = builtin("floor", ratio)

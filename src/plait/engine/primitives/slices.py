@@ -264,12 +264,12 @@ class UpdateSlice(_Windowed):
 
 
 def _ends_with_window(producer: Any, x: Array) -> bool:
-    """Whether the last step to `x` wrote a window, or added one that is padded."""
+    """Whether the last step to `x` wrote a large window, or added one that is padded."""
     maker, operands = producer(x)
     if maker == add:
         maker, operands = producer(operands[1])
         return isinstance(maker, Slice) and isinstance(producer(operands[0])[0], UpdateSlice)
-    return isinstance(maker, UpdateSlice)
+    return isinstance(maker, UpdateSlice) and maker.covers_most(x.type)
 
 
 class Concatenate(Primitive):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.compiler.analysis.placement import consumers
 from plait.engine.ir import (
     INDEX,
@@ -195,6 +196,19 @@ class Frame:
                 control.check(abs(rough) < memory.LARGEST_ALLOCATION, memory.NO_MEMORY, -1)
         return memory.empty(self.shape(type.shape), type.dtype, on_heap)
 
+    def is_free_to_place(self, var: Var) -> bool:
+        """Whether any block will do for `var`, which is then not copied to another place."""
+        for _ in range(_DEEPEST_PLACE):
+            if var not in consumers(self.program):
+                return True
+            equation, k = consumers(self.program)[var]
+            if equation is None:
+                return not isinstance(self.destinations.get(k), View)
+            if not isinstance(equation.operation, Reshape):
+                break
+            var = equation.results[0]
+        return False
+
     def _place(self, var: Var) -> View | None:
         # A chain of updates in place can be long, so it is followed without recursion.
         while True:
@@ -237,6 +251,19 @@ class Frame:
         spans = operation.spans([self.shape(x.type.shape) for x in equation.operands])
         return self.placed[result].along(operation.axis, *spans[k])
 
+    def _other_views(self, var: Var) -> list[Var]:
+        buffer = self.values[var].buffer
+        return [
+            other
+            for other, value in self.values.items()
+            if other is not var and isinstance(value, View) and value.buffer is buffer
+        ]
+
+    def is_hardly_shared(self, var: Any) -> bool:
+        """Whether moving the other views out of its memory would cost little."""
+        others = self._other_views(var) if self.values[var].buffer.users > 1 else []
+        return 8 * sum(other.type.estimated_size for other in others) <= var.type.estimated_size
+
     def may_overwrite(self, var: Any) -> bool:
         """Whether nothing else needs the memory of a dying variable. Smaller views move out."""
         view = self.values[var]
@@ -244,11 +271,7 @@ class Frame:
             return False
         if view.buffer.users == 1:
             return True
-        others = [
-            other
-            for other, value in self.values.items()
-            if other is not var and isinstance(value, View) and value.buffer is view.buffer
-        ]
+        others = self._other_views(var)
         smaller = all(self.values[other].partial for other in others) and not view.partial
         if not smaller or len(others) + 1 < view.buffer.users:
             return False
@@ -291,6 +314,21 @@ class Context:
     def owns(self, k: int) -> bool:
         operand = self.equation.operands[k]
         return operand in self._last_uses and self.frame.may_overwrite(operand)
+
+    def can_reuse(self, k: int, result: int) -> bool:
+        """Whether a result had better go in the memory of operand `k`, which is then its own."""
+        operand, frame = self.equation.operands[k], self.frame
+        if operand not in self._last_uses or operand.type.is_small:
+            return False
+        view = self.value(k)
+        is_row = view.buffer.slot is None and view.buffer.scratch is None
+        is_large = operand.type.estimated_size >= tuning.SMALLEST_WORTH_REARRANGING
+        if not (view.is_dense and (is_row or (is_large and fills_its_block(view)))):
+            return False
+        if any(getattr(x, "buffer", None) is view.buffer for x in frame.destinations.values()):
+            return False  # It is promised to an output.
+        is_free = frame.is_free_to_place(self.equation.results[result])
+        return is_free and frame.is_hardly_shared(operand) and self.owns(k)
 
     @cached_property
     def _last_uses(self) -> set[Atom]:

@@ -9,8 +9,10 @@ from typing import Any
 
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import work
+from plait.engine.compiler.analysis.overwriting import overwritable_rows
 from plait.engine.compiler.analysis.placement import stays_in_place
 from plait.engine.compiler.lowering.branches import flat, hand_over, unflat, view_of_block
+from plait.engine.compiler.lowering.columns import has_columns, in_blocks
 from plait.engine.compiler.lowering.frames import (
     OWN_BLOCK,
     Context,
@@ -78,13 +80,20 @@ class Steps:
         for k, type in enumerate(self.types):
             if not type.is_small:
                 self._house_carry(k)
+        first_row = nest.captured + nest.carried
+        self.overwritten: dict[int, int] = {}  # For a stacked result, the rows that it replaces.
+        for k, j in overwritable_rows(nest) if current.module.function.lanes == 1 else ():
+            is_new = k not in self.overwritten and j not in self.overwritten.values()
+            if is_new and context.can_reuse(first_row + j, self.first + nest.carried + k):
+                self.overwritten[k] = j
         self.initial = flat([context.value(nest.captured + k) for k in self.small])
         self.captured = [context.value(k) for k in range(nest.captured)]
-        first_row = nest.captured + nest.carried
         self.rows = [context.operand(k) for k in range(first_row, len(context.operand_types))]
         self.stacked: list[Any] = [
             _Growing(context, type)
             if nest.length is None
+            else self.rows[self.overwritten[k]]
+            if k in self.overwritten
             else context.new_result(self.first + nest.carried + k)
             for k, type in enumerate(stacked)
         ]
@@ -142,13 +151,16 @@ class Steps:
             for x in self.stacked
         ]
         inputs = [*map(borrowed, self.captured), _scalar(index), *self._carries(state, homes)]
-        inputs += [borrowed(x.at(index)) for x in self.rows]
+        reused = {j: places[k] for k, j in self.overwritten.items()}
+        inputs += [reused.get(j) or borrowed(x.at(index)) for j, x in enumerate(self.rows)]
         # A fold reads each element of its carry just once, before it writes it.
         wanted = [
             OWN_BLOCK if k in self.slots else homes.get(k) if fold else None
             for k, fold in enumerate(nest.folds)
         ]
-        wanted += [None if self.interleaves and not is_small(x.shape) else x for x in places]
+        for k, place in enumerate(places):
+            is_copied = self.interleaves and not is_small(place.shape)
+            wanted.append(None if is_copied or k in self.overwritten else place)
         with temporaries():
             current.module.depth += 1
             for k in range(-len(self.rows), 0) if self.interleaves else ():
@@ -177,7 +189,7 @@ class Steps:
             else each * lanes
         )
 
-    def loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
+    def _loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
         """A counted loop. Carries that come from elementwise work stay in SIMD vectors."""
         body, runs, start = self.nest.body, [], 0
         made = {e.results[0] for e in body.equations if isinstance(e.operation, Elementwise)}
@@ -185,6 +197,32 @@ class Steps:
             run = range(start, start := start + self.types[k].estimated_size)
             runs += [run] * (body.outputs[k] in made)
         return loop_in_vectors(count, step, state, runs, work)
+
+    def columns(self) -> list[list[View]]:
+        """The operands, and the results, whose rows are columns in memory."""
+        each = work(self.nest.body) if current.module.function.lanes == 1 else 0
+        return [[x for x in side if has_columns(x, each)] for side in (self.rows, self.stacked)]
+
+    def one_by_one(
+        self, start: Any, count: Any, state: list[Any], homes: dict[int, View], work: int
+    ) -> list[Any]:
+        """Run `count` steps, for the rows from `start` on."""
+        reverse = self.nest.reverse and not self.nest.is_independent
+
+        def run(first: Any, size: Any, stand_ins: dict[View, View], state: list[Any]) -> list[Any]:
+            twin = copy.copy(self)
+            twin.rows = [stand_ins.get(x, x) for x in self.rows]
+            twin.stacked = [stand_ins.get(x, x) for x in self.stacked]
+
+            def step(i: Any, *state: Any) -> list[Any]:
+                return twin.step(first + (size - 1 - i if reverse else i), state, homes)
+
+            return self._loop(size, step, state, work)
+
+        read, written = self.columns()
+        if read or written:
+            return in_blocks(start, count, reverse, read, written, run, state)
+        return run(start, count, {}, state)
 
     def _in_order(self) -> tuple[Any, list[Any]]:
         nest, state = self.nest, [*self.initial, *[constant(0)] * len(self.joined)]
@@ -201,11 +239,7 @@ class Steps:
             )
             return count, state
         length = self.context.size(nest.length)
-
-        def step(i: Any, *state: Any) -> list[Any]:
-            return self.step(length - 1 - i if nest.reverse else i, state, self.homes)
-
-        return length, self.loop(length, step, state, self.polling_work())
+        return length, self.one_by_one(0, length, state, self.homes, self.polling_work())
 
     def run(self) -> list[Any]:
         if self.nest.is_independent:

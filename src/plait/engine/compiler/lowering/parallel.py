@@ -110,14 +110,11 @@ class _Independent:
     def span(self, start: Any, count: Any, state: list[Any], homes: dict[int, View]) -> list[Any]:
         """Run `count` steps from `start`, a multiple of the number of lanes."""
         steps, lanes = self.steps, self.lanes
-
-        def one_by_one(start: Any, count: Any, state: list[Any], work: int) -> list[Any]:
-            return steps.loop(count, lambda i, *s: steps.step(start + i, s, homes), state, work)
-
         if lanes == 1:
-            return one_by_one(start, count, state, steps.polling_work())
+            return steps.one_by_one(start, count, state, homes, steps.polling_work())
         static = isinstance(self.length, int)
         in_place = any(x.base is y.base for x in steps.rows for y in steps.stacked)
+        in_place = in_place or bool(steps.overwritten)
         is_even = static and self.length % lanes == 0
         # The last few lanes are filled up with some that are done already, if that does no harm.
         # A light step instead gets a second copy for them, so that the main loop stays simple.
@@ -144,7 +141,7 @@ class _Independent:
             totals, has_rest = in_lanes(start + bulk, count - bulk, totals, repeatable=True), False
         parts = [_across_lanes(fold, x, lanes) for fold, x in zip(self.folds, totals, strict=True)]
         state = self._merged(state, parts)
-        return one_by_one(start + bulk, count - bulk, state, 0) if has_rest else state
+        return steps.one_by_one(start + bulk, count - bulk, state, homes, 0) if has_rest else state
 
     @property
     def can_be_tasks(self) -> bool:
@@ -167,8 +164,9 @@ class _Independent:
         return self.in_chunks(chunks)
 
     def in_chunks(self, wanted: Any) -> list[Any]:
-        steps, length, lanes = self.steps, self.length, self.lanes
-        size = greater(1, quotient(length + (wanted * lanes - 1), wanted * lanes)) * lanes
+        steps, length = self.steps, self.length
+        unit = tuning.COLUMNS_AT_ONCE if self.lanes == 1 and any(steps.columns()) else self.lanes
+        size = greater(1, quotient(length + (wanted * unit - 1), wanted * unit)) * unit
         chunks = quotient(length + (size - 1), size)
         extra = greater(chunks - 1, 0)
         scalars = [memory.empty([chunks], x.dtype) for x in steps.initial]
@@ -235,7 +233,7 @@ def run_independent(steps: Steps) -> list[Any]:
     current.module.note("kernel", ", ".join(manner), steps.nest.body)
     body = steps.nest.body
     if body in current.module.outlined_bodies and steps.can_be_shared:
-        key = body, steps.nest.length
+        key = body, steps.nest.length, *steps.overwritten.items()
         return shared(
             key, lambda *operands: _Independent(steps.on(*operands)).run(), *steps.operands()
         )

@@ -11,14 +11,15 @@ from plait.engine.compiler.analysis.cuts import Cuts, is_all_small
 from plait.engine.compiler.analysis.nests import Nest, as_nest
 from plait.engine.compiler.analysis.schedule import Step, leaving_results, schedule
 from plait.engine.compiler.passes.groups import Group, Order
+from plait.engine.compiler.passes.shifts import read_shifts_in_place
+from plait.engine.compiler.passes.updates import delay_updates, update_by_rows
 from plait.engine.control.cond import Cond
 from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Equation, Literal, Program, Shape, Var
 from plait.engine.ir.fingerprint import Fingerprint, varying_numbers, with_inputs_for
-from plait.engine.ir.types import estimate, is_small
+from plait.engine.ir.types import estimate
 from plait.engine.primitives.conversions import Convert
 from plait.engine.primitives.elementwise import Elementwise
-from plait.engine.primitives.slices import Slice, UpdateSlice, axis_window
 
 
 def _is_flat_work(steps: Sequence[Any], cuts: Cuts) -> bool:
@@ -31,29 +32,6 @@ def _is_flat_work(steps: Sequence[Any], cuts: Cuts) -> bool:
         if not all(x.type.ndim == 0 or cuts.is_dense(x) for x in step.equation.operands):
             return False
     return True
-
-
-def _split_window(equation: Equation, computed: set[Var]) -> list[Equation]:
-    """An update of most of an array, as one of whole rows by rows that are updated themselves.
-
-    Each row then gets its border while it is in the cache, on the thread that computes it.
-    """
-    update, source = equation.operation, equation.source
-    if not (isinstance(update, UpdateSlice) and equation.operands[1] in computed):
-        return [equation]
-    x, part = equation.operands
-    whole = update.whole_axes(x.type)
-    if whole[0] is not None or None not in whole[1:] or not update.covers_most(x.type):
-        return [equation]
-    if is_small(x.type.shape[1:]):
-        return [equation]
-    rows = axis_window(x.type.shape, 0, update.starts[0], update.shape[0])
-    old, new = (Var(x.type.with_shape(rows[1])) for _ in range(2))
-    return [
-        Equation(Slice(*rows), [x], [old], source),
-        Equation(update.replace(starts=(0, *update.starts[1:])), [old, part], [new], source),
-        Equation(UpdateSlice(*rows), [x, new], equation.results, source),
-    ]
 
 
 def _key(body: Program, numbers_apart: bool = False) -> tuple[Fingerprint, Any]:
@@ -124,8 +102,7 @@ class _Fuser:
             e.with_operation(as_nest(e.operation)) if isinstance(e.operation, Loop) else e
             for e in program.equations
         ]
-        computed = {e.results[0] for e in equations if isinstance(e.operation, Elementwise)}
-        equations = [part for equation in equations for part in _split_window(equation, computed)]
+        equations = update_by_rows(read_shifts_in_place(delay_updates(equations), program.outputs))
         cuts = Cuts(equations, {v: x for v, x in zip(program.inputs, orders, strict=False) if x})
         scheduled = schedule(equations, program.outputs, cuts)
         leaving = leaving_results(scheduled, program.outputs) if cuts.chosen else set()

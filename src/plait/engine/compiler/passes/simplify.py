@@ -8,6 +8,7 @@ from typing import Any
 from plait.engine.base.state import blaming, using
 from plait.engine.compiler.analysis.guards import trusts_checks
 from plait.engine.compiler.passes.folding import FirstFolder, Folder, result_types
+from plait.engine.compiler.passes.regular_indices import as_slice
 from plait.engine.compiler.passes.widening import widen
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
@@ -41,7 +42,9 @@ class Simplifier(Recording):
             if known is not None or (known := self._fold_empty(primitive, operands)) is not None:
                 return known
         with using(self):
-            simpler = primitive.simplify(definition, *operands)
+            simpler: Any = as_slice(primitive, operands)
+            if simpler is None:
+                simpler = primitive.simplify(definition, *operands)
         if simpler is not None:
             return simpler if primitive.multiple_results else [simpler]
         if is_plain and (known := self.folder.natively(primitive, operands)) is not None:

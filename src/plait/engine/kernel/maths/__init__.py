@@ -22,7 +22,7 @@ from plait.engine.kernel.maths.error_functions import (
     ndtri,
 )
 from plait.engine.kernel.maths.exponentials import logistic
-from plait.engine.kernel.maths.floats import hypot, libm, nextafter, square_root
+from plait.engine.kernel.maths.floats import fmod, hypot, nextafter, square_root
 from plait.engine.kernel.maths.gamma_functions import digamma, gamma, lgamma, polygamma
 from plait.engine.kernel.maths.logarithms import cbrt, fixed_power, logit
 from plait.engine.kernel.scalars import Complex
@@ -31,7 +31,7 @@ from plait.engine.kernel.scalars import Complex
 __all__ = [
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "bessel_i",
     "bessel_j", "bessel_k", "cbrt", "cos", "cosh", "digamma", "erf", "erf_inv", "erfc", "erfcx",
-    "exp", "exp2", "expm1", "fixed_power", "gamma", "hypot", "lgamma", "libm", "log", "log1p",
+    "exp", "exp2", "expm1", "fixed_power", "fmod", "gamma", "hypot", "lgamma", "log", "log1p",
     "log2", "log10", "log_ndtr", "logistic", "logit", "ndtr", "ndtri", "nextafter", "polygamma",
     "power", "sech_squared", "sin", "sinh", "sqrt", "tan", "tanh",
 ]

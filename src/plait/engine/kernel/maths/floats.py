@@ -191,6 +191,19 @@ def libm(name: str, *values: Any) -> Scalar:
     return pure("libm", x.dtype, *operands, detail=by_width(x, name, f"{name}f"))
 
 
+def fmod(x: Scalar, y: Scalar) -> Scalar:
+    """C's function. It is exact, so that all ways to it agree."""
+    if not has_fma():
+        return libm("fmod", x, y)
+    x, y = aligned(x, y)
+    dividend, divisor = abs(x), abs(y)
+    ratio = builtin("trunc", dividend / divisor)  # Rounding can make it too large, by one.
+    rest = multiply_add(-ratio, divisor, dividend)
+    rest = copysign(select(rest < 0, rest + divisor, rest), x)
+    is_usual = (ratio < 1 / format_of(x).epsilon) & (divisor < INF)
+    return amended(rest, ~is_usual, lambda: libm("fmod", x, y))
+
+
 def in_double(function: Callable[..., Scalar]) -> Callable[..., Scalar]:
     """Serve float32 too with a function of float64. Further arguments are options."""
 

@@ -1,0 +1,201 @@
+"""The order in memory of the arrays that a loop carries or captures.
+
+A loop that takes one column in each step, as `vmap` of a `scan` does, gets its array transposed.
+The columns are then contiguous, and fill SIMD lanes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plait.engine import tuning
+from plait.engine.compiler.analysis.nests import as_nest
+from plait.engine.control.loops.loop import Loop
+from plait.engine.core.primitive import Primitive
+from plait.engine.ir import ArrayType, Atom, Equation, Program, Var
+from plait.engine.ir.types import estimate, is_small
+from plait.engine.kernel import memory
+from plait.engine.kernel.views import View
+from plait.engine.primitives.indexing import Gather, Scatter
+from plait.engine.primitives.shapes import Broadcast, Transpose, inverse_order, without
+from plait.engine.primitives.slices import Slice, UpdateSlice
+
+# For each axis of an array: how many elements would be used one at a time if it were the innermost.
+# The key `None` counts the elements that are used along with other arrays, in today's order.
+_Costs = dict[int | None, int]
+
+
+class Dense(Primitive):
+    """The operand, in C order."""
+
+    takes_halves: ClassVar[bool] = True
+
+    def result_type(self, x: ArrayType) -> ArrayType:
+        return x
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def lower(self, context: Any, x: View) -> View:
+        return memory.dense(x)
+
+
+def _has_a_choice(x: Atom) -> bool:
+    is_large = x.type.estimated_size >= tuning.SMALLEST_WORTH_TRANSPOSING
+    return is_large and x.type.ndim > 1 and not x.type.variables
+
+
+def _steps(loop: Loop) -> int:
+    return tuning.ASSUMED_WHILE_STEPS if loop.length is None else estimate([loop.length])
+
+
+def _costs_of_use(equation: Equation, k: int) -> _Costs:
+    """What the equation does with its operand `k`."""
+    operation, type = equation.operation, equation.operands[k].type
+    if isinstance(operation, Loop):
+        if k >= operation.captured + operation.carried:
+            return {} if type.row().is_small else {0: type.estimated_size}
+        var = operation.body.inputs[k + (k >= operation.captured)]
+        return {a: n * _steps(operation) for a, n in _costs(operation.body).get(var, {}).items()}
+    if isinstance(operation, Gather | Scatter) and k == 0:
+        indices = equation.operands[1 + isinstance(operation, Scatter) :]
+        part = (*indices[0].type.shape, *type.shape[len(indices) :])
+        if is_small(part):
+            return {}
+        if indices[0].type.ndim:
+            return {None: estimate(part)}
+        return dict.fromkeys(range(len(indices)), estimate(part))
+    if isinstance(operation, Slice | UpdateSlice) and k == 0:
+        if is_small(operation.shape):
+            return {}
+        if thin := [a for a, extent in enumerate(operation.shape) if extent == 1]:
+            return dict.fromkeys(thin, estimate(operation.shape))
+        return {None: estimate(operation.shape)}
+    return {None: type.estimated_size}
+
+
+def _same_memory(equation: Equation) -> Iterator[tuple[Atom, Var]]:
+    """The operands that results update in place."""
+    operation = equation.operation
+    if isinstance(operation, Loop):
+        carries = operation.operand_parts(equation.operands)[1]
+        yield from zip(carries, equation.results[operation.size_count :], strict=False)
+    elif operation.updates_in_place:
+        yield equation.operands[0], equation.results[0]
+
+
+def _costs(program: Program) -> dict[Var, _Costs]:
+    """For each large input, what the program does with it, also through views and updates."""
+    if _costs in program.derived:
+        return program.derived[_costs]
+    found: dict[Var, _Costs] = defaultdict(lambda: defaultdict(int))
+    origins: dict[Atom, tuple[Var, Sequence[int]]] = {
+        var: (var, range(var.type.ndim)) for var in program.inputs if _has_a_choice(var)
+    }
+    for equation in program.equations if origins else ():
+        operation = equation.operation
+        for k, x in enumerate(equation.operands):
+            if x not in origins:
+                continue
+            origin, axes = origins[x]
+            if isinstance(operation, Transpose):
+                origins[equation.results[0]] = origin, [axes[a] for a in operation.order]
+            elif isinstance(operation, Slice) and 1 not in operation.shape:
+                origins[equation.results[0]] = origin, axes
+            else:
+                for axis, count in _costs_of_use(equation, k).items():
+                    found[origin][None if axis is None else axes[axis]] += count
+        origins.update({new: origins[old] for old, new in _same_memory(equation) if old in origins})
+    program.derived[_costs] = found
+    return found
+
+
+def _better_order(var: Var, loop: Loop, innermost: int) -> tuple[int, ...] | None:
+    costs, shape = _costs(loop.body).get(var, {}), var.type.shape
+    long = [
+        a for a in reversed(range(len(shape))) if estimate([shape[a]]) >= tuning.TRANSPOSED_TILE
+    ]
+    best = min(long, key=lambda axis: costs.get(axis, 0), default=innermost)
+    gain = costs.get(innermost, 0) - costs.get(best, 0) - costs.get(None, 0)
+    is_worth = 2 * gain * _steps(loop) >= var.type.estimated_size
+    return (*without(range(len(shape)), best), best) if is_worth else None
+
+
+def _transposed(equation: Equation, orders: dict[int, tuple[int, ...]]) -> list[Equation]:
+    """The loop, with the operands at these positions in these orders."""
+    loop, source = equation.operation, equation.source
+    operands, results = list(equation.operands), list(equation.results)
+    inputs, outputs = list(loop.body.inputs), list(loop.body.outputs)
+    before, prologue, epilogue, after = ([] for _ in range(4))  # type: ignore[var-annotated]
+
+    def made(operation: Any, x: Atom, equations: list[Equation]) -> Var:
+        equations.append(Equation(operation, [x], operation.result_vars([x]), source))
+        return equations[-1].results[0]
+
+    def source_of(var: Var, order: tuple[int, ...], equations: list[Equation]) -> Var:
+        stored = Var(Transpose(order).result_type(var.type))
+        equations.append(Equation(Transpose(inverse_order(order)), [stored], [var], source))
+        return stored
+
+    for k, order in orders.items():
+        operands[k] = made(Dense(), made(Transpose(order), operands[k], before), before)
+        carry = k - loop.captured
+        inputs[k + (carry >= 0)] = source_of(inputs[k + (carry >= 0)], order, prologue)
+        if carry >= 0:
+            outputs[carry] = made(Transpose(order), outputs[carry], epilogue)
+            results[loop.size_count + carry] = source_of(
+                results[loop.size_count + carry], order, after
+            )
+    body = Program(inputs, [*prologue, *loop.body.equations, *epilogue], outputs)
+    return [*before, Equation(loop.replace(body=body), operands, results, source), *after]
+
+
+def _orders(equation: Equation, innermost: dict[Atom, int | None]) -> dict[int, tuple[int, ...]]:
+    loop, orders = equation.operation, {}
+    for k, x in enumerate(equation.operands[: loop.captured + loop.carried]):
+        is_carry, last = k >= loop.captured, x.type.ndim - 1
+        var, axis = loop.body.inputs[k + is_carry], last if is_carry else innermost.get(x, last)
+        order = _has_a_choice(var) and axis is not None and _better_order(var, loop, axis)
+        # Through a transposition, the compiler would not see that a carry is only a sum.
+        if order and not (is_carry and as_nest(loop).folds[k - loop.captured]):
+            orders[k] = order
+    return orders
+
+
+def _choose(program: Program, innermost: dict[Atom, int | None]) -> Program:
+    """`innermost` has the axis of a value where that is not its last. A broadcast has none."""
+    if not any(equation.operation.subprograms for equation in program.equations):
+        return program
+    equations: list[Equation] = []
+    for original in program.equations:
+        orders = _orders(original, innermost) if isinstance(original.operation, Loop) else None
+        for equation in _transposed(original, orders) if orders else [original]:
+            operation, operands = equation.operation, equation.operands
+            if isinstance(operation, Broadcast):
+                innermost[equation.results[0]] = None
+            elif isinstance(operation, Transpose | Slice):
+                axis = innermost.get(operands[0], operands[0].type.ndim - 1)
+                if isinstance(operation, Transpose) and axis is not None:
+                    axis = operation.order.index(axis)
+                innermost[equation.results[0]] = axis
+            given = operands[: operation.captured] if isinstance(operation, Loop) else ()
+            inner = {
+                body: _choose(
+                    body,
+                    {v: innermost[x] for v, x in zip(body.inputs, given) if x in innermost},  # noqa: B905
+                )
+                for body in operation.subprograms
+            }
+            if any(old is not new for old, new in inner.items()):
+                equation = equation.with_operation(operation.map_programs(inner.__getitem__))
+            equations.append(equation)
+    is_same = equations == list(program.equations)
+    return program if is_same else Program(program.inputs, equations, program.outputs)
+
+
+def choose_layouts(program: Program) -> Program:
+    return _choose(program, {})
