@@ -71,6 +71,7 @@ _THREADS = Part(
         "WORKER_STACK_BYTES": tuning.WORKER_STACK_BYTES,
         "PATIENCE_NANOSECONDS": tuning.PATIENCE_NANOSECONDS,
         "SPIN_NANOSECONDS": tuning.SPIN_NANOSECONDS,
+        "NAP_AFTER_NANOSECONDS": tuning.NAP_AFTER_NANOSECONDS,
     },
     lambda: {"plait_thread_count": [thread_count()]},
 )

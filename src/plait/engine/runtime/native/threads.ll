@@ -192,10 +192,7 @@ weigh:
   %is_brief = icmp slt i64 %delay, $PATIENCE_NANOSECONDS
   %has_begun = icmp slt i64 %word, 0
   %waits = and i1 %has_begun, %is_brief
-  br i1 %waits, label %yield, label %help
-yield:
-  call void @yield_core()
-  br label %look
+  br i1 %waits, label %look, label %help
 help:
   call i1 @run_next(ptr %share, i1 true)
   br label %look
@@ -318,17 +315,22 @@ rouse:
   br label %work
 work:
   call void @work(i64 0)
+  %since = call i64 @plait_nanoseconds()
   br label %wait
 wait:
-  %rounds = phi i64 [0, %work], [%round, %yield], [%round, %nap]
   %left = load atomic i64, ptr @unfinished acquire, align 8
   %over = icmp eq i64 %left, 0
   br i1 %over, label %leave, label %pause
 pause:
+  ; On a busy machine, a thread that yields its core gets it back only after milliseconds.
+  %now = call i64 @plait_nanoseconds()
+  %waited = sub i64 %now, %since
+  %is_brief = icmp slt i64 %waited, $SPIN_NANOSECONDS
+  br i1 %is_brief, label %wait, label %poll
+poll:
   call i32 @plait_poll(ptr %call)
-  %round = add i64 %rounds, 1
-  %long = icmp sgt i64 %round, 5000
-  br i1 %long, label %nap, label %yield
+  %is_long = icmp sgt i64 %waited, $NAP_AFTER_NANOSECONDS
+  br i1 %is_long, label %nap, label %yield
 yield:
   call void @yield_core()
   br label %wait
