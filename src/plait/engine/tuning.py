@@ -363,6 +363,17 @@ SORTED_PER_TASK = 1 << 16
 # two, about 1.4 k elements pass the bound.
 GROUPS_PER_SELECTED = 2
 
+# Many searches in one table build a tree over it, whose nodes have so many elements. Building it
+# reads most of the table, which fewer queries do not repay.
+SEARCHED_AT_ONCE = 8
+MOST_ELEMENTS_PER_QUERY = 64
+
+# So many searches go down the tree together, and wait for memory at the same time.
+SEARCHES_IN_FLIGHT = 256
+
+# The nodes of a longer level of that tree are fetched before they are needed.
+LONGEST_CACHED_LEVEL = 1 << 15
+
 # --- What reverse mode saves
 
 # A product with this many multiplications, or a factorization of this order, is slower to recompute

@@ -99,7 +99,7 @@ def test_the_totals_of_chunks_are_merged_in_blocks():
 
 
 def test_binary_searches_run_in_simd_lanes():
-    table, queries = np.sort(rng.normal(size=201)), np.r_[rng.normal(size=998), np.nan, -np.inf]
+    table, queries = np.sort(rng.normal(size=201)), np.r_[rng.normal(size=98), np.nan, -np.inf]
     (kernel,) = explained(pnp.searchsorted, table, queries).kernels
     assert "at a time" in kernel
 

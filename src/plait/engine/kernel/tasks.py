@@ -10,7 +10,7 @@ from plait.engine.kernel import control
 from plait.engine.kernel.access import offset_pointer, store_vector
 from plait.engine.kernel.builder import Function, current
 from plait.engine.kernel.instructions import INT32, POINTER
-from plait.engine.kernel.scalars import Scalar, address, call, lesser, parameter
+from plait.engine.kernel.scalars import Scalar, address, call, lesser, parameter, quotient
 from plait.engine.kernel.views import scratch_cells
 
 
@@ -51,3 +51,12 @@ def unordered_loop(
         control.loop(lesser(each, count - k * each), lambda i: step(k * each + i), work=work)
 
     run_tasks(-(-count // each), task)
+
+
+def in_chunks(count: Any, size: int, run: Callable[[Any, Any], object]) -> None:
+    """Cover `count` steps by calls `run(start, steps)`, on threads unless they are surely few."""
+    if in_task() or (isinstance(count, int) and count < 2 * size):
+        run(0, count)
+    else:
+        chunks = quotient(count + (size - 1), size)
+        run_tasks(chunks, lambda k: run(k * size, lesser(size, count - k * size)))

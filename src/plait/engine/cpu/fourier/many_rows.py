@@ -37,7 +37,7 @@ from plait.engine.kernel.scalars import (
     quotient,
     real_dtype,
 )
-from plait.engine.kernel.tasks import in_task, run_tasks
+from plait.engine.kernel.tasks import in_chunks
 from plait.engine.kernel.views import View, plain, same
 
 _WORK_PER_POINT = 16
@@ -306,9 +306,4 @@ def transform(source: View, target: View, inverse: bool) -> None:
 
         control.loop(number, batch, work=work_each)
 
-    each = -(-tuning.FFT_WORK_PER_TASK // work_each)
-    if in_task() or (isinstance(total, int) and total < 2 * each):
-        batches(0, total)
-    else:
-        tasks = quotient(total + (each - 1), each)
-        run_tasks(tasks, lambda k: batches(k * each, lesser(each, total - k * each)))
+    in_chunks(total, -(-tuning.FFT_WORK_PER_TASK // work_each), batches)

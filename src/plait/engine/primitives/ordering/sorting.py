@@ -11,12 +11,12 @@ from plait.engine import tuning
 from plait.engine.base.errors import DTypeError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Primitive, Sample
-from plait.engine.cpu.ordering import sorting
+from plait.engine.cpu.ordering import search, sorting
 from plait.engine.cpu.ordering.selection import precedes
 from plait.engine.ir import BOOL, INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_complex, is_floating
-from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import constant, lift, select
+from plait.engine.kernel import memory
+from plait.engine.kernel.scalars import constant, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.conversions import converted, imaginary_part, real_part, stop_gradient
 from plait.engine.primitives.indexing import gather
@@ -185,7 +185,7 @@ class SearchSorted(Primitive):
     """How many elements of a sorted vector come before each query; if `right`, also equal it."""
 
     right: bool = False
-    memory_operands: ClassVar[int] = 1
+    memory_operands: ClassVar[int | None] = 1
     exact_kinds: ClassVar[str] = "biufc"
 
     def result_type(self, table: ArrayType, queries: ArrayType) -> ArrayType:
@@ -199,7 +199,13 @@ class SearchSorted(Primitive):
     def batch(self, batch_size: Dim, mapped: Sequence[bool], table: Array, queries: Array) -> Any:
         return NotImplemented if mapped[0] else self(table, queries)
 
-    def axes(self, table: ArrayType, queries: ArrayType) -> Axes:
+    def simplify(self, producer: Any, table: Array, queries: Array) -> Any:
+        length, count = table.type.estimated_size, queries.type.estimated_size
+        count = max(count, length) if queries.type.variables else count
+        is_many = count >= tuning.SEARCHES_IN_FLIGHT and search.repays_a_tree(length, count)
+        return SearchTogether(self.right)(table, queries) if is_many else None
+
+    def axes(self, table: ArrayType, queries: ArrayType) -> Axes | None:
         return Axes([[None], range(queries.ndim)], [range(queries.ndim)])
 
     def _counts(self, element: Any, query: Any) -> Any:
@@ -211,18 +217,10 @@ class SearchSorted(Primitive):
 
         return memory.tabulate(queries.shape, count)
 
-    def _bisect(self, table: View, query: Any) -> Any:
-        """The number of steps depends on the length only, so SIMD lanes stay together."""
-        length = lift(table.shape[0])
-
-        def step(level: Any, low: Any) -> list[Any]:
-            span, half = length >> level, length >> (level + 1)
-            return [select(self._counts(table[low + half], query), low + (span - half), low)]
-
-        return control.repeat(lambda level, _: (length >> level) > 0, step, [constant(0)])[1][0]
-
-    def lower(self, context: Any, table: View, queries: np.ndarray) -> Any:
-        return memory.tabulate(queries.shape, lambda index: self._bisect(table, queries[index]))
+    def lower(self, context: Any, table: View, queries: Any) -> Any:
+        return memory.tabulate(
+            queries.shape, lambda index: search.bisect(table, queries[index], self._counts)
+        )
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
@@ -230,3 +228,21 @@ class SearchSorted(Primitive):
             Sample(lambda a, v: cls()(*Sort()(a), v), "f64[n] f64[n,2]"),
             Sample(lambda a, v: cls(right=True)(*Sort()(a), v), "i32[n] i32[5]"),
         ]
+
+
+class SearchTogether(SearchSorted):
+    """The compiler's form for many queries. They are not fused, but go down a tree together."""
+
+    memory_operands: ClassVar[int | None] = None
+
+    def simplify(self, producer: Any, table: Array, queries: Array) -> Any:
+        return None
+
+    def axes(self, table: ArrayType, queries: ArrayType) -> None:
+        return None
+
+    def lower(self, context: Any, table: View, queries: View) -> View:
+        result = context.new_result(accept=lambda place: place.is_dense)
+        flat, results = (x.restride([x.size], [1]) for x in (memory.dense(queries), result))
+        search.search_all(memory.dense(table), flat, results, self._counts)
+        return result
