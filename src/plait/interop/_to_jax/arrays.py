@@ -140,15 +140,16 @@ def _along(axes: range, x: Any, inverse: bool) -> Any:
 
 @translates(Fft)
 def _fft(primitive: Any, x: Any) -> Any:
-    return _along(range(-primitive.rank, 0), x, primitive.inverse)
+    axes = range(-primitive.rank - primitive.inner, -primitive.inner)
+    return _along(axes, x, primitive.inverse)
 
 
 @translates(RealFft)
 def _real_fft(primitive: Any, x: Any) -> Any:
-    others = range(-primitive.rank, -1)
+    others, last = range(-primitive.rank, -1), -1 - primitive.inner
     if primitive.inverse:
-        return jnp.fft.irfft(_along(others, x, True), primitive.length, norm="forward")
-    return _along(others, jnp.fft.rfft(x), False)
+        return jnp.fft.irfft(_along(others, x, True), primitive.length, last, norm="forward")
+    return _along(others, jnp.fft.rfft(x, axis=last), False)
 
 
 @translates(Neighbours)
