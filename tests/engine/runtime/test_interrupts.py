@@ -53,7 +53,7 @@ def test_ctrl_c_ends_any_loop_and_leaves_it_usable():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for function in map(plait.jit, ENDLESS.values()):
         before = function(5)
-        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
             function(10**15)
         np.testing.assert_array_equal(function(5), before)
