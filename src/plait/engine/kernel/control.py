@@ -91,11 +91,11 @@ def uniform_branch(condition: Scalar, if_true: Step, if_false: Step, rare: bool)
     for arm in (if_true, if_false):
         with function.inside(compound):
             arms.append([spread(lift(x), function.lanes) for x in arm() or ()])
-    function.ordered(compound)  # Only now, after whatever its arms have put before it.
     for pair in zip(*map(real_parts, arms), strict=True):
         result = pair[0].like("result", [function.local(x) for x in pair], compound)
         result.region = function.region
         compound.merged.append(result)
+    function.ordered(compound)  # Only now, after whatever its arms and `local` have put before it.
     return rejoined(compound.merged, arms[0])
 
 
@@ -143,10 +143,10 @@ def repeat(
         if work:
             spend(work)
         ends = [count + 1, *(spread(part, function.lanes) for part in real_parts(following))]
-    function.ordered(compound)  # Only now, after what has moved out of it.
     for carried, end in zip(compound.merged, ends, strict=True):
         carried.operands.append(function.local(end))
         carried.region = outer  # From here on it is a value of the enclosing region.
+    function.ordered(compound)  # Only now, after what has moved out of it and what `local` loads.
     return count, values
 
 
