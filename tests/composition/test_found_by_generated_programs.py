@@ -113,3 +113,39 @@ def test_a_few_lanes_read_neighbouring_elements_in_either_direction(length, step
     x = sample(2, 4, 9, length * abs(step))
     sines = plait.jit(lambda x: lax.map(pnp.sin, pnp.moveaxis(x[..., ::step], 2, 0)))
     assert_close(sines(x), np.sin(np.moveaxis(x[..., ::step], 2, 0)))
+
+
+def test_a_mask_is_not_checked_against_the_size_of_a_branch_that_is_not_taken():
+    def selected(count, x):
+        values = x * pnp.linspace(-1, 1, count)
+        return values[values > 0]
+
+    def total(x):
+        return lax.switch(1, [lambda x: selected(40, x), lambda x: selected(3, x)], x).sum() ** 2
+
+    def slopes(x):
+        return plait.jacfwd(lambda t: total(x + t[0] * x))(pnp.zeros(2))
+
+    assert_close(plait.jvp(slopes, (0.3,), (1.0,))[1], [1.2, 0])
+
+
+@pytest.mark.parametrize("how", ["branch", "loop"])
+def test_a_task_passes_on_a_value_from_outside_it_that_it_has_not_read(how):
+    def summed(rows, first, second):
+        def row_sum(row):
+            if how == "loop":
+                scale = lax.while_loop(lambda s: s < row[0], lambda _: second, row[1])
+                return row[row > 0].max() * scale
+            scale, top = lax.cond(
+                row[0] > 0, lambda: (first, row[row > 0].max()), lambda: (second, row.max())
+            )
+            return top * scale
+
+        return lax.map(row_sum, rows)
+
+    rows = sample(3, 4, 200_000)
+    scales = {
+        "branch": np.where(rows[:, 0] > 0, 8, 9),
+        "loop": np.where(rows[:, 1] < rows[:, 0], 9, rows[:, 1]),
+    }
+    assert_close(plait.jit(summed)(rows, 8.0, 9.0), rows.max(1) * scales[how])

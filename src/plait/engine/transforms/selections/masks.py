@@ -51,7 +51,8 @@ def settled(mask: Array) -> Mask:
 def computed(primitive: Any, *operands: Array) -> Mask:
     """The mask that `primitive` gives."""
     size = primitive.result_type(*[x.type for x in operands]).estimated_size
-    if not primitive.size_variables and size <= _LARGEST_CONSTANT_MASK:
+    # A check may stand in a branch that is not taken, so it is left to `known`.
+    if not (primitive.size_variables or primitive.can_fail) and size <= _LARGEST_CONSTANT_MASK:
         values = [known(x) for x in operands if x.is_known()]
         if len(values) == len(operands) and all(value is not None for value in values):
             with using(EAGER):
