@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plait
+import plait.interop
+from plait.engine import tuning
 from plait.engine.compiler import pipeline
 from tests.quantum.oracles.catalogue import GATES, OBSERVABLES
 
@@ -67,17 +69,87 @@ def layered(weights, scale):
 
 
 @pytest.mark.parametrize("options", [{}, {"diff_method": "adjoint", "device_vjp": True}])
-def test_adjoint_gradients_take_no_shifted_circuits_and_no_new_compilation(options, monkeypatch):
-    compilations, simplify = [], pipeline.simplify
+def test_gradients_take_no_shifted_circuits(options):
     ours, theirs = on_both(layered, **options)
-    for seed in range(3):
-        weights = qml.numpy.array(np.random.default_rng(seed).uniform(0.1, 1, (2, 2, 3)))
-        arguments = weights, qml.numpy.array(0.3 + seed)
-        with qml.Tracker(ours.device) as tracker:
-            assert_same(qml.grad(ours)(*arguments), qml.grad(theirs)(*arguments))
-        assert tracker.totals["simulations"] == 1
-        monkeypatch.setattr(pipeline, "simplify", lambda p: compilations.append(p) or simplify(p))
-    assert not compilations
+    weights = qml.numpy.array(np.random.default_rng(0).uniform(0.1, 1, (2, 2, 3)))
+    arguments = weights, qml.numpy.array(0.3)
+    with qml.Tracker(ours.device) as tracker:
+        assert_same(qml.grad(ours)(*arguments), qml.grad(theirs)(*arguments))
+    assert tracker.totals["simulations"] == 1
+
+
+def by_differences(function, x):
+    steps = 1e-5 * np.eye(x.size).reshape(-1, *x.shape)
+    return np.reshape([function(x + h) - function(x - h) for h in steps], x.shape) / 2e-5
+
+
+NAMED = [make for name, make in GATES.items() if name in vars(qml)]
+NAMED += [make for name, make in GATES.items() if "ctrl" in name or "adjoint" in name]
+NAMED += [GATES["PauliRot on two"], GATES["PauliRot of identities"], GATES["open controls"]]
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_new_circuits_of_named_gates_and_their_gradients_compile_nothing(is_batched, monkeypatch):
+    labels, rng = ["a", 3, 0, "b", 1], np.random.default_rng(1)
+    features = rng.uniform(size=(3, 4) if is_batched else 4)
+    weights = [rng.normal(size=size) for size in ((), 4, 32)]
+
+    def circuit(x, makers):
+        qml.AmplitudeEmbedding(features * x[0] + 1j, [0, "a"], normalize=True)
+        qml.QAOAEmbedding(features[..., :2], x[None], [3, "b"])
+        for k, make in enumerate(makers):
+            make(qml, x, (labels * 2)[k % 5 :][:4])
+        energy = qml.X(0) @ qml.Y("a") * x[1] + qml.Z(3) - 0.3 * qml.I(1)
+        return qml.expval(energy), qml.probs(["b", 0]), qml.state()
+
+    def cost(node, makers):
+        def total(x):
+            parts = zip(weights, node(x, makers), strict=True)
+            return sum(qml.math.sum(qml.math.real((1 + 2j) * w * part)) for w, part in parts)
+
+        return total
+
+    ours, theirs = on_both(circuit, wires=labels)
+    monkeypatch.setattr(pipeline, "simplify", None)
+    monkeypatch.setattr(plait.quantum, "QNode", None)
+    untabled = ("U2", "PSWAP", "QubitUnitary", "DiagonalQubitUnitary", "ControlledQubitUnitary")
+    skipped = [make for name, make in GATES.items() if name in untabled or "StatePrep" in name]
+    for makers in ([make for make in NAMED[k::3] if make not in skipped] for k in range(3)):
+        assert_same(ours(ANGLES, makers), theirs(ANGLES, makers))
+        found = qml.grad(cost(ours, makers))(qml.numpy.array(ANGLES))
+        assert_same(found, by_differences(cost(theirs, makers), ANGLES), atol=1e-6)
+
+
+def test_a_circuit_is_compiled_once_it_recurs_and_gives_the_same(monkeypatch):
+    def circuit(x):
+        qml.U2(x, 0.123, "only here")
+        return qml.var(qml.X("only here"))
+
+    compilations, simplify = [], pipeline.simplify
+    monkeypatch.setattr(pipeline, "simplify", lambda p: compilations.append(p) or simplify(p))
+    ours, _ = on_both(circuit)
+    for run in range(tuning.RUNS_BEFORE_COMPILING_A_TAPE + 3):
+        assert len(compilations) == (run > tuning.RUNS_BEFORE_COMPILING_A_TAPE)
+        assert_same(ours(0.1 * run), np.sin(0.1 * run) ** 2)
+
+
+def test_a_large_batch_runs_one_example_at_a_time_and_keeps_no_state(monkeypatch):
+    def circuit(x):
+        qml.AngleEmbedding(x, range(2)), qml.CNOT([0, 1])
+        return qml.expval(qml.Z(1))
+
+    monkeypatch.setattr(tuning, "LARGEST_BATCH_OF_STATES", 0)
+    monkeypatch.setattr(tuning, "LARGEST_KEPT_FINAL_STATE", 0)
+    x = qml.numpy.array([[0.1, 0.2], [0.7, -1.0], [2.0, 3.0]])
+    assert_same(*(qml.jacobian(node)(x) for node in on_both(circuit)))
+
+
+def test_a_template_takes_a_list_of_trained_scalars():
+    def circuit(x):
+        qml.AngleEmbedding([x, 2 * x], range(2)), qml.CNOT([0, 1])
+        return qml.expval(qml.Z(1))
+
+    assert_same(*(qml.grad(node)(qml.numpy.array(0.4)) for node in on_both(circuit)))
 
 
 def test_gradients_by_a_matrix_and_by_the_time_of_an_exact_evolution():
@@ -122,18 +194,64 @@ def test_sampled_gradients_under_jax(jax):
     assert slope == pytest.approx(-np.sin(1.0) / 2, abs=0.025)
 
 
-def test_second_derivatives_and_broadcasting():
-    def circuit(x):
-        qml.RX(x, 0), qml.RY(2 * x, 0)
-        return qml.expval(qml.Z(0))
+def waved(x):
+    qml.RX(x, 0), qml.RY(2 * x, 0)
+    return qml.expval(qml.Z(0))
 
-    ours, theirs = on_both(circuit, max_diff=2)
-    x = qml.numpy.array(0.4)
-    assert_same(qml.grad(qml.grad(ours))(x), qml.grad(qml.grad(theirs))(x))
-    ours, theirs = on_both(circuit)
-    assert_same(
-        qml.jacobian(ours)(qml.numpy.array(ANGLES)), qml.jacobian(theirs)(qml.numpy.array(ANGLES))
-    )
+
+def curvature(x):
+    """That of `cos(x) cos(2 x)`."""
+    return -(np.cos(x) + 9 * np.cos(3 * x)) / 2
+
+
+@pytest.mark.parametrize("method", ["best", "adjoint", "parameter-shift"])
+def test_second_derivatives_need_no_max_diff(method):
+    ours, _ = on_both(waved, diff_method=method)
+    assert_same(qml.grad(qml.grad(ours))(qml.numpy.array(0.4)), curvature(0.4))
+
+
+def test_a_second_derivative_from_shots():
+    node = qml.QNode(waved, qml.device("plait.qubit", seed=0), shots=100_000)
+    assert_same(qml.grad(qml.grad(node))(qml.numpy.array(0.4)), curvature(0.4), atol=0.05)
+
+
+def test_derivatives_under_pytorch():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor(0.4, dtype=torch.float64, requires_grad=True)
+    assert_same(torch.autograd.functional.hessian(on_both(waved)[0], x).numpy(), curvature(0.4))
+
+    def circuit(amplitudes, weights):
+        qml.StatePrep(amplitudes, 1), qml.BasicEntanglerLayers(weights, [0, 1])
+        return qml.state()
+
+    values = [[0.6, 0.8j], [[0.3, 1.1]]]
+    arguments = [torch.tensor(np.array(x), requires_grad=True) for x in values]
+    assert torch.autograd.gradcheck(on_both(circuit)[0], arguments)
+    assert torch.autograd.gradgradcheck(on_both(circuit)[0], arguments)
+
+
+@pytest.mark.parametrize("method", ["best", "parameter-shift"])
+def test_under_jax_jit_it_is_part_of_one_native_program(jax, method):
+    slopes = jax.vmap(jax.grad(on_both(waved, diff_method=method)[0]))
+    descend = jax.jit(lambda x: jax.lax.fori_loop(0, 3, lambda _, x: x - 0.1 * slopes(x), x))
+    with jax.enable_x64(True), plait.interop.enable() as log:
+        assert "callback" not in str(jax.make_jaxpr(descend)(ANGLES))
+        found = descend(ANGLES)
+    assert len(log.compiled) == 1 and not log.left_to_xla
+    x = ANGLES
+    for _ in range(3):
+        x = x + 0.1 * (np.sin(x) + 3 * np.sin(3 * x)) / 2
+    assert_same(found, x)
+
+
+def test_shots_under_jax_are_fresh_unless_the_seed_is_a_key(jax):
+    def means(seed, x):
+        return qml.QNode(waved, qml.device("plait.qubit", seed=seed), shots=10**6)(x)
+
+    fresh, x = jax.jit(jax.vmap(lambda x: means(0, x))), np.full(3, 0.4)
+    assert len({*fresh(x).tolist(), *fresh(x).tolist()}) == 6
+    keyed, keys = jax.jit(means), jax.random.split(jax.random.key(0))
+    assert keyed(keys[0], 0.4) == keyed(keys[0], 0.4) != keyed(keys[1], 0.4)
 
 
 def test_mid_circuit_measurements_and_their_gradient():

@@ -349,6 +349,16 @@ AMPLITUDES_WORTH_A_VARIANT = 1 << 18
 # A call into NumPy costs as much as the second number of amplitudes.
 AMPLITUDES_WORTH_A_ROUTINE, AMPLITUDES_PER_NUMPY_CALL = 3000, 1000
 
+# A circuit of PennyLane's is compiled after so many runs, which take about as long as compiling.
+RUNS_BEFORE_COMPILING_A_TAPE = 20
+
+# In bytes. A larger final state is computed again for a gradient, since a cost function may run
+# thousands of circuits before the first gradient is taken.
+LARGEST_KEPT_FINAL_STATE = 1 << 20
+
+# In bytes. The examples of a larger broadcast tape run one after another.
+LARGEST_BATCH_OF_STATES = 1 << 26
+
 # --- Sorting and searching
 
 # A sweep over the row holds 2**n vectors in registers, for n stages of the sorting network. With

@@ -11,8 +11,7 @@ _GATES = """
     CSWAP RX RY RZ PhaseShift U1 U2 U3 Rot CRX CRY CRZ CRot ControlledPhaseShift CPhaseShift00
     CPhaseShift01 CPhaseShift10 IsingXX IsingYY IsingZZ IsingXY MultiRZ PSWAP GlobalPhase
     SingleExcitation SingleExcitationPlus SingleExcitationMinus DoubleExcitation
-    DoubleExcitationPlus DoubleExcitationMinus OrbitalRotation FermionicSWAP QubitUnitary
-    DiagonalQubitUnitary
+    DoubleExcitationPlus DoubleExcitationMinus OrbitalRotation FermionicSWAP
 """
 _CHANNELS = """
     BitFlip PhaseFlip DepolarizingChannel AmplitudeDamping PhaseDamping GeneralizedAmplitudeDamping
@@ -24,5 +23,7 @@ def _pairs(names: str) -> dict[type, type]:
     return {getattr(pennylane, name): getattr(quantum, name) for name in names.split()}
 
 
-GATES_IN_PLAIT = _pairs(_GATES)
-IN_PENNYLANE = {ours: theirs for theirs, ours in _pairs(f"{_GATES} {_CHANNELS} Projector").items()}
+ANGLE_GATES, CHANNELS = _pairs(_GATES), _pairs(_CHANNELS)
+ARRAY_GATES = _pairs("QubitUnitary DiagonalQubitUnitary")
+_ALL = ANGLE_GATES | ARRAY_GATES | CHANNELS | _pairs("Projector")
+IN_PENNYLANE = {ours: theirs for theirs, ours in _ALL.items()}

@@ -1,196 +1,236 @@
-"""Runs and differentiates PennyLane's tapes. Tapes that differ only in parameters share code."""
+"""Runs PennyLane's tapes, in whatever library traces their parameters."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, cycle
+from functools import lru_cache, partial
+from itertools import chain, compress, cycle
 from typing import Any
 
 import numpy as np
-from pennylane.devices import qubit
+import pennylane
+from pennylane.devices import qubit, qubit_mixed
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import SampleMP, StateMP
+from pennylane.measurements import CountsMP, SampleMP, StateMP
 
-import plait
-import plait.numpy as pnp
 from plait import quantum, random
-from plait.engine.ir.kinds import is_complex, is_floating, kind_of
-from plait.pennylane_plugin._recipes import Cook, Describer, Recipe
+from plait.engine import tuning
+from plait.engine.ir.kinds import kind_of
+from plait.interop import as_jax
+from plait.pennylane_plugin._describing import Describer
+from plait.pennylane_plugin._direct import Direct, is_direct
+from plait.pennylane_plugin._interfaces import (
+    JAX,
+    NUMPY,
+    Back,
+    Flags,
+    Function,
+    is_traced,
+    known,
+    library_of,
+)
+from plait.pennylane_plugin._recipes import Cook, Plan, Recipe, postselect
+from plait.quantum._execution.devices import FreshKey
 
 _CIRCUITS_KEPT = 512
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """All of a tape but the values of its parameters, of which the real scalars are angles."""
-
-    wires: int
-    operations: tuple[Recipe, ...]
-    measurements: tuple[Recipe, ...]
-    state_orders: tuple[tuple[int, ...] | None, ...]
-    is_angle: tuple[bool, ...]
-    shots: tuple[int, ...]
-    postselect_mode: str
-    c_dtype: np.dtype
+def _plait_device(plan: Plan, seed: Any = None) -> Any:
+    name = "default.mixed" if plan.is_mixed else "default.qubit"
+    settings = {"shots": plan.shots or None, "seed": seed, "c_dtype": plan.c_dtype}
+    return quantum.device(name, plan.wires, **settings)
 
 
-class _Circuit:
-    """The compiled functions of a plan. They take the angles as one vector."""
+def _widened(result: Any) -> Any:
+    """PennyLane declares double precision to JAX, whatever the device computes in."""
+    if isinstance(result, dict):
+        return result
+    return result.astype({"f": float, "c": complex}.get(kind_of(result.dtype), result.dtype))
 
-    def __init__(self, plan: _Plan) -> None:
-        self.plan, flags = plan, np.array(plan.is_angle, bool)
-        self.places = (np.where(flags, flags.cumsum(), (~flags).cumsum()) - 1).tolist()
-        self.results = plait.jit(self._results)
-        self.jacobians = plait.jit(self._jacobians)
-        self.pulled_back = plait.jit(self._pulled_back)
 
-    def _results(self, angles: Any, arrays: Sequence[Any], seed: Any) -> Any:
-        """Those of all measurements, for one entry of the shot vector after another."""
-        plan = self.plan
+def _results(plan: Plan, *operands: Any) -> list[Any]:
+    """Those of all measurements, for one entry of the shot vector after another.
 
-        def circuit() -> tuple[Any, ...]:
-            cook = Cook(lambda k: (angles if plan.is_angle[k] else arrays)[self.places[k]])
-            for recipe in plan.operations:
-                cook.apply(recipe)
-            # PennyLane refuses no observable, and programs ask for the real part of such terms.
-            measurements = map(cook.value, plan.measurements)
-            return tuple(m.replace(takes_hermitian_part=True) for m in measurements)
+    With shots, the last operand is the seed.
+    """
 
-        settings = {"shots": plan.shots or None, "seed": random.key(seed), "c_dtype": plan.c_dtype}
-        device = quantum.device("default.qubit", plan.wires, **settings)
-        results = quantum.QNode(circuit, device, postselect_mode=plan.postselect_mode)()
-        if plan.shots:
-            return sum(results, ()) if len(plan.shots) > 1 else results
-        return tuple(
-            x if order is None else x.reshape([2] * plan.wires).transpose(order).ravel()
-            for x, order in zip(results, plan.state_orders, strict=True)
-        )
+    def circuit() -> tuple[Any, ...]:
+        cook = Cook(operands, plan.batched)
+        for recipe in plan.operations:
+            cook.apply(recipe)
+        # PennyLane refuses no observable, and programs ask for the real part of such terms.
+        measurements = map(cook.value, plan.measurements)
+        return tuple(m.replace(takes_hermitian_part=True) for m in measurements)
 
-    def _jacobians(self, trained: Any, angles: Any, arrays: Sequence[Any], seed: Any) -> Any:
-        def results(values: Any) -> Any:
-            return self._results(angles.at[trained].set(values), arrays, seed)
+    device = _plait_device(plan, operands[-1] if plan.shots else None)
+    results = quantum.QNode(circuit, device, postselect_mode=plan.postselect_mode)()
+    return list(map(_widened, chain(*results) if len(plan.shots) > 1 else results))
 
-        types = plait.eval_shape(results, angles[trained])
-        is_real = all(is_floating(x.dtype) for x in types)
-        is_wide = is_real and sum(x.size for x in types) <= len(trained)
-        return (plait.jacrev if is_wide else plait.jacfwd)(results)(angles[trained])
 
-    def _pulled_back(
-        self, angles: Any, trained: Any, arrays: Any, seed: Any, cotangents: Any
-    ) -> Any:
-        """For the angles, and the arrays that `trained` has by their place."""
+def _measures(plan: Plan) -> bool:
+    return any(recipe.make in (quantum.measure, postselect) for recipe in plan.operations)
 
-        def results_of(angles: Any, trained: Any) -> Any:
-            return self._results(angles, [trained.get(k, x) for k, x in enumerate(arrays)], seed)
 
-        results, back = plait.vjp(results_of, angles, trained)
-        pairs = list(zip(cotangents, results, strict=True))
-        # Under JAX's vmap, cotangents have further axes in front.
-        examples = np.broadcast_shapes(*(c.shape[: c.ndim - x.ndim] for c, x in pairs))
-        for _ in examples:
-            back = plait.vmap(back)
-        return back(
-            tuple(pnp.broadcast_to(c, examples + x.shape).astype(x.dtype) for c, x in pairs)
-        )
+class _Circuit(Function):
+    """The function of a plan. Where it can, it runs `direct`ly up to its first derivative."""
+
+    def __init__(self, plan: Plan) -> None:
+        # The loop over mid-circuit outcomes is compiled in any case.
+        runs = 0 if _measures(plan) else tuning.RUNS_BEFORE_COMPILING_A_TAPE
+        super().__init__(partial(_results, plan), runs)
+        self.direct = None
+        if is_direct(plan):
+            _plait_device(plan).require_room(len(plan.wires))
+            self.direct = Direct(plan)
+
+    def __call__(self, operands: Sequence[np.ndarray]) -> list[Any]:
+        if self.direct and self.direct.takes(operands):
+            return self.direct.vjp(operands, ())[0]
+        return super().__call__(operands)
+
+    def vjp(self, operands: Sequence[np.ndarray], trained: Flags) -> tuple[list[Any], Back]:
+        if self.direct and self.direct.takes(operands):
+            return self.direct.vjp(operands, trained)
+        return super().vjp(operands, trained)
 
 
 _circuit = lru_cache(_CIRCUITS_KEPT)(_Circuit)
 
 
-def _is_angle(value: np.ndarray) -> bool:
-    return value.ndim == 0 and not is_complex(value.dtype)
+def _drawn_words(rng: np.random.Generator, *examples: Any) -> Any:
+    """Under `vmap` of any of the `examples`, each gets words of its own."""
+    return random.key_data(FreshKey(rng)())
+
+
+class Randomness:
+    """The seeds of a device: from NumPy's generator, or from a key of JAX's."""
+
+    def __init__(self, seed: Any) -> None:
+        is_global = isinstance(seed, str) and seed == "global"
+        self._key = seed if pennylane.math.get_interface(seed) == "jax" else None
+        seed = np.random.randint(2**31) if is_global else seed if self._key is None else None
+        self._rng, self._uses = np.random.default_rng(seed), 0
+        self._draw = partial(_drawn_words, self._rng)
+
+    def next_seed(self) -> Any:
+        """Two words, which are traced if the key is."""
+        if self._key is None:
+            return self._rng.integers(2**32, size=2, dtype=np.uint32)
+        import jax
+
+        self._uses += 1
+        words = jax.random.bits(jax.random.fold_in(self._key, self._uses), (2,), np.uint32)
+        return words if is_traced(words) else known(words)
+
+    def seed_in_jax(self, operands: Sequence[Any]) -> Any:
+        """Without a key, it is new each time that JAX's compiled code runs."""
+        import jax
+
+        if self._key is not None:
+            return self.next_seed()
+        return as_jax(self._draw)(*jax.lax.stop_gradient(list(filter(is_traced, operands))))
+
+
+def _standard_wires(touched: Sequence[Any], measurements: Sequence[Any]) -> tuple[Any, ...]:
+    """As on PennyLane's devices: sorted if those of gates are the first numbers, else as met."""
+    wires = tuple(dict.fromkeys([*touched, *(wire for m in measurements for wire in m.wires)]))
+    are_numbers = all(set(own) == set(range(len(own))) for own in (touched, wires))
+    return tuple(range(len(wires))) if are_numbers else wires
 
 
 def _unwrapped(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
-def _widened(result: Any) -> np.ndarray:
-    """PennyLane declares double precision to JAX, whatever the device computes in."""
-    return np.array(result, {"f": float, "c": complex}.get(kind_of(result.dtype)))
-
-
 def _for_pennylane(result: Any, measurement: Any) -> Any:
     if isinstance(result, dict):
         return dict(result.items())
     dtype = measurement._dtype if isinstance(measurement, SampleMP) else None
-    return np.asarray(_widened(result), dtype)[()]
+    return result if dtype is None else pennylane.math.cast(result, dtype)
 
 
 class Simulation:
     """One tape. If plait lacks one of its measurements, PennyLane takes them from plait's state."""
 
-    def __init__(
-        self, tape: Any, c_dtype: np.dtype, postselect_mode: str, rng: np.random.Generator
-    ) -> None:
-        self.rng, self.seed = rng, rng.integers(2**63)
-        self.tape = tape = tape.map_to_standard_wires()
-        describer = Describer()
-        operations: Any = tuple(map(describer.operation, tape.operations))
-        if None in operations:
-            raise DeviceError(f"plait.qubit does not support {tape[operations.index(None)]}.")
-        measurements: Any = tuple(map(describer.measurement, tape.measurements))
-        orders = tuple(
-            m.wires.labels or None if type(m) is StateMP else None for m in tape.measurements
-        )
-        values, shots = tape.get_parameters(trainable_only=False), tuple(tape.shots)
-        self.is_native = None not in measurements
+    def __init__(self, tape: Any, device: Any, postselect_mode: str, is_staged: bool) -> None:
+        self.tape, self.device, self.is_staged = tape, device, is_staged
+        self.postselect_mode = postselect_mode
+        describer = Describer(device.is_mixed, bool(tape.shots))
+        operations: list[Any] = []
+        for op in tape.operations:
+            if (recipes := describer.operation(op)) is None:
+                raise DeviceError(f"{device.name} does not support {op}.")
+            operations += recipes
+        wires = _standard_wires(list(describer.touched), tape.measurements)
+        measurements: Any = tuple(describer.measurement(m, wires) for m in tape.measurements)
+        orders = {m.wires.labels or wires for m in tape.measurements if type(m) is StateMP}
+        has_all_wires = all(len(order) == len(wires) for order in orders)
+        self.is_native = None not in measurements and len(orders) < 2 and has_all_wires
         if not self.is_native:
-            measurements, orders, shots = (Recipe(quantum.state),), (None,), ()
-            values = [x for op in tape.operations for x in op.data]
-        values = list(map(np.asarray, values))
-        flags = tuple(map(_is_angle, values))
-        parts = len(tape.wires), operations, measurements, orders, flags, shots
-        self.circuit = _circuit(_Plan(*parts, postselect_mode, c_dtype))
-        self.angles = np.array([x for x in values if _is_angle(x)], float)
-        self.arrays = [x for x in values if not _is_angle(x)]
+            measurements = (Recipe(quantum.state, ()),)
+        elif orders:
+            wires = orders.pop()
+        self.operands, batched = describer.operands, tuple(describer.batched)
+        sizes = [len(x) for x in self.operands[:2]] + [
+            math.prod(x.shape[flag:])
+            for x, flag in zip(self.operands[2:], batched[2:], strict=True)
+        ]
+        shots = tuple(tape.shots) if self.is_native else ()
+        parts = wires, tuple(operations), measurements, tuple(sizes), batched, shots
+        self.plan = Plan(*parts, postselect_mode, device.c_dtype, device.is_mixed)
+        self.batch_sizes = {len(x) for x in compress(self.operands, batched)}
 
     def _nested(self, flat: Sequence[Any]) -> Any:
         """Results in PennyLane's tuples: for each entry of the shot vector and each measurement."""
         count = len(self.tape.measurements)
         return _unwrapped([_unwrapped(flat[k : k + count]) for k in range(0, len(flat), count)])
 
+    def _runs_as_a_batch(self) -> bool:
+        plan, tape = self.plan, self.tape
+        state_bytes = plan.c_dtype.itemsize << len(plan.wires) * (1 + plan.is_mixed)
+        fits = max(self.batch_sizes) * state_bytes <= tuning.LARGEST_BATCH_OF_STATES
+        has_counts = any(isinstance(m, CountsMP) for m in tape.measurements)
+        has_ragged_results = tape.shots and (has_counts or _measures(plan) or not self.is_native)
+        return len(self.batch_sizes) == 1 and fits and not has_ragged_results
+
+    def _outputs(self) -> Sequence[Any]:
+        known_scalars, traced_scalars, *arrays = self.operands
+        library = library_of([*traced_scalars[:1], *arrays])
+        traced_vector = (library if traced_scalars else NUMPY).vector(traced_scalars)
+        operands = [NUMPY.vector(known_scalars), traced_vector, *arrays]
+        if self.plan.shots:
+            randomness, is_in_jax = self.device.randomness, self.is_staged or library is JAX
+            operands.append(
+                randomness.seed_in_jax(operands) if is_in_jax else randomness.next_seed()
+            )
+            library = JAX if is_traced(operands[-1]) else library
+        return library.call(_circuit(self.plan), operands)
+
+    def _measured_by_pennylane(self, state: Any) -> Sequence[Any]:
+        plan, tape, is_batched = self.plan, self.tape, bool(self.batch_sizes)
+        places = {wire: place for place, wire in enumerate(plan.wires)}
+        measurements = [m.map_wires(places) for m in tape.measurements]
+        shape = [-1] * is_batched + [2] * len(places) * (1 + plan.is_mixed)
+        state, theirs = (
+            pennylane.math.reshape(state, shape),
+            qubit_mixed if plan.is_mixed else qubit,
+        )
+        if not tape.shots:
+            return [theirs.measure(m, state, is_batched) for m in measurements]
+        rng = np.random.default_rng(self.device.randomness.next_seed())
+        drawn = theirs.measure_with_samples(measurements, state, tape.shots, rng=rng)
+        return list(chain(*drawn)) if tape.shots.has_partitioned_shots else drawn
+
     def results(self) -> Any:
         tape = self.tape
         if not tape.measurements:
             return ()
-        results = self.circuit.results(self.angles, self.arrays, self.seed)
-        if self.is_native:
-            return self._nested(list(map(_for_pennylane, results, cycle(tape.measurements))))
-        state = np.array(results[0]).reshape([2] * len(tape.wires))
-        if not tape.shots:
-            return self._nested([qubit.measure(m, state) for m in tape.measurements])
-        drawn = qubit.measure_with_samples(tape.measurements, state, tape.shots, rng=self.rng)
-        return self._nested(list(chain(*drawn)) if tape.shots.has_partitioned_shots else drawn)
-
-    def _trained(self) -> list[tuple[bool, int]]:
-        """For each trainable parameter, whether it is an angle, and its place among its like."""
-        if not self.is_native or self.tape.batch_size is not None:
-            raise DeviceError(
-                "plait.qubit has no adjoint derivatives of broadcast tapes or of "
-                'measurements that plait lacks. Use diff_method="parameter-shift".'
-            )
-        flags, places = self.circuit.plan.is_angle, self.circuit.places
-        return [(flags[k], places[k]) for k in self.tape.trainable_params]
-
-    def jacobian(self) -> Any:
-        trained = self._trained()
-        if not all(is_angle for is_angle, _ in trained):
-            raise DeviceError("plait.qubit needs device_vjp=True to differentiate by an array.")
-        places = np.array([place for _, place in trained], int)
-        jacobians = self.circuit.jacobians(places, self.angles, self.arrays, self.seed)
-        columns = (np.moveaxis(_widened(jacobian), -1, 0) for jacobian in jacobians)
-        return self._nested([_unwrapped(list(map(np.asarray, own))) for own in columns])
-
-    def vjp(self, cotangent: Any) -> tuple[Any, ...]:
-        trained, several = self._trained(), len(self.tape.measurements) > 1
-        entries = cotangent if self.tape.shots.has_partitioned_shots else [cotangent]
-        cotangents = [np.asarray(x) for entry in entries for x in (entry if several else [entry])]
-        varied = {place: self.arrays[place] * 1.0 for is_angle, place in trained if not is_angle}
-        angles, arrays = self.circuit.pulled_back(
-            self.angles, varied, self.arrays, self.seed, cotangents
-        )
-        angles = np.array(angles)
-        return tuple(angles[..., k] if is_angle else np.array(arrays[k]) for is_angle, k in trained)
+        if self.batch_sizes and not self._runs_as_a_batch():
+            tapes, gather = pennylane.transforms.broadcast_expand(tape)
+            settings = self.device, self.postselect_mode, self.is_staged
+            return gather([Simulation(own, *settings).results() for own in tapes])
+        outputs = self._outputs()
+        if not self.is_native:
+            return self._nested(self._measured_by_pennylane(outputs[0]))
+        return self._nested(list(map(_for_pennylane, outputs, cycle(tape.measurements))))
