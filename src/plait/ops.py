@@ -50,7 +50,8 @@ def _over_segments(name: str, method: str, combine: Any) -> Callable[..., Array]
         ids = pnp.where(ids < 0, 0 if clips else size_array(count), ids)
         type = x.type.with_shape((count, *x.type.shape[ids.ndim :]))
         start = full(type, combine.identity(x.dtype))
-        return getattr(start.at[ids], method)(x, mode="clip" if clips else "drop")
+        update = getattr(start.at[ids], method)
+        return update(x, indices_are_sorted=indices_are_sorted, mode="clip" if clips else "drop")
 
     function.__name__ = function.__qualname__ = f"segment_{name}"
     function.__doc__ = (

@@ -384,6 +384,15 @@ SEARCHES_IN_FLIGHT = 256
 # The nodes of a longer level of that tree are fetched before they are needed.
 LONGEST_CACHED_LEVEL = 1 << 15
 
+# A scatter of so many numbers by sorted indices combines each run of equal indices first. It looks
+# at a block at a time, and at runs that have this length on average.
+FEWEST_SCATTERED_IN_RUNS = 1000
+RUNS_BLOCK = 256
+SHORTEST_COMBINED_RUN = 3
+
+# Most runs of a sparse matrix end within so many values, and then take no branch.
+RUN_COMBINED_AT_ONCE = 16
+
 # --- What reverse mode saves
 
 # A product with this many multiplications, or a factorization of this order, is slower to recompute

@@ -192,7 +192,14 @@ def gather_slices(
 
 
 def scatter_slices(
-    x: Array, indices: Array, updates: Array, numbers: Any, mode: Any, combine: Any, unique: bool
+    x: Array,
+    indices: Array,
+    updates: Array,
+    numbers: Any,
+    mode: Any,
+    combine: Any,
+    unique: bool,
+    is_sorted: bool,
 ) -> Array:
     widths = [dim for axis, dim in enumerate(updates.type.shape) if axis in numbers[0]]
     spans = dict(zip(_spanned(x, numbers), widths, strict=False))
@@ -213,7 +220,7 @@ def scatter_slices(
     order, index, fits = slices.by_index()
     # An example of a batch has its own part of `x`.
     is_single = all(slices.shape[a] == 1 or a in slices.along.values() for a in slices.outer)
-    return scattered(x, permute(updates, order), index, fits, combine, unique, is_single)
+    return scattered(x, permute(updates, order), index, fits, combine, unique, is_single, is_sorted)
 
 
 def gather(
@@ -245,7 +252,16 @@ def _scatter(name: str, method: str, combine: Any) -> Callable[..., Array]:
     ) -> Array:
         x, starts = to_array(operand), to_array(scatter_indices)
         new = as_update(updates, x.dtype)
-        return scatter_slices(x, starts, new, dimension_numbers, mode_name(mode), combine, False)
+        return scatter_slices(
+            x,
+            starts,
+            new,
+            dimension_numbers,
+            mode_name(mode),
+            combine,
+            False,
+            bool(indices_are_sorted),
+        )
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`operand.at[slices].{method}(updates)`, for slices as in `gather`."

@@ -171,17 +171,19 @@ def scattered(
     combine: Any,
     unique: bool,
     is_apart: bool,
+    is_sorted: bool = False,
 ) -> Array:
     """`x` with `combine(old, update)` at the `valid` ones of `indices`, which are all in range.
 
-    `unique` promises that the valid indices differ, and `is_apart` that all do.
+    `unique` promises that the valid indices differ, and `is_apart` that all do. `is_sorted` is a
+    hint that equal indices are neighbours.
     """
     is_apart = is_apart or (unique and valid is None)
     if isinstance(combine, Primitive):
         if valid is not None:
             neutral = -0.0 if combine == add else combine.identity(x.dtype)  # type: ignore[attr-defined]
             update = where(_per_element(valid, update.type.shape), update, neutral)
-        return Scatter(combine, is_apart)(x, update, *indices)
+        return Scatter(combine, is_apart, is_sorted=is_sorted)(x, update, *indices)
     if combine is not None:
         if not (unique or is_apart):
             return _in_turn(x, combine, update, indices, valid)
@@ -194,7 +196,9 @@ def scattered(
     return Scatter(None, True)(x, update, *indices)
 
 
-def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique: bool) -> Array:
+def _scatter(
+    x: Array, selection: Selection, update: Array, combine: Any, unique: bool, is_sorted: bool
+) -> Array:
     depth = selection.depth()
     source, indices = reshape(x, selection.source), selection.indices(depth)
     update = reshape(update, (*selection.positions(depth), *selection.source[depth:]))
@@ -202,13 +206,19 @@ def _scatter(x: Array, selection: Selection, update: Array, combine: Any, unique
 
     def written() -> Array:
         is_apart = product(selection.block) == 1
-        return scattered(source, update, indices, valid, combine, unique, is_apart)
+        return scattered(source, update, indices, valid, combine, unique, is_apart, is_sorted)
 
     return reshape(_unless_empty(selection, written, lambda: source), x.type.shape)
 
 
 def write(
-    x: Array, index: Any, values: Any, combine: Any = None, mode: Any = None, wraps: bool = True
+    x: Array,
+    index: Any,
+    values: Any,
+    combine: Any = None,
+    mode: Any = None,
+    wraps: bool = True,
+    is_sorted: bool = False,
 ) -> Array:
     """`x` with `values`, or `combine(old, values)`, at `index`.
 
@@ -232,7 +242,8 @@ def write(
     update = _fitted(update, selection.shape)
     if not selection.is_window:
         distinct = all(is_mask(entry) for entry in entries if isinstance(entry, Array))
-        result = _scatter(x, selection, update, combine, distinct or product(selection.block) == 1)
+        unique = distinct or product(selection.block) == 1
+        result = _scatter(x, selection, update, combine, unique, is_sorted)
     elif selection.depth():
         window = selection.window()
         update = reshape(update, window[1])

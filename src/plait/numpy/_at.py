@@ -31,7 +31,9 @@ def _keeping_dtype(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda old, new: with_dtype(to_array(function(old, new)), old.dtype)
 
 
-def _update(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool) -> Array:
+def _update(
+    x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool, is_sorted: bool = False
+) -> Array:
     if kind == "set":
         return write(x, index, values, None, mode, wraps)
     if kind == "apply":
@@ -45,7 +47,7 @@ def _update(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool
         kind = _FOR_TRUTH_VALUES.get(kind, kind)
     scatters = kind == "add" or (kind in ("minimum", "maximum") and not is_complex(x.dtype))
     combine = getattr(arithmetic, kind) if scatters else _keeping_dtype(getattr(_arithmetic, kind))
-    return write(x, index, values, combine, mode, wraps)
+    return write(x, index, values, combine, mode, wraps, is_sorted)
 
 
 def _through_floats(x: Array, index: Any, values: Any, kind: str, mode: Any, wraps: bool) -> Array:
@@ -65,7 +67,8 @@ def _updater(kind: str, summary: str) -> Callable[..., Array]:
         mode: Any = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
-        return _update(self._array, self._index, values, kind, mode, wrap_negative_indices)
+        options = mode, wrap_negative_indices, bool(indices_are_sorted)
+        return _update(self._array, self._index, values, kind, *options)
 
     method.__name__ = method.__qualname__ = kind
     method.__doc__ = summary
@@ -77,7 +80,8 @@ class IndexedArray:
 
     An index out of range raises `IndexError`, unless `mode` is "clip", "wrap", or "fill" or
     "drop", which read `fill_value` and skip the update. A repeated index is updated repeatedly,
-    in order. `indices_are_sorted` and `unique_indices` are hints that plait does not need.
+    in order. `indices_are_sorted` speeds up many updates with equal indices, and does no harm if it
+    is untrue. `unique_indices` is a hint that plait does not need.
 
     >>> pnp.zeros(3).at[pnp.array([0, 0, 7])].add(1.0, mode="drop")
     Array([2., 0., 0.], dtype=float64)

@@ -8,15 +8,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.dtypes import computing_dtype
 from plait.engine.base.errors import Failure, IndexingError, ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
 from plait.engine.core.sizes import size_array
+from plait.engine.cpu.ordering.segments import each_run
 from plait.engine.ir import INDEX, ArrayType, Dim
+from plait.engine.ir.kinds import is_half, kind_of
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.scalars import bitcast, lift, select
+from plait.engine.kernel.scalars import bitcast, constant, lift, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add, maximum, minimum, rounds
 from plait.engine.primitives.conversions import converted
@@ -224,13 +227,15 @@ class Scatter(Primitive):
 
     Without `combine` the last update of an element wins. `unique` promises that there is only one.
     Threads may combine many updates in another order, unless it is `repeatable`.
+    `is_sorted` is a hint that equal indices are neighbours.
     """
 
     combine: Any = None
     unique: bool = False
     repeatable: bool = False
+    is_sorted: bool = False
     updates_in_place: ClassVar[bool] = True
-    memory_operands: ClassVar[int] = 2
+    memory_operands: ClassVar[int | None] = 2
     takes_halves: ClassVar[bool] = True  # The compiler widens just what is updated.
 
     def result_type(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> ArrayType:
@@ -267,9 +272,18 @@ class Scatter(Primitive):
 
     def simplify(self, producer: Any, x: Array, updates: Array, *indices: Array) -> Any:
         wide = self._total_dtype(x.dtype, x.type.shape, indices[0].type.size, updates.type.shape)
-        if wide == x.dtype:
-            return None
-        return converted(self(converted(x, wide), converted(updates, wide), *indices), x.dtype)
+        if wide != x.dtype:
+            return converted(self(converted(x, wide), converted(updates, wide), *indices), x.dtype)
+        if self._suits_runs(x.type, updates.type):
+            return ScatterRuns(self.combine)(x, updates, *indices)
+        return None
+
+    def _suits_runs(self, x: ArrayType, updates: ArrayType) -> bool:
+        if not self.is_sorted or self.combine is None or self.unique or self.repeatable:
+            return False
+        is_real = kind_of(x.dtype) in "iuf" and not is_half(x.dtype)
+        is_many = updates.estimated_size >= tuning.FEWEST_SCATTERED_IN_RUNS
+        return is_real and is_many and x.ndim == updates.ndim == 1 and not x.is_small
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         """An extremum of a few elements changes only their tangents. Ties share equally."""
@@ -368,7 +382,7 @@ class Scatter(Primitive):
                     )
         return result
 
-    def lower(self, context: Any, x: View, updates: View, *indices: np.ndarray) -> View:
+    def lower(self, context: Any, x: View, updates: View, *indices: Any) -> View:
         result, updates = context.claim(0), context.operand(1)
 
         def update(element: View, new: View) -> None:
@@ -390,4 +404,35 @@ class Scatter(Primitive):
             Sample(cls(add, repeatable=True), "f32[9] f32[n,2] i64[n,2]", 0, 8),
             Sample(cls(maximum), "f64[5] f64[n] i64[n]", 0, 4),
             Sample(cls(), "i32[90,n] i32[n] i64[]", 0, 80),
+        ]
+
+
+class ScatterRuns(Scatter):
+    """The compiler's form for many numbers and sorted indices, which are not fused."""
+
+    memory_operands: ClassVar[int | None] = None
+
+    def batch(self, batch_size: Dim, mapped: Sequence[bool], *operands: Array) -> Array:
+        return Scatter(self.combine).batch(batch_size, mapped, *operands)
+
+    def axes(self, x: ArrayType, updates: ArrayType, *indices: ArrayType) -> None:
+        return None
+
+    def lower(self, context: Any, x: View, updates: View, *indices: View) -> View:
+        result = context.claim(0)
+        values, positions = (memory.dense(context.operand(k)) for k in (1, 2))
+
+        def update(position: Any, value: Any) -> None:
+            guard_store(position, result.shape[0])
+            result[position] = self._combined(result[position], value)
+
+        neutral = -0.0 if self.combine == add else self.combine.identity(x.dtype)
+        each_run(positions, values, self.combine.emit, constant(neutral, x.dtype), update)
+        return result
+
+    @classmethod
+    def samples(cls) -> Sequence[Sample]:
+        return [
+            Sample(cls(add), "f64[90] f64[600] i64[600]", 0, 1.2),
+            Sample(cls(maximum), "i32[90] i32[n] i64[n]", 0, 80),
         ]

@@ -176,6 +176,7 @@ def _scatter(
     dimension_numbers: Any,
     mode: Any,
     unique_indices: bool,
+    indices_are_sorted: bool,
     update_jaxpr: Any,
     update_consts: Any,
 ) -> Array:
@@ -190,4 +191,6 @@ def _scatter(
             return equation.on_elements(update_jaxpr, operands)[0]
 
     mode = "clip" if mode.name == "CLIP" else "fill"
-    return scatter_slices(x, starts, updates, dimension_numbers, mode, combine, unique_indices)
+    return scatter_slices(
+        x, starts, updates, dimension_numbers, mode, combine, unique_indices, indices_are_sorted
+    )

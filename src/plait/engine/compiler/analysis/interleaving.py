@@ -11,7 +11,7 @@ from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import runs_in_lanes
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.ir import Equation, Program
-from plait.engine.primitives.indexing import Scatter
+from plait.engine.primitives.indexing import Scatter, ScatterRuns
 from plait.engine.primitives.linalg.base import OnMatrices
 from plait.engine.primitives.reductions import Cumulative
 from plait.engine.primitives.slices import Concatenate, UpdateSlice
@@ -29,7 +29,7 @@ def _can_interleave(equation: Equation) -> bool:
         is_counted = isinstance(operation.length, int) and not operation.joined
         return is_counted and all(map(_can_interleave, operation.body.equations))
     if isinstance(operation, Concatenate | Cumulative | Scatter | UpdateSlice):
-        return True
+        return not isinstance(operation, ScatterRuns)
     return operation.lowers_in_lanes(*[x.type for x in equation.operands])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ from plait.engine.ir import INDEX
 from plait.engine.ir.kinds import is_floating
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.scalars import (
+    Scalar,
     bitcast,
+    builtin,
     constant,
     convert,
     greater,
+    lane_bits,
+    lane_numbers,
     lane_of,
     lesser,
     lift,
@@ -21,12 +26,31 @@ from plait.engine.kernel.scalars import (
 )
 from plait.engine.kernel.views import View
 
+FILTERED_AT_ONCE = 8
 _STEP_WORK = 4
 _SCRAMBLER = 6364136223846793005  # Knuth's multiplier for a congruential generator.
 
 
 def precedes(a: Any, b: Any) -> Any:
     return ~(b <= a) & a.equals(a) if is_floating(a.dtype) else a < b
+
+
+@cache
+def _set_bits() -> np.ndarray:
+    """For each byte, the numbers of the bits that are set, and then the others."""
+    bits = np.arange(1 << FILTERED_AT_ONCE)[:, None] >> np.arange(FILTERED_AT_ONCE) & 1
+    return np.argsort(-bits, stable=True).astype(np.uint8)
+
+
+def append_positions(positions: View, count: Any, first: Any, chosen: Scalar) -> Scalar:
+    """Put `first + lane` for the `chosen` lanes after `count` positions, and count them all.
+
+    It writes a whole vector of `FILTERED_AT_ONCE` lanes, and takes no branch.
+    """
+    bits, lanes = lane_bits(chosen), lane_numbers(FILTERED_AT_ONCE)
+    offsets = convert(memory.table(_set_bits())[bits, lanes], positions.dtype)
+    positions[count + lanes] = offsets + convert(first, positions.dtype)
+    return count + builtin("ctpop", bits)
 
 
 def _pivot(values: View, length: Any, turn: Any) -> Any:

@@ -7,7 +7,6 @@ word has a key in its high bits, and a position in its low bits, which also sett
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from plait.engine import tuning
 from plait.engine.base.errors import Failure, ShapeError
 from plait.engine.cpu.ordering import network
+from plait.engine.cpu.ordering.selection import FILTERED_AT_ONCE, append_positions
 from plait.engine.ir import INDEX
 from plait.engine.ir.kinds import is_floating, kind_of
 from plait.engine.kernel import control, memory
@@ -26,7 +26,6 @@ from plait.engine.kernel.scalars import (
     constant,
     convert,
     greater,
-    lane_bits,
     lane_numbers,
     lesser,
     lift,
@@ -43,8 +42,7 @@ _TOO_LONG = Failure(
     f"cannot find the order of {{:,}} elements along one axis: the most is {_MOST_POSITIONS:,}.",
     "Sort the array in parts.",
 )
-_FILTERED_AT_ONCE = 8
-_FEWEST_GROUPS = 4 * _FILTERED_AT_ONCE
+_FEWEST_GROUPS = 4 * FILTERED_AT_ONCE
 
 
 def _word_dtype(dtype: np.dtype) -> np.dtype:
@@ -238,19 +236,12 @@ class _Order:
         control.branch(~is_sorted, reorder)
 
 
-@cache
-def _set_bits() -> np.ndarray:
-    """For each byte, the numbers of the bits that are set, and then the others."""
-    bits = np.arange(1 << _FILTERED_AT_ONCE)[:, None] >> np.arange(_FILTERED_AT_ONCE) & 1
-    return np.argsort(-bits, stable=True).astype(np.uint8)
-
-
 def _bound(key_at: Callable[[Any], Scalar], length: Any, count: Any, groups: Any) -> Scalar:
     """A key that at least `count` keys do not exceed, and usually few more.
 
     Element `i` belongs to group `i % groups`. The bound is the `count`th least of their minima.
     """
-    minima, lanes = network.new_words(groups, INDEX), _FILTERED_AT_ONCE
+    minima, lanes = network.new_words(groups, INDEX), FILTERED_AT_ONCE
 
     def lower(start: Any) -> None:
         def step(i: Any, _: Any) -> None:
@@ -270,7 +261,7 @@ def _bound(key_at: Callable[[Any], Scalar], length: Any, count: Any, groups: Any
 
 def _candidates(key_at: Callable[[Any], Scalar], length: Any, count: Any, bound: Scalar) -> View:
     """In order, at least `count` positions, among them those of the `count` least keys."""
-    lanes, set_bits = _FILTERED_AT_ONCE, memory.table(_set_bits())
+    lanes = FILTERED_AT_ONCE
     positions = memory.empty([length + lanes], np.uint32)
     bulk = length & -lanes
 
@@ -280,10 +271,8 @@ def _candidates(key_at: Callable[[Any], Scalar], length: Any, count: Any, bound:
         return (key < bound) | (key.equals(bound) & (found < count))
 
     def step(k: Any, found: Any) -> list[Any]:
-        chosen = lane_bits(passes(k * lanes + lane_numbers(lanes), found))
-        offsets = convert(set_bits[chosen, lane_numbers(lanes)], np.uint32)
-        positions[found + lane_numbers(lanes)] = offsets + convert(k * lanes, np.uint32)
-        return [found + builtin("ctpop", chosen)]
+        chosen = passes(k * lanes + lane_numbers(lanes), found)
+        return [append_positions(positions, found, k * lanes, chosen)]
 
     def last_step(k: Any, found: Any) -> list[Any]:
         positions[found] = convert(bulk + k, np.uint32)
