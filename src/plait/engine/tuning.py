@@ -16,6 +16,10 @@ LARGEST_UNROLLED = 256
 FEWEST_PACKED_ELEMENTS = 4
 WORK_WORTH_PACKING = 10
 
+# A vector this long stays packed from load to store, also through loops and branches. A shorter one
+# is often used element by element.
+SHORTEST_ALWAYS_PACKED = 7
+
 # Elementwise work on a small array that would take more code than this runs in a loop.
 MOST_UNROLLED_WORK = 1500
 
@@ -160,6 +164,12 @@ MOST_UNROLLED_WINDOW_TAPS = 4
 
 # A step with less work than the first number runs in so many registers at once, to hide latency.
 REGISTERS_BY_WORK = ((10, 4), (150, 2))
+
+# With more totals than this, those of several registers' lanes would not fit in the registers.
+MOST_DOUBLED_TOTALS = 8
+
+# From this length on, lanes look a small table up by a permutation, and not entry by entry.
+SHORTEST_PERMUTED_TABLE = 5
 
 # With more lanes, too much would be left over at the end of an axis that they do not divide.
 MOST_UNEVEN_LANES = 16

@@ -171,6 +171,31 @@ def test_programs_of_shifts_give_numpys_bits(seed):
     assert_allclose(plait.jit(slopes)(tuple(arrays)), slopes(tuple(arrays)), rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int8])
+@pytest.mark.parametrize("length", [5, 8, 12])
+def test_lanes_look_up_a_small_table(length, dtype):
+    table, i = rng.integers(-99, 99, length).astype(dtype), rng.integers(-length, length, 203)
+    assert_array_equal(plait.jit(lambda table, i: table[i] * 2)(table, i), table[i] * 2)
+
+
+def test_long_vectors_pass_through_branches_and_while_loops():
+    def step(state):
+        k, x, y = state
+        x, y = lax.cond(x[k] > 0, lambda: (y, x[::-1]), lambda: (pnp.ones(11), x + y))
+        return k + 1, x, y
+
+    x = rng.normal(size=(2, 11))
+    explained(lambda x, y: lax.while_loop(lambda state: state[0] < 9, step, (0, x, y)), *x)
+
+
+def test_splitting_what_was_joined_costs_nothing():
+    def run(x, y):
+        first, second = pnp.split(pnp.concatenate([x, y]), [len(x)])
+        return pnp.concatenate(pnp.split(first, [3, 20])) * second[5]
+
+    assert "concatenate" not in operations(explained(run, *rng.normal(size=(2, 50))).program)
+
+
 STEPS = {
     "swap": lambda i, x: x.at[i].set(x[i // 2]).at[i // 2].set(x[i]),
     "drop": lambda i, x: x.at[i + 1].set(x.at[i + 2].get(fill_value=1.0) + x[i], mode="drop"),

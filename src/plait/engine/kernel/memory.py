@@ -28,6 +28,7 @@ from plait.engine.kernel.functions import is_frequent, shared
 from plait.engine.kernel.instructions import POINTER
 from plait.engine.kernel.runs import (
     are_runs,
+    is_long_vector,
     load_runs,
     packed_form,
     packed_parts,
@@ -42,6 +43,7 @@ from plait.engine.kernel.scalars import (
     constant,
     convert,
     lane_numbers,
+    lane_of,
     lesser,
     lift,
     quotient,
@@ -86,6 +88,11 @@ def in_registers(array: Any) -> np.ndarray:
         return array
     if array.is_dense and are_runs(array.offset, array.size, array.dtype):
         elements = iter(load_runs(array.base, array.offset, array.size, array.dtype))
+        return tabulate(array.shape, lambda _: next(elements))
+    if array.is_dense and is_long_vector(array) and current.module.function.lanes == 1:
+        parts = packed_parts(array.size)
+        vectors = [array[part.start + lane_numbers(len(part))] for part in parts]
+        elements = (lane_of(x, lane) for x in vectors for lane in range(x.lanes))
         return tabulate(array.shape, lambda _: next(elements))
     return tabulate(array.shape, array.__getitem__)
 

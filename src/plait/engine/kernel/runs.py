@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine import tuning
-from plait.engine.ir.kinds import is_bool, is_complex
+from plait.engine.ir.kinds import is_bool, is_complex, is_floating
 from plait.engine.kernel.access import load_vector, offset_pointer, store_vector
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
@@ -49,6 +49,12 @@ def packed_parts(count: int) -> list[range]:
         width = pieces(count - start, max(2, current.module.target.vector_bytes // 8))[0]
         parts.append(range(start, start := start + width))
     return parts
+
+
+def is_long_vector(x: Any) -> bool:
+    """Whether a small array, or its type, is worth keeping in vectors at all times."""
+    is_long = len(x.shape) == 1 and x.shape[0] >= tuning.SHORTEST_ALWAYS_PACKED
+    return is_long and is_floating(x.dtype)
 
 
 def packed_form(elements: Any) -> Scalar | None:

@@ -19,6 +19,7 @@ from plait.engine.ir import INDEX, ArrayType, Dim
 from plait.engine.ir.kinds import is_half, kind_of
 from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
+from plait.engine.kernel.lookups import can_look_up, looked_up
 from plait.engine.kernel.scalars import bitcast, constant, lift, select
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add, maximum, minimum, rounds
@@ -111,6 +112,8 @@ def _pick(x: np.ndarray, index: Sequence[Any]) -> np.ndarray:
         return x
     if index[0].constant is not None:
         return _pick(x[min(index[0].constant, len(x) - 1), ...], index[1:])
+    if x.ndim == 1 and index[0].lanes > 1 and can_look_up(x):
+        return memory.tabulate((), lambda _: looked_up(list(x), index[0]))
     result = _pick(x[0, ...], index[1:])
     for position in range(1, len(x)):
         row, hit = _pick(x[position, ...], index[1:]), index[0].equals(position)
@@ -155,8 +158,12 @@ class Gather(Primitive):
 
     def simplify(self, producer: Any, x: Array, *indices: Array) -> Any:
         """No index is in range of an empty axis, so there are none if this runs at all."""
-        is_empty = 0 in x.type.shape[: len(indices)]
-        return zeros(self.result_type(x.type, *[i.type for i in indices])) if is_empty else None
+        type = self.result_type(x.type, *[i.type for i in indices])
+        if 0 in x.type.shape[: len(indices)]:
+            return zeros(type)
+        if indices[0].ndim and indices[0].type.size == 1:  # With scalar indices it is a view.
+            return reshape(self(x, *(reshape(i, ()) for i in indices)), type.shape)
+        return None
 
     def axes(self, x: ArrayType, *indices: ArrayType) -> Axes | None:
         if indices[0].is_small and self.result_type(x, *indices).is_small:

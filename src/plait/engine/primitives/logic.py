@@ -9,6 +9,7 @@ import numpy as np
 
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import Linear, Sample
+from plait.engine.core.traces import capture_key
 from plait.engine.ir.kinds import is_unsigned
 from plait.engine.kernel.scalars import bitcast, lesser, select
 from plait.engine.primitives.elementwise import (
@@ -71,6 +72,8 @@ class Where(Elementwise):
     def simplify(self, producer: Any, condition: Array, x: Array, y: Array) -> Any:
         if (known := literal_value(condition)) is not None:
             return broadcast(x if known else y, max(x.type.shape, y.type.shape, key=len))
+        if capture_key(x) == capture_key(y):
+            return broadcast(x, max(x.type.shape, condition.type.shape, key=len))
         return super().simplify(producer, condition, x, y)
 
     def emit(self, condition: Any, x: Any, y: Any) -> Any:

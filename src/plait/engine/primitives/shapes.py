@@ -200,6 +200,8 @@ class Reshape(Rearrangement):
             rebuild = reshape if isinstance(inner, Reshape) else broadcast
             if self.shape or rebuild is reshape:
                 return rebuild(operands[0], self.shape)
+        if isinstance(inner, Broadcast) and operands[0].type.size == x.type.size != 0:
+            return reshape(operands[0], self.shape)
         return x if x.type.shape == self.shape else None
 
     def _runs(self, shape: Shape) -> list[tuple[range, range]]:

@@ -113,7 +113,21 @@ class Slice(_Windowed):
             return broadcast(Slice(*kept)(*operands), self.shape, inner.kept)
         if isinstance(inner, UpdateSlice) and inner.window == self.window:
             return operands[1]
+        if isinstance(inner, Concatenate) and (part := self._of_one_part(inner, operands)):
+            return part[0](part[1])
         return gather(x, *self.indices()) if self.moves_among_registers(x.type) else None
+
+    def _of_one_part(self, join: Concatenate, parts: Sequence[Array]) -> Any:
+        """The same slice of one of the joined arrays, and that array, if it lies within one."""
+        axis, (starts, shape, steps) = join.axis, self.window
+        if self.size_variables or steps[axis] != 1 or any(x.type.variables for x in parts):
+            return None
+        for x, (first, length) in zip(
+            parts, join.spans([x.type.shape for x in parts]), strict=True
+        ):
+            if 0 <= (start := starts[axis] - first) <= length - shape[axis]:
+                return self.replace(starts=(*starts[:axis], start, *starts[axis + 1 :])), x
+        return None
 
     def axes(self, x: ArrayType) -> Axes:
         return Axes([self.whole_axes(x)], [self.whole_axes(x)])
@@ -317,22 +331,27 @@ class Concatenate(Primitive):
             return filled[0]
         if len(filled) < len(operands):
             return self(*filled)
-        return self._as_gather(list(map(producer, operands))) if len(operands) <= 3 else None
+        parts = list(map(producer, operands))
+        if not all(isinstance(part, Slice) for part, _ in parts):
+            return None
+        if len({capture_key(x) for _, (x,) in parts}) > 1:
+            return None
+        slices, source = [part for part, _ in parts], parts[0][1][0]
+        spans = self.spans([part.shape for part in slices])
+        windows = (axis_window(source.type.shape, self.axis, *span) for span in spans)
+        if all(part.window == window for part, window in zip(slices, windows, strict=True)):
+            return slice_axis(source, self.axis, 0, sum(spans[-1]))
+        return self._as_gather(slices, source) if len(operands) <= 3 else None
 
-    def _as_gather(self, parts: Sequence[Any]) -> Array | None:
+    def _as_gather(self, parts: Sequence[Any], source: Array) -> Array | None:
         """Long rows of one array in another order, as from `roll`, can be read in place."""
-        if self.axis or not all(isinstance(part, Slice) for part, _ in parts):
+        if self.axis or source.type.row().estimated_size < tuning.SHORTEST_GATHERED_ROW:
             return None
-        source = parts[0][1][0]
-        for part, (x,) in parts:
-            takes_rows = None not in part.whole_axes(x.type)[1:] and part.steps[0] == 1
-            if not takes_rows or capture_key(x) != capture_key(source):
-                return None
-        if source.type.row().estimated_size < tuning.SHORTEST_GATHERED_ROW:
+        if any(None in part.whole_axes(source.type)[1:] or part.steps[0] != 1 for part in parts):
             return None
-        spans = self.spans([part.shape for part, _ in parts])
-        position, shift = Iota(sum(spans[-1]))(), size_array(parts[0][0].starts[0])
-        for (part, _), (start, _) in list(zip(parts, spans, strict=True))[1:]:
+        spans = self.spans([part.shape for part in parts])
+        position, shift = Iota(sum(spans[-1]))(), size_array(parts[0].starts[0])
+        for part, (start, _) in list(zip(parts, spans, strict=True))[1:]:
             shift = where(
                 less(position, size_array(start)), shift, size_array(part.starts[0] - start)
             )

@@ -20,6 +20,7 @@ from plait.engine.compiler.lowering.frames import (
     take_blocks,
     temporaries,
 )
+from plait.engine.compiler.lowering.packing import Packing
 from plait.engine.ir import ArrayType, substitute
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.views import Buffer, Slot, View
@@ -65,6 +66,7 @@ class _Branching:
                 self.homes[k] = context.new_result(k)
             else:
                 self.homes[k], self.updated[origin] = context.claim(1 + origin, k), k
+        self.packing = Packing([context.result_types[k] for k in self.small])
         # A block that an operand no longer needs waits in a result's slot, for a branch to extend.
         self.given: dict[int, tuple[int, View]] = {}
         for k, position in zip(self.slots, self._spare_blocks(), strict=False):
@@ -105,7 +107,7 @@ class _Branching:
         for slot in self.slots.values():
             slot.release()
         hand_over(list(self.slots.values()), sources)
-        return scalars
+        return self.packing.pack(scalars)
 
     def _choose(self, index: Any, low: int, high: int) -> list[Any]:
         if high - low == 1:
@@ -119,7 +121,8 @@ class _Branching:
 
     def results(self) -> list[Any]:
         context, variables = self.context, self.context.equation.results
-        scalars = iter(self._choose(context.registers(0)[()], 0, len(self.cond.branches)))
+        vectors = self._choose(context.registers(0)[()], 0, len(self.cond.branches))
+        scalars = iter(self.packing.unpack(vectors))
         results: dict[int, Any] = {k: unflat(scalars, variables[k].type) for k in self.small}
         known = ChainMap({variables[k]: results[k] for k in self.small}, context.frame.values)
         for k, slot in self.slots.items():

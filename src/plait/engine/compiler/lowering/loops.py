@@ -25,7 +25,7 @@ from plait.engine.compiler.lowering.frames import (
     take_blocks,
     temporaries,
 )
-from plait.engine.compiler.lowering.packing import loop_in_vectors
+from plait.engine.compiler.lowering.packing import Packing
 from plait.engine.compiler.lowering.parallel import run_independent
 from plait.engine.ir import ArrayType, substitute
 from plait.engine.ir.fingerprint import fingerprint, is_passed
@@ -189,14 +189,12 @@ class Steps:
             else each * lanes
         )
 
-    def _loop(self, count: Any, step: Any, state: Sequence[Any], work: int) -> list[Any]:
-        """A counted loop. Carries that come from elementwise work stay in SIMD vectors."""
-        body, runs, start = self.nest.body, [], 0
+    def _packing(self) -> Packing:
+        """Carries that come from elementwise work stay in SIMD vectors."""
+        body = self.nest.body
         made = {e.results[0] for e in body.equations if isinstance(e.operation, Elementwise)}
-        for k in self.small:
-            run = range(start, start := start + self.types[k].estimated_size)
-            runs += [run] * (body.outputs[k] in made)
-        return loop_in_vectors(count, step, state, runs, work)
+        also = {position for position, k in enumerate(self.small) if body.outputs[k] in made}
+        return Packing([self.types[k] for k in self.small], also)
 
     def columns(self) -> list[list[View]]:
         """The operands, and the results, whose rows are columns in memory."""
@@ -207,17 +205,18 @@ class Steps:
         self, start: Any, count: Any, state: list[Any], homes: dict[int, View], work: int
     ) -> list[Any]:
         """Run `count` steps, for the rows from `start` on."""
-        reverse = self.nest.reverse and not self.nest.is_independent
+        reverse, packing = self.nest.reverse and not self.nest.is_independent, self._packing()
 
         def run(first: Any, size: Any, stand_ins: dict[View, View], state: list[Any]) -> list[Any]:
             twin = copy.copy(self)
             twin.rows = [stand_ins.get(x, x) for x in self.rows]
             twin.stacked = [stand_ins.get(x, x) for x in self.stacked]
 
-            def step(i: Any, *state: Any) -> list[Any]:
-                return twin.step(first + (size - 1 - i if reverse else i), state, homes)
+            def step(i: Any, *vectors: Any) -> list[Any]:
+                index = first + (size - 1 - i if reverse else i)
+                return packing.pack(twin.step(index, packing.unpack(vectors), homes))
 
-            return self._loop(size, step, state, work)
+            return packing.unpack(control.loop(size, step, packing.pack(state), work))
 
         read, written = self.columns()
         if read or written:
@@ -230,14 +229,19 @@ class Steps:
             "loop", "while" if nest.length is None else f"{nest.length} steps", nest.body
         )
         if nest.length is None:
+            packing = self._packing()
+
             # SIMD lanes stop one by one, so each counts its own steps.
-            _, (count, *state) = control.repeat(
+            def step(i: Any, count: Any, *vectors: Any) -> list[Any]:
+                return [count + 1, *packing.pack(self.step(i, packing.unpack(vectors), self.homes))]
+
+            _, (count, *vectors) = control.repeat(
                 lambda i, count, goes_on, *_: goes_on,
-                lambda i, count, *state: [count + 1, *self.step(i, state, self.homes)],
-                [constant(0), *state],
+                step,
+                [constant(0), *packing.pack(state)],
                 self.polling_work(),
             )
-            return count, state
+            return count, packing.unpack(vectors)
         length = self.context.size(nest.length)
         return length, self.one_by_one(0, length, state, self.homes, self.polling_work())
 

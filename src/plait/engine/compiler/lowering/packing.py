@@ -6,7 +6,7 @@ join in where their operands are vectors already, or lie in memory.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ import numpy as np
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import element_work, equation_work
 from plait.engine.compiler.lowering.frames import Context
-from plait.engine.ir.kinds import is_floating, kind_of
+from plait.engine.ir import ArrayType
+from plait.engine.ir.kinds import is_complex, is_floating, kind_of
 from plait.engine.kernel import control, memory
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import is_frequent, shared_formula
-from plait.engine.kernel.runs import packed_form, packed_parts
+from plait.engine.kernel.runs import is_long_vector, packed_form, packed_parts
 from plait.engine.kernel.scalars import (
     Scalar,
     constant_vector,
@@ -49,6 +50,8 @@ def emit_or_call(operation: Elementwise, *operands: Any) -> Any:
 
 def _gathered(elements: Any) -> Scalar:
     vector = packed_form(elements)
+    if vector is None and all(x.constant is not None for x in elements):
+        return constant_vector(elements)
     return from_lanes(elements) if vector is None else vector
 
 
@@ -81,7 +84,7 @@ def packed(context: Context) -> Any:
     vectors = [[_at_hand(context, k, part) for k in operands] for part in parts]
     # Gathering one operand costs no more than taking another one apart.
     has_vector = any(x is not None and x.lanes > 1 and x.region is not None for x in vectors[0])
-    if not is_costly and sum(x is None for x in vectors[0]) > has_vector:
+    if not (is_costly or is_long_vector(type)) and sum(x is None for x in vectors[0]) > has_vector:
         return NotImplemented
     result = np.empty(size, object)
     for part, found in zip(parts, vectors, strict=True):
@@ -125,26 +128,31 @@ def in_a_loop(context: Context) -> Any:
     return result
 
 
-def loop_in_vectors(
-    count: Any, step: control.Step, state: Sequence[Any], runs: Sequence[range], work: int
-) -> list[Any]:
-    """`control.loop`, with the scalars in each of `runs` passed from step to step packed."""
-    if current.module.function.lanes > 1:
-        return control.loop(count, step, state, work)
-    groups = [
-        run[part.start : part.stop]
-        for run in runs
-        if len(run) >= tuning.FEWEST_PACKED_ELEMENTS and isinstance(state[run.start], Scalar)
-        for part in packed_parts(len(run))
-    ]
-    groups += [range(k, k + 1) for k in sorted(set(range(len(state))).difference(*groups))]
+class Packing:
+    """How the scalars of small arrays cross the edge of a loop or a branch: alone, or in vectors.
 
-    def pack(scalars: Any) -> list[Any]:
-        return [_gathered(scalars[group.start : group.stop]) for group in groups]
+    Long vectors are always packed, and the arrays at the positions `also` if they fill one.
+    """
 
-    def unpack(vectors: Sequence[Any]) -> list[Any]:
-        pairs = zip(groups, vectors, strict=True)
-        scalars = {k: lane_of(x, lane) for group, x in pairs for lane, k in enumerate(group)}
-        return [scalars[k] for k in range(len(state))]
+    def __init__(self, types: Sequence[ArrayType], also: Container[int] = ()) -> None:
+        self.groups: list[slice] = []
+        self.count = 0
+        for k, type in enumerate(types):
+            size = type.estimated_size
+            is_worth = k in also and size >= tuning.FEWEST_PACKED_ELEMENTS
+            is_worth = (is_worth and not is_complex(type.dtype)) or is_long_vector(type)
+            alone = [range(i, i + 1) for i in range(size)]
+            parts = packed_parts(size) if is_worth and current.module.function.lanes == 1 else alone
+            self.groups += [slice(self.count + p.start, self.count + p.stop) for p in parts]
+            self.count += size
 
-    return unpack(control.loop(count, lambda i, *s: pack(step(i, *unpack(s))), pack(state), work))
+    def pack(self, scalars: Sequence[Any]) -> list[Any]:
+        """Scalars after those of the arrays stay as they are."""
+        return [*(_gathered(scalars[group]) for group in self.groups), *scalars[self.count :]]
+
+    def unpack(self, vectors: Sequence[Any]) -> list[Any]:
+        scalars = []
+        for group, x in zip(self.groups, vectors, strict=False):
+            width = group.stop - group.start
+            scalars += [lane_of(x, lane) for lane in range(width)] if width > 1 else [x]
+        return [*scalars, *vectors[len(self.groups) :]]

@@ -57,9 +57,8 @@ def _lane_count(nest: Any, length: Any) -> int:
     if current.module.function.lanes > 1 or not suits_lanes(nest.body):
         return 1
     # Combining many totals across lanes would take longer than a short loop does.
-    if isinstance(length, int) and length < 4 * sum(
-        v.type.estimated_size for v in nest.carry_inputs
-    ):
+    totals = sum(v.type.estimated_size for v in nest.carry_inputs)
+    if isinstance(length, int) and length < 4 * totals:
         return 1
     dtypes = {real_dtype(type.dtype) for type in element_types(nest.body)}
     # Indices are 64 bits wide, but most never become vectors.
@@ -70,6 +69,7 @@ def _lane_count(nest: Any, length: Any) -> int:
     registers = (
         2 if loops else next((n for limit, n in tuning.REGISTERS_BY_WORK if each < limit), 1)
     )
+    registers = 1 if totals > tuning.MOST_DOUBLED_TOTALS else registers
     registers *= current.module.target.registers_per_stream
     is_even = isinstance(length, int) and length % (lanes * registers) == 0
     lanes = lanes * registers if is_even else min(lanes * registers, tuning.MOST_UNEVEN_LANES)
