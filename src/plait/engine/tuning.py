@@ -31,7 +31,7 @@ LARGEST_INLINE_FACTORIZATION = 8
 
 # In elements. A matrix up to this size is factorized by generated loops. Alone it takes about as
 # long as in LAPACK, and a stack of them runs in SIMD lanes.
-LARGEST_LOOPED_MATRIX = 32 * 32
+LARGEST_LOOPED_MATRIX = 40 * 40
 
 # Those loops run so many sums at once, which hides the latency of an addition.
 SUMS_SIDE_BY_SIDE = 4
@@ -302,6 +302,37 @@ SMALLEST_SIDE_FOR_BLAS = 1024
 PRODUCT_DEPTH = 256
 PRODUCT_ROWS = 288
 PRODUCT_COLUMNS = 128
+
+# In bytes. A larger factor exceeds the second-level cache. If it meets so few rows, reading it
+# takes most of the time. It is then read just once, so many of its own rows at a time.
+LARGEST_CACHED_FACTOR = 1 << 20
+MOST_STREAMED_ROWS = 8
+STREAMED_DEPTH = 8
+
+# A task takes up to so many of its columns, which fill a few pages in each row.
+STREAMED_COLUMNS = 1024
+
+# A factor this thin is transposed, and the result too, so that the larger one need not be.
+THICKEST_TRANSPOSED = 32
+
+# So few vectors each meet the rows of a matrix as they lie in memory, in SIMD lanes along the sum.
+MOST_DOTTED_VECTORS = 4
+
+# A term that a mask picks out takes about as long as so many terms of a whole product.
+TERMS_PER_PICKED_TERM = 64
+
+# From this side on, computing half of `x @ x.T` saves more than mirroring it takes.
+SMALLEST_SYMMETRIC_SIDE = 64
+
+# A long sum into so few elements has too few blocks for the threads, so they share out its terms.
+LARGEST_SPLIT_PRODUCT = PRODUCT_ROWS * PRODUCT_COLUMNS
+TERMS_PER_PART = 2048
+
+# In bytes. A larger product is cut along its outermost axis, so that the operations after it find
+# each part in the cache. It must have so many parts, each with rows enough to repay packing.
+LARGEST_UNCUT_PRODUCT = 1 << 20
+FEWEST_PRODUCT_PARTS = 16
+FEWEST_ROWS_OF_A_PART = 16
 
 # Multiplications that repay copying the operands into panels, and waking the threads.
 PRODUCT_WORTH_PACKING = 1 << 17

@@ -158,8 +158,8 @@ def test_static_sizes_need_no_heap_and_little_stack(tmp_path):
 
 def test_large_factorizations_name_lapack(tmp_path):
     def function(shift):
-        a = np.minimum.outer(np.arange(40.0), np.arange(40.0)) + shift
-        return pnp.linalg.solve(a, np.ones(40)), pnp.linalg.eigvalsh(a), pnp.linalg.cholesky(a)[-1]
+        a = np.minimum.outer(np.arange(50.0), np.arange(50.0)) + shift
+        return pnp.linalg.solve(a, np.ones(50)), pnp.linalg.eigvalsh(a), pnp.linalg.cholesky(a)[-1]
 
     exported = plait.export_c(function, 1.0)
     assert "dgetrf" in exported.header("solver")
@@ -170,9 +170,9 @@ def test_large_factorizations_name_lapack(tmp_path):
         missing("LAPACK")
     main = """
         static solver_scratch scratch;
-        double results[3][40];
+        double results[3][50];
         if (solver(&scratch, 2.0, results[0], results[1], results[2])) return 1;
-        for (int k = 0; k < 3; k++) show(results[k], 40);
+        for (int k = 0; k < 3; k++) show(results[k], 50);
     """
     output = output_of(build(tmp_path, {"solver": exported}, main))
     assert_allclose(numbers(output), plait.jit(function)(2.0), atol=1e-10)

@@ -50,8 +50,8 @@ def test_the_derivatives_of_cholesky_call_only_the_factorization():
         factor, pullback = plait.vjp(pnp.linalg.cholesky, a)
         return plait.jvp(pnp.linalg.cholesky, (a,), (direction,))[1], pullback(direction * factor)
 
-    root = rng.normal(size=(35, 80))
-    report = explained(both, root @ root.T, rng.normal(size=(35, 35)))
+    root = rng.normal(size=(45, 90))
+    report = explained(both, root @ root.T, rng.normal(size=(45, 45)))
     assert report.library_calls == ["dpotrf"]
 
 

@@ -16,18 +16,18 @@ def gaussian_cost(a, b):
 
 
 def test_solves_determinants_and_derivatives_share_one_factorization():
-    code = plait.explain(plait.value_and_grad(gaussian_cost))(np.eye(40), np.ones(40))
+    code = plait.explain(plait.value_and_grad(gaussian_cost))(np.eye(50), np.ones(50))
     assert code.library_calls.count("dgetrf") == 1
     assert not code.callbacks
 
 
 def test_one_matrix_is_factorized_once_for_all_lanes():
-    code = plait.explain(plait.vmap(linalg.solve, (None, 0)))(np.eye(40), np.ones((30, 40)))
+    code = plait.explain(plait.vmap(linalg.solve, (None, 0)))(np.eye(50), np.ones((30, 50)))
     assert code.library_calls == ["dgetrf"]
     assert not code.loops
 
 
-@pytest.mark.parametrize("n", [2, 8, 9, 32])
+@pytest.mark.parametrize("n", [2, 8, 9, 40])
 def test_small_factorizations_need_no_library(n):
     def results(a):
         return linalg.solve(a, a[0]), linalg.slogdet(a), linalg.cholesky(a), linalg.qr(a)
@@ -60,7 +60,7 @@ def test_common_factorizations_and_their_gradients_do_not_call_back():
 
 
 def test_unused_factors_are_not_computed():
-    code = plait.explain(lambda a: linalg.qr(a, "r"))(np.eye(40))
+    code = plait.explain(lambda a: linalg.qr(a, "r"))(np.eye(50))
     assert code.library_calls == ["dgeqrf"]
 
 

@@ -8,17 +8,20 @@ Sizes and strides are arguments of the generated routine, so all large products 
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from plait.engine import tuning
+from plait.engine.cpu.windowed import Windowed
+from plait.engine.ir import INDEX
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.access import load, store
+from plait.engine.kernel.access import load, offset_pointer, store
 from plait.engine.kernel.builder import current
 from plait.engine.kernel.functions import call_routine, shared, view_from, words_of
 from plait.engine.kernel.runs import load_runs, pieces
 from plait.engine.kernel.scalars import (
     Scalar,
     constant,
+    greater,
     lane_numbers,
     lesser,
     multiply_add,
@@ -27,23 +30,26 @@ from plait.engine.kernel.scalars import (
     spread,
 )
 from plait.engine.kernel.tasks import in_task, run_tasks, unordered_loop
-from plait.engine.kernel.views import View, same
+from plait.engine.kernel.views import Buffer, View, same
 
 _TRANSPOSED = 8  # Rows that are packed at once from a transposed matrix.
 
 
-def _blocks(extent: Any, size: int) -> Any:
+def _blocks(extent: Any, size: Any) -> Any:
     return quotient(extent + (size - 1), size)
 
 
 def _accumulate(
-    rows: list[Any], step: Any, right: View, depth: Any, starts: Any, lanes: int, sums: list[Any]
+    rows: list[Any], place: Any, right: View, depth: Any, starts: Any, lanes: int, sums: list[Any]
 ) -> list[Any]:
-    """Add to a tile the product of `rows`, given as addresses, and `lanes` columns at `starts`."""
+    """Add to a tile the product of `rows` and of `lanes` columns at each of `starts`.
+
+    A row is an address, and its element `k` lies `place(k)` after that.
+    """
 
     def add_products(k: Any, *totals: Any) -> list[Any]:
-        vectors = [right[k, start + lane_numbers(lanes)] for start in starts]
-        left = [load(row, k * step, right.dtype) for row in rows]
+        vectors, offset = [right[k, start + lane_numbers(lanes)] for start in starts], place(k)
+        left = [load(row, offset, right.dtype) for row in rows]
         pairs = [(a, b) for a in left for b in vectors]
         return [multiply_add(*pair, total) for total, pair in zip(totals, pairs, strict=True)]
 
@@ -58,11 +64,26 @@ def _tile_height() -> int:
     return 8 if current.module.target.vector_bytes == 64 else 6
 
 
-class _Task:
-    """Computes `result = x @ y` for one block of the result, whose rows are contiguous."""
+class _Plan(NamedTuple):
+    """The blocks of a product: how many there are along each side, and how large."""
 
-    def __init__(self, x: View, y: View, result: View) -> None:
-        self.x, self.y, self.result = x, y, result
+    is_parallel: Any
+    is_symmetric: Any
+    down: Any
+    height: Any
+    across: Any
+    layers: Any
+    depth: Any
+
+
+class _Task:
+    """Computes `result = x @ y` for one block of the result, whose rows are contiguous.
+
+    Row `i` is needed only as far as column `i + reach`.
+    """
+
+    def __init__(self, x: Windowed, y: View, result: View, plan: _Plan, reach: Any) -> None:
+        self.x, self.y, self.result, self.plan, self.reach = x, y, result, plan, reach
         self.dtype = x.dtype
         self.lanes = memory.lanes_for(x.dtype)
         self.width = _tile_vectors() * self.lanes
@@ -71,6 +92,7 @@ class _Task:
             [tuning.PRODUCT_COLUMNS // self.width, tuning.PRODUCT_DEPTH, self.width], x.dtype
         )
         self.strip = memory.empty([tuning.PRODUCT_DEPTH, self.height], x.dtype)
+        self.places = memory.empty([tuning.PRODUCT_DEPTH], INDEX)  # Of the elements in a row.
 
     def _pack(self, source: View, target: View, first: Any) -> None:
         """Copy columns from `first` on. Past the last one, it is repeated."""
@@ -104,17 +126,29 @@ class _Task:
         is_whole = across.equals(1) & (first + width <= columns)
         control.branch(is_whole, lambda: control.loop(depth, contiguous), irregular)
 
-    def _update_strip(self, x: View, top: Any, is_first: Any) -> None:
+    def _pack_panels(self, y: View) -> None:
+        """Contiguous rows are read in one run each, which the CPU can fetch ahead."""
+        (depth, columns), numbers = y.shape, lane_numbers(self.lanes)
+        whole = select(y.strides[1].equals(1), quotient(columns, self.width), 0)
+
+        def copy_part(k: Any, panel: Any) -> None:
+            for start in range(0, self.width, self.lanes):
+                value = load(y.at(k).pointer, panel * self.width + start + numbers, self.dtype)
+                self.panels[panel, k, start + numbers] = value
+
+        control.loop(depth, lambda k: control.loop(whole, lambda panel: copy_part(k, panel)))
+        control.loop(
+            _blocks(columns, self.width) - whole,
+            lambda k: self._pack(y, self.panels.at(whole + k), (whole + k) * self.width),
+        )
+
+    def _update_strip(self, x: Windowed, top: Any, is_first: Any, is_packed: Any) -> None:
         (count, depth), columns = x.shape, self.result.shape[1]
         # Rows past the end repeat the last one, and store the same values again.
         numbers = [lesser(top + r, count - 1) for r in range(self.height)]
-        is_packed = ~x.strides[1].equals(1)
-        control.branch(is_packed, lambda: self._pack(x.T, self.strip, top))
-        rows = [
-            select(is_packed, self.strip.T.at(r).pointer, x.at(number).pointer)
-            for r, number in enumerate(numbers)
-        ]
-        step = select(is_packed, self.height, 1)
+        control.branch(is_packed, lambda: self._pack(x.matrix.T, self.strip, top))
+        starts = [offset_pointer(x.matrix.at(i).pointer, x.rows[i], self.dtype) for i in numbers]
+        rows = [select(is_packed, self.strip.T.at(r).pointer, at) for r, at in enumerate(starts)]
         zero = spread(constant(0, self.dtype), self.lanes)
 
         def tile(panel: Any) -> None:
@@ -143,40 +177,36 @@ class _Task:
             )
             starts = range(0, self.width, self.lanes)
             right = self.panels.at(panel)
-            sums = _accumulate(rows, step, right, depth, starts, self.lanes, sums)
+            sums = _accumulate(
+                rows, self.places.__getitem__, right, depth, starts, self.lanes, sums
+            )
             at_each(lambda k, row, index: store(row, index, sums[k]))
 
-        control.loop(_blocks(columns, self.width), tile)
+        needed = greater(0, lesser(columns, top + self.height + self.reach))
+        control.loop(_blocks(needed, self.width), tile)
 
     def run(self) -> None:
-        (rows, depth), columns = self.x.shape, self.y.shape[1]
+        (rows, depth), plan = self.x.shape, self.plan
+        stride = self.x.matrix.strides[1]
+        is_packed = ~(stride.equals(1) | stride.equals(0))
+        step = select(is_packed, self.height, stride)
 
         def layer(number: Any) -> None:
-            span = (
-                number * tuning.PRODUCT_DEPTH,
-                lesser(tuning.PRODUCT_DEPTH, depth - number * tuning.PRODUCT_DEPTH),
-            )
-            x, y = self.x.along(1, *span), self.y.along(0, *span)
-            control.loop(
-                _blocks(columns, self.width),
-                lambda panel: self._pack(y, self.panels.at(panel), panel * self.width),
-            )
+            span = number * plan.depth, lesser(plan.depth, depth - number * plan.depth)
+            x = self.x.along(1, *span)
+            self._pack_panels(self.y.along(0, *span))
+            control.loop(span[1], lambda k: self.places.__setitem__(k, k * step + x.columns[k]))
             control.loop(
                 _blocks(rows, self.height),
-                lambda strip: self._update_strip(x, strip * self.height, number.equals(0)),
+                lambda k: self._update_strip(x, k * self.height, number.equals(0), is_packed),
             )
 
-        # An empty sum still takes one layer, which writes the zeros.
-        layers = _blocks(depth, tuning.PRODUCT_DEPTH) + select(depth.equals(0), 1, 0)
-        control.loop(
-            layers,
-            layer,
-            work=tuning.PRODUCT_DEPTH * tuning.PRODUCT_ROWS * tuning.PRODUCT_COLUMNS // self.lanes,
-        )
+        work = tuning.PRODUCT_DEPTH * tuning.PRODUCT_ROWS * tuning.PRODUCT_COLUMNS // self.lanes
+        control.loop(plan.layers, layer, work=work)
 
 
 def _multiply_in_place(x: View, y: View, result: View) -> None:
-    """For static shapes that are too small or too thin for packing to pay. Edge tiles overlap."""
+    """For a static result that is too small or too thin for packing to pay. Edge tiles overlap."""
     (rows, depth), columns = x.shape, y.shape[1]
     if not same(y.strides[1], 1):
         y = memory.duplicate(y)
@@ -192,23 +222,100 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
         span = lesser((number - strip * panels) * width, columns - width), width
         left = [x.at(top + r).pointer for r in range(height)]
         zeros = [spread(constant(0, x.dtype), lanes)] * (height * len(starts))
-        sums = iter(_accumulate(left, x.strides[1], y.along(1, *span), depth, starts, lanes, zeros))
+        right = y.along(1, *span)
+        sums = iter(
+            _accumulate(left, lambda k: k * x.strides[1], right, depth, starts, lanes, zeros)
+        )
         for r in range(height):
             for start in starts:
                 result[top + r, span[0] + start + lane_numbers(lanes)] = next(sums)
 
-    each = _blocks(tuning.PRODUCT_WORTH_THREADS // 4, depth * height * width)
+    each = _blocks(tuning.PRODUCT_WORTH_THREADS // 4, _estimated(depth) * height * width)
     unordered_loop(strips * panels, tile, each)
+
+
+def _multiply_streaming(x: View, y: View, result: View) -> None:
+    """For few rows and a large `y`, whose rows are read from end to end. Sums wait in memory."""
+    (rows, depth), columns = x.shape, y.shape[1]
+    lanes, height = memory.lanes_for(x.dtype), tuning.STREAMED_DEPTH
+    tasks = 2 * _blocks(columns, 2 * tuning.STREAMED_COLUMNS)
+    width = _blocks(columns, tasks * lanes) * lanes
+
+    def layer(first: Any, count: Any, top: Any, height: int, is_first: bool) -> None:
+        def column(j: Any, _: Any = None) -> None:
+            vectors = [y[top + k, j] for k in range(height)]
+
+            def row(i: Any) -> None:
+                total = constant(0, x.dtype) if is_first else result[i, j]
+                for k, vector in enumerate(vectors):
+                    total = multiply_add(x[i, top + k], vector, total)
+                result[i, j] = total
+
+            control.loop(rows, row)
+
+        whole = count & -lanes
+        control.vector_loop(first, whole, lanes, column, whole_steps=True)
+        if columns % lanes:
+            control.loop(count - whole, lambda j: column(first + whole + j))
+
+    def task(number: Any) -> None:
+        span = number * width, lesser(width, columns - number * width)
+        layers, rest = divmod(depth - 1, height)
+        layer(*span, 0, rest + 1, is_first=True)
+        control.loop(
+            layers, lambda k: layer(*span, rest + 1 + k * height, height, False), work=rows * width
+        )
+
+    unordered_loop(_blocks(columns, width), task, 1)
+
+
+def _estimated(extent: Any) -> int:
+    return extent if isinstance(extent, int) else tuning.ASSUMED_EXTENT
+
+
+def _are_static(x: View, y: View) -> bool:
+    return all(isinstance(extent, int) for extent in (*x.shape, *y.shape))
+
+
+def _exceeds_cache(x: View) -> bool:
+    return x.size * x.dtype.itemsize > tuning.LARGEST_CACHED_FACTOR
+
+
+def _suits_streaming(x: View, y: View) -> bool:
+    if not (_are_static(x, y) and same(y.strides[1], 1) and _exceeds_cache(y)):
+        return False
+    return x.shape[0] <= tuning.MOST_STREAMED_ROWS and y.shape[1] > tuning.PRODUCT_COLUMNS
 
 
 def _suits_packing(x: View, y: View) -> bool:
     (rows, depth), columns = x.shape, y.shape[1]
-    if not all(isinstance(extent, int) for extent in (rows, depth, columns)):
+    if not (isinstance(rows, int) and isinstance(columns, int)):
         return True
     is_thin = columns <= _tile_vectors() * memory.lanes_for(x.dtype) or rows <= _tile_height()
     # Unpacked, each step down a column of `x` would take a cache line of its own.
     is_orderly = same(x.strides[1], 1) or rows <= tuning.PRODUCT_COLUMNS // 4
+    if not isinstance(depth, int):
+        return not (is_thin and is_orderly and in_task())
     return not (is_thin and is_orderly) and rows * depth * columns > tuning.PRODUCT_WORTH_PACKING
+
+
+def _is_better_transposed(x: View, y: View) -> bool:
+    """Whether one factor is large and lies column by column, and the other is thin."""
+    if not _are_static(x, y):
+        return False
+    (rows, depth), columns, most = x.shape, y.shape[1], tuning.THICKEST_TRANSPOSED
+    if same(x.strides[0], 1) and _exceeds_cache(x) and columns <= most < rows // 4:
+        return True
+    is_thin = rows <= min(most, columns // 4, depth // 4)
+    return is_thin and same(y.strides[0], 1) and not same(y.strides[1], 1)
+
+
+def is_symmetric(x: Any, y: View) -> bool:
+    """Whether `y` is the transpose of `x`, and so large that half of the product repays a copy."""
+    if not isinstance(x, View) or not all(map(same, x.shape, y.T.shape)):
+        return False
+    is_large = min(map(_estimated, x.shape)) >= tuning.SMALLEST_SYMMETRIC_SIDE
+    return is_large and x.coincides_with(y.T)
 
 
 def _is_lopsided(rows: int, columns: int) -> bool:
@@ -217,34 +324,82 @@ def _is_lopsided(rows: int, columns: int) -> bool:
     return is_few and -columns % (2 * tuning.PRODUCT_COLUMNS) > columns // 8
 
 
-def multiply(x: View, y: View, result: View) -> None:
-    """`result = x @ y`, where the rows of `result` are contiguous."""
+def _plan(x: Any, y: View) -> _Plan:
+    (rows, depth), columns = x.shape, y.shape[1]
+    work, symmetric = rows * depth * columns, is_symmetric(x, y)
+    parallel = not (in_task() or (isinstance(work, int) and work < tuning.PRODUCT_WORTH_THREADS))
+    down = _blocks(rows, tuning.PRODUCT_COLUMNS if symmetric else tuning.PRODUCT_ROWS)
+    if parallel and isinstance(work, int) and (symmetric or _is_lopsided(rows, columns)):
+        down += down % 2
+    # An empty sum still takes one layer, which writes the zeros.
+    layers = greater(1, _blocks(depth, tuning.PRODUCT_DEPTH))
+    sizes = down, _blocks(rows, down), _blocks(columns, tuning.PRODUCT_COLUMNS), layers
+    return _Plan(int(parallel), int(symmetric), *sizes, _blocks(depth, layers))
+
+
+def _mirror_lower(a: View) -> None:
+    n, side = a.shape[0], 2 * tuning.TRANSPOSED_TILE
+
+    def band(number: Any) -> None:
+        top = number * side
+
+        def column(k: Any) -> None:
+            count = lesser(side, k + 1)
+            control.loop(count, lambda i: a.__setitem__((top + i, top + k), a[top + k, top + i]))
+
+        control.loop(n - top, column, work=side)
+
+    unordered_loop(_blocks(n, side), band, memory.steps_per_task(n * side))
+
+
+def multiply(x: View | Windowed, y: View, result: View) -> None:
+    """`result = x @ y`, where the rows of `result` are contiguous.
+
+    Each entry takes its terms from first to last, whichever way it is computed.
+    """
     (rows, depth), columns = x.shape, y.shape[1]
     current.module.note("product", f"{x.dtype}{memory.describe([rows, depth, columns])}")
-    if not _suits_packing(x, y):
+    if isinstance(x, View) and _is_better_transposed(x, y):
+        flipped = memory.empty([columns, rows], x.dtype)
+        _multiply(y.T, x.T, flipped)
+        memory.copy(result, flipped.T)
+    else:
+        _multiply(x, y, result)
+
+
+def _multiply(x: View | Windowed, y: View, result: View) -> None:
+    if isinstance(x, View) and _suits_streaming(x, y):
+        shared(_multiply_streaming, _multiply_streaming, x, y, result)
+        return
+    if isinstance(x, View) and not _suits_packing(x, y):
         shared(_multiply_in_place, _multiply_in_place, x, y, result)
         return
-    work = rows * depth * columns
-    parallel = not (in_task() or (isinstance(work, int) and work < tuning.PRODUCT_WORTH_THREADS))
-    down, across = _blocks(rows, tuning.PRODUCT_ROWS), _blocks(columns, tuning.PRODUCT_COLUMNS)
-    if parallel and isinstance(work, int) and _is_lopsided(rows, columns):
-        down += down % 2
-    height = quotient(rows + down - 1, down)  # Even blocks keep the threads evenly loaded.
-    call_routine(_in_blocks, x.dtype, int(parallel), down, across, height, *words_of(x, y, result))
+    plan, left = _plan(x, y), Windowed.plain(x) if isinstance(x, View) else x
+    tables = left.rows.pointer, left.columns.pointer, left.rows.strides[0]
+    call_routine(_in_blocks, x.dtype, *plan, *tables, *words_of(left.matrix, y, result))
+    if plan.is_symmetric:
+        _mirror_lower(result)
 
 
 def _in_blocks(dtype: Any, *words: Scalar) -> None:
     rest = iter(words)
-    parallel, down, across, height = islice(rest, 4)
-    left, right, product = (view_from(rest, dtype, 2) for _ in range(3))
-    (rows, _), columns = left.shape, right.shape[1]
+    plan = _Plan(*islice(rest, len(_Plan._fields)))
+    *tables, table_step = islice(rest, 3)
+    matrix, right, product = (view_from(rest, dtype, 2) for _ in range(3))
+    pairs = zip(tables, matrix.shape, strict=True)
+    left = Windowed(matrix, *(View(Buffer(), at, INDEX, [n], [table_step]) for at, n in pairs))
+    (rows, columns), is_half = product.shape, plan.is_symmetric > 0
 
     def task(number: Scalar) -> None:
-        row = quotient(number, across)
-        top, first = row * height, (number - row * across) * tuning.PRODUCT_COLUMNS
-        row_span = top, lesser(height, rows - top)
-        column_span = first, lesser(tuning.PRODUCT_COLUMNS, columns - first)
-        block = product.along(0, *row_span).along(1, *column_span)
-        _Task(left.along(0, *row_span), right.along(1, *column_span), block).run()
+        turn = quotient(number, plan.across)
+        # Of a triangle, short and long rows take turns, so that each thread gets some of both.
+        paired = select((turn & 1).equals(0), turn >> 1, plan.down - 1 - (turn >> 1))
+        top = select(is_half, paired, turn) * plan.height
+        first = (number - turn * plan.across) * tuning.PRODUCT_COLUMNS
+        height, reach = lesser(plan.height, rows - top), select(is_half, top - first, columns)
+        width = lesser(lesser(tuning.PRODUCT_COLUMNS, columns - first), height + reach)
+        block = product.window([top, first], [height, width])
+        x, y = left.along(0, top, height), right.along(1, first, width)
+        control.branch(width > 0, lambda: _Task(x, y, block, plan, reach).run())
 
-    run_tasks(down * across, task, parallel)
+    run_tasks(plan.down * plan.across, task, plan.is_parallel)

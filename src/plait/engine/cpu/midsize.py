@@ -6,6 +6,7 @@ They are too large for registers, and so small that a call of BLAS would take lo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 from plait.engine import tuning
@@ -81,28 +82,48 @@ def _totals(vectors: Sequence[Scalar]) -> Scalar:
     return total
 
 
-def _dot_rows(matrix: View, vector: View, result: View) -> None:
-    (rows, depth), dtype = matrix.shape, matrix.dtype
+def _dot_rows(matrix: View, vectors: View, results: View) -> None:
+    """`results = vectors @ matrix.T`. The rows of both factors are contiguous."""
+    (rows, depth), dtype, count = matrix.shape, matrix.dtype, vectors.shape[0]
     lanes = pieces(depth, memory.lanes_for(dtype))[0]
-    height, numbers = pieces(rows, min(_SUMS, lanes))[0], lane_numbers(lanes)
+    most = min(_SUMS, lanes, current.module.target.vector_registers // 2 // count)
+    height, numbers = pieces(rows, most)[0], lane_numbers(lanes)
 
     def strip(number: Any) -> None:
         top = lesser(number * height, rows - height)
 
         def added(start: Any, totals: Sequence[Any]) -> list[Any]:
-            x = vector[start + numbers]
-            return [
-                multiply_add(matrix[top + r, start + numbers], x, s) for r, s in enumerate(totals)
-            ]
+            xs = [vectors[v, start + numbers] for v in range(count)]
+            weights = [matrix[top + r, start + numbers] for r in range(height)]
+            pairs = zip(product(xs, weights), totals, strict=True)
+            return [multiply_add(weight, x, total) for (x, weight), total in pairs]
 
-        zeros = [spread(constant(0, dtype), lanes)] * height
+        zeros = [spread(constant(0, dtype), lanes)] * (height * count)
         sums = control.loop(depth // lanes, lambda k, *totals: added(k * lanes, totals), zeros)
         if rest := depth % lanes:
             pairs = zip(added(depth - lanes, sums), sums, strict=True)
             sums = [select(numbers >= lanes - rest, new, old) for new, old in pairs]
-        result[top + lane_numbers(height)] = _totals(sums)
+        for v in range(count):
+            results[v, top + lane_numbers(height)] = _totals(sums[v * height :][:height])
 
-    control.loop(-(-rows // height), strip)
+    each = -(-tuning.MIDSIZE_WORK_PER_TASK // (height * depth * count))
+    unordered_loop(-(-rows // height), strip, each)
+
+
+def can_dot_rows(matrix: View, vectors: View) -> bool:
+    """Whether the vectors are too few to fill SIMD lanes, and long enough to."""
+    if not all(isinstance(extent, int) for extent in (*matrix.shape, *vectors.shape)):
+        return False
+    is_long = matrix.shape[1] >= 4 * memory.lanes_for(matrix.dtype) and same(matrix.strides[1], 1)
+    return is_long and vectors.shape[0] <= min(tuning.MOST_DOTTED_VECTORS, matrix.shape[0])
+
+
+def dot_rows(matrix: View, vectors: View, results: View) -> None:
+    """`results = vectors @ matrix.T`, summed in an order that depends on the CPU."""
+    sides = [*matrix.shape, vectors.shape[0]]
+    current.module.note("product", f"{matrix.dtype}{memory.describe(sides)}")
+    vectors = vectors if same(vectors.strides[1], 1) else memory.duplicate(vectors)
+    shared(_dot_rows, _dot_rows, matrix, vectors, results)
 
 
 def apply_matrix(matrix: View, vector: View, result: View) -> None:
@@ -118,7 +139,8 @@ def _apply(matrix: View, vector: View, result: View) -> None:
     if same(matrix.strides[0], 1):
         return _weigh_rows(vector, matrix.T, result)
     matrix = matrix if same(matrix.strides[1], 1) else memory.duplicate(matrix)
-    return _dot_rows(matrix, memory.dense(vector), result)
+    rows = (x.restride([1, *x.shape], [0, *x.strides]) for x in (memory.dense(vector), result))
+    return _dot_rows(matrix, *rows)
 
 
 def can_substitute(b: View) -> bool:

@@ -222,7 +222,7 @@ class IntegerPower(Elementwise):
         return one if result is None else one / result if self.exponent < 0 else result
 
     def evaluate(self, x: np.ndarray) -> Any:
-        return self._power(x, np.ones_like(x))
+        return self._power(x, x.dtype.type(1) if self.exponent else np.ones_like(x))
 
     def slope(self, position: int, result: Array, x: Array) -> Any:
         n = self.exponent

@@ -10,8 +10,11 @@ from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.core.primitive import Axes
 from plait.engine.ir import Atom, Dim, Equation, Var
 from plait.engine.ir.types import is_small
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.contractions.windows import Windows
 from plait.engine.primitives.elementwise import Elementwise
+from plait.engine.primitives.linalg.base import OnMatrices
+from plait.engine.primitives.reductions import Reduce
 from plait.engine.primitives.shapes import Broadcast, Iota, Transpose, renumbered
 from plait.engine.primitives.slices import Concatenate, Slice
 
@@ -70,6 +73,23 @@ def _joins_large_rows(equation: Equation) -> bool:
     return not is_small(equation.results[0].type.shape[operation.axis :])
 
 
+def _stack_axes(equations: Sequence[Equation]) -> dict[Any, int]:
+    """For what becomes a stack of matrices to multiply or factorize, the axis of that stack."""
+    axes: dict[Any, int] = {}
+    for equation in reversed(equations):
+        operation = equation.operation
+        if isinstance(operation, Dot | OnMatrices) and not is_all_small(equation):
+            labels = operation.axes(*[x.type for x in equation.operands]).operands
+            for x, own in zip(equation.operands, labels, strict=True):
+                if len(own) > 2 and own[0] is not None and own[-2] is None:
+                    axes[x] = 0
+        elif isinstance(operation, Transpose | Elementwise) and equation.results[0] in axes:
+            axis = axes[equation.results[0]]
+            axis = operation.order[axis] if isinstance(operation, Transpose) else axis
+            axes.update({x: axis for x in equation.operands if x.type.ndim})
+    return axes
+
+
 class Cuts:
     """The cuts of one program's equations, which follow the order of memory.
 
@@ -87,6 +107,7 @@ class Cuts:
         self._repeated: set[Any] = set()  # They have no order of memory to speak of.
         self._generated: set[Any] = set()  # They read no large array.
         self._choices: dict[Any, tuple[Any, Cut | None]] = {}  # Equal equations are cut alike.
+        self._stack_axes = _stack_axes(equations)
         for equation in equations:
             if isinstance(equation.operation, Nest):
                 if equation.operation.is_independent:
@@ -128,6 +149,8 @@ class Cuts:
             if cuts_rows or x in self._gapped:
                 self._gapped.add(equation.results[0])
         atoms = (*equation.operands, *equation.results)
+        if isinstance(operation, Elementwise):
+            self._order_for_stack(equation)
         key = operation, *[(x.type.key, self.orders.get(x), x in self._repeated) for x in atoms]
         if (choice := self._choices.get(key)) is None:
             choice = self._choices[key] = self._choose(equation)
@@ -141,6 +164,13 @@ class Cuts:
         for var, axis in zip(equation.results, cut.result_axes, strict=True):
             if axis:
                 self.orders[var] = (axis, *(a for a in range(var.type.ndim) if a != axis))
+
+    def _order_for_stack(self, equation: Equation) -> None:
+        """A result that no operand's order decides is laid out for the stack that it goes into."""
+        (result,) = equation.results
+        is_free = all(x.type.is_small or x in self._repeated for x in equation.operands)
+        if is_free and (axis := self._stack_axes.get(result)):
+            self.orders[result] = (axis, *(a for a in range(result.type.ndim) if a != axis))
 
     def _choose(self, equation: Equation) -> tuple[Any, Cut | None]:
         """The outermost axis in memory, unless it is short and the only other one is not."""
@@ -160,7 +190,8 @@ class Cuts:
 
         def weight(entry: tuple[Atom, Any]) -> Any:
             atom, labels = entry
-            return None not in labels, atom not in self._repeated, atom.type.estimated_size
+            is_whole = None not in labels or isinstance(equation.operation, Reduce)
+            return is_whole, atom not in self._repeated, atom.type.estimated_size
 
         ranked = sorted(atoms, key=weight, reverse=True)
         labels = (labels[axis] for atom, labels in ranked for axis in self.order(atom))

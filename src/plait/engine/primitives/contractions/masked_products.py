@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Sample, not_linear
+from plait.engine.cpu import masked
 from plait.engine.cpu.looped import vectors
 from plait.engine.ir import BOOL, ArrayType, Dim
+from plait.engine.ir.types import estimate
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.functions import call_routine, view_from, words_of
-from plait.engine.kernel.scalars import constant, convert, lesser, multiply_add, quotient, select
+from plait.engine.kernel.scalars import (
+    constant,
+    multiply_add,
+    select,
+)
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add_cotangents, maximum, minimum, multiply
-from plait.engine.primitives.contractions.products import Dot, multiply_matrices, numpy_product
+from plait.engine.primitives.contractions.kernels import as_matrix
+from plait.engine.primitives.contractions.products import Dot, Ranks, numpy_product
 from plait.engine.primitives.elementwise import literal_value
 from plait.engine.primitives.logic import where
+from plait.engine.primitives.precision import sum_dtype
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import Broadcast, all_mapped, broadcast, full
-
-_MENDED_AT_ONCE = 128
 
 
 def _term(x: Array, x_kept: Array, y: Array, y_kept: Array) -> Array:
     return where(minimum(x_kept, y_kept), multiply(x, y), 0)
+
+
+def _may_be_sparse(mask: View, result: View) -> bool:
+    """Whether to count what it keeps. The first products of a Jacobian keep very little."""
+    is_static = all(isinstance(number, int) for number in (*mask.shape, *result.shape))
+    if not is_static or mask.repeats_elements:
+        return False
+    return min(mask.size, result.shape[1]) >= tuning.TERMS_PER_PICKED_TERM
 
 
 class MaskedDot(Dot):
@@ -105,9 +120,34 @@ class MaskedDot(Dot):
         return not self.repeatable and super().lowers_in_lanes(*operands[::2])
 
     def lower(self, context: Any, *operands: View) -> View:
-        return self._lower(
-            context, _in_lanes if control.in_lanes() else _blocked, operands[:2], operands[2:]
-        )
+        return self._lower(context, self._masked_product, operands[:2], operands[2:])
+
+    def _masked_product(self, ranks: Ranks, *views: View) -> None:
+        """The plain product, and then its rows with a NaN again; or just the few kept terms."""
+        x, x_kept, y, _, result = views
+
+        def matrices() -> list[View]:
+            row_ranks = ranks.rows, ranks.rows, ranks.summed, ranks.summed
+            return [*map(as_matrix, views, row_ranks), result]
+
+        if control.in_lanes():
+            left, left_kept, right, right_kept, _ = matrices()
+            return vectors.multiply(left, right, result, kept=(left_kept, right_kept))
+
+        def plain() -> list[Any]:
+            """Gives whether it may have a NaN, which finite factors rule out."""
+            self._product(ranks, x, y, result)
+            lines: list[Any] = [masked.as_line(x), masked.as_line(y)]
+            are_fewer = None not in lines and x.size + y.size < estimate(result.shape)
+            return [masked.any_is_not_finite(lines if are_fewer else [result])]
+
+        mask, is_sparse = x_kept.merged(ranks.rows, ranks.summed), constant(False, BOOL)
+        if mask is not None and _may_be_sparse(mask, result):
+            is_sparse = masked.keeps_few(mask)
+        (by_terms,) = control.branch(is_sparse, lambda: [constant(True, BOOL)], plain)
+        wide = sum_dtype(x.dtype, math.prod(y.shape[: ranks.summed]))
+        control.branch(by_terms, lambda: masked.sum_kept_terms(matrices(), wide, is_sparse))
+        return None
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
@@ -143,57 +183,3 @@ def _unrolled(x: np.ndarray, x_kept: np.ndarray, y: np.ndarray, y_kept: np.ndarr
         return total
 
     return memory.tabulate((*x.shape[:-1], y.shape[-1]), entry)
-
-
-def _in_lanes(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:
-    vectors.multiply(x, y, result, kept=(x_kept, y_kept))
-
-
-def _blocked(x: View, x_kept: View, y: View, y_kept: View, result: View) -> None:
-    """The plain product, and then its rows with a NaN again."""
-    multiply_matrices(x, y, result)
-    call_routine(_mend_rows, x.dtype, *words_of(x, x_kept, y, y_kept, result))
-
-
-def _mend_rows(dtype: np.dtype, *words: Any) -> None:
-    rest, dtypes = iter(words), (dtype, BOOL, dtype, BOOL, dtype)
-    x, x_kept, y, y_kept, result = (view_from(rest, each, 2) for each in dtypes)
-    (rows, columns), depth, lanes = result.shape, x.shape[1], memory.lanes_for(x.dtype)
-    wide = np.result_type(x.dtype, np.float64)
-    room = memory.empty([_MENDED_AT_ONCE], wide)
-
-    def has_nan(row: View) -> Any:
-        def step(j: Any, _: Any, found: Any) -> list[Any]:
-            return [found | row[j].is_nan()]
-
-        whole, start = columns & -lanes, [constant(False, BOOL)]
-        (found,) = control.vector_loop(0, whole, lanes, step, start, whole_steps=True)
-        rest = control.loop(
-            columns - whole, lambda j, f: step(whole + j, None, f), [control.any_lane(found)]
-        )
-        return rest[0]
-
-    def mend(i: Any, number: Any, whole: View) -> None:
-        span = number * _MENDED_AT_ONCE, lesser(_MENDED_AT_ONCE, columns - number * _MENDED_AT_ONCE)
-        row, totals = whole.along(0, *span), room.along(0, 0, span[1])
-
-        def add_row(k: Any) -> None:
-            def add_term(total: View, value: View, is_kept: View) -> None:
-                term = convert(x[i, k] * value[()], wide)
-                total[()] = select(is_kept[()], total[()] + term, total[()])
-
-            terms = [totals, y.at(k).along(0, *span), y_kept.at(k).along(0, *span)]
-            control.branch(x_kept[i, k], lambda: memory.for_each(terms, add_term))
-
-        memory.for_each([totals], lambda total: total.__setitem__((), 0))
-        control.loop(depth, add_row, work=1)
-        memory.for_each([row, totals], lambda to, v: to.__setitem__((), convert(v[()], x.dtype)))
-
-    def visit(i: Any) -> None:
-        row = result.at(i).restride([columns], [1])  # The rows of a product are contiguous.
-        parts = quotient(columns + (_MENDED_AT_ONCE - 1), _MENDED_AT_ONCE)
-        control.branch(
-            has_nan(row), lambda: control.loop(parts, lambda k: mend(i, k, row)), rare=True
-        )
-
-    control.loop(rows, visit, work=1)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +13,28 @@ from plait.engine import tuning
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.engine.core.primitive import Axes, Linear, Primitive, Sample, not_linear
-from plait.engine.cpu import gemm, libraries, midsize
+from plait.engine.cpu import libraries
 from plait.engine.cpu.looped import vectors
 from plait.engine.ir import ArrayType, Dim
 from plait.engine.ir.kinds import is_floating
 from plait.engine.ir.types import estimate, is_small
-from plait.engine.kernel import control, memory
+from plait.engine.kernel import memory
 from plait.engine.kernel.control import in_lanes
-from plait.engine.kernel.scalars import constant, convert, lesser, multiply_add, quotient
+from plait.engine.kernel.scalars import multiply_add
 from plait.engine.kernel.views import View
 from plait.engine.primitives.arithmetic import add, add_cotangents, multiply
+from plait.engine.primitives.contractions.kernels import as_matrix, left_factor, multiply_matrices
 from plait.engine.primitives.precision import LONGEST_NARROW_SUM, sum_dtype
 from plait.engine.primitives.reductions import Reduce
 from plait.engine.primitives.shapes import broadcast, move_axis, permute
+
+
+class Ranks(NamedTuple):
+    """How many axes make up each side of a product."""
+
+    rows: int
+    summed: int
+    columns: int
 
 
 class Dot(Primitive):
@@ -143,6 +153,19 @@ class Dot(Primitive):
         is_batched = any(map(is_small, [(m, k), (k, n), (m, n)]))
         return k >= tuning.THINNEST_BLOCKED and min(m, n) > 1 and not is_batched
 
+    def _has_parts(self, x: ArrayType, y: ArrayType) -> bool:
+        """Whether a blocked product should be cut along its first axis of rows."""
+        _, rows, summed, columns = self._runs(x.shape, y.shape)
+        if len(rows) < 2 or x.variables or y.variables or not is_floating(x.dtype):
+            return False
+        m, k, n = map(math.prod, (rows[1:], summed, columns))
+        is_large = rows[0] * m * n * x.dtype.itemsize > tuning.LARGEST_UNCUT_PRODUCT
+        is_one_block = (
+            k <= LONGEST_NARROW_SUM and k * n <= tuning.PRODUCT_DEPTH * tuning.PRODUCT_COLUMNS
+        )
+        is_tall = m >= max(tuning.FEWEST_ROWS_OF_A_PART, min(k, tuning.PRODUCT_COLUMNS))
+        return is_large and is_one_block and is_tall and rows[0] >= tuning.FEWEST_PRODUCT_PARTS
+
     def is_costly(self, x: ArrayType, y: ArrayType) -> bool:
         _, rows, summed, columns = map(estimate, self._runs(x.shape, y.shape))
         return summed >= 16 and rows * summed * columns >= tuning.PRODUCT_WORTH_SAVING
@@ -157,7 +180,8 @@ class Dot(Primitive):
         b, count = self.batch_rank, x.ndim + y.ndim - self.batch_rank - self.summed_rank
         labels: list[Any] = list(range(count))
         if self._suits_blocking(x, y):
-            labels[b:] = [None] * (count - b)
+            first = b + self._has_parts(x, y)
+            labels[first:] = [None] * (count - first)
         elif self._has_fixed_order(x):
             labels[x.ndim - self.summed_rank : x.ndim] = [None] * self.summed_rank
         batch, rows, summed, _ = self._runs(labels[: x.ndim], ())
@@ -180,29 +204,33 @@ class Dot(Primitive):
         return is_floating(x.dtype) and keeps_order and sum_dtype(x.dtype, k) == x.dtype
 
     def lower(self, context: Any, x: View, y: View) -> View:
-        return self._lower(context, vectors.multiply if in_lanes() else multiply_matrices, [x], [y])
+        return self._lower(context, self._product, [x], [y])
+
+    def _product(self, ranks: Ranks, x: View, y: View, result: View) -> None:
+        """That of one batch entry, into the matrix `result`."""
+        right = as_matrix(y, ranks.summed)
+        if in_lanes():
+            return vectors.multiply(as_matrix(x, ranks.rows), right, result)
+        left = left_factor(x, ranks.rows, right)
+        return multiply_matrices(left, right, result, in_order=self.repeatable)
 
     def _lower(
         self, context: Any, kernel: Any, lefts: Sequence[View], rights: Sequence[View]
     ) -> View:
-        """Call `kernel` with the matrices of each batch entry, and the result's last."""
+        """Call `kernel` with the ranks, the operands of each batch entry, and its result."""
         b = self.batch_rank
-        _, rows, summed, columns = map(len, self._runs(lefts[0].shape, rights[0].shape))
+        ranks = Ranks(*map(len, self._runs(lefts[0].shape, rights[0].shape)[1:]))
 
-        def as_matrices(view: View, *ranks: int) -> View:
-            return view.merged(*[1] * b, *ranks) or as_matrices(memory.duplicate(view), *ranks)
+        def as_matrices(view: View) -> Any:
+            return view.merged(*[1] * b, ranks.rows, ranks.columns)
 
         def row_major(view: View) -> bool:
-            matrices = view.merged(*[1] * b, rows, columns)
-            if matrices is None or in_lanes():
+            if (matrices := as_matrices(view)) is None or in_lanes():
                 return matrices is not None
-            first = matrices.at(*[0] * b)
-            return libraries.leading_dimension(first.T) is not None
+            return libraries.leading_dimension(matrices.at(*[0] * b).T) is not None
 
         result = context.new_result(accept=row_major)
-        views = [as_matrices(x, rows, summed) for x in lefts]
-        views += [as_matrices(y, summed, columns) for y in rights]
-        memory.for_each_core(b, [*views, as_matrices(result, rows, columns)], kernel)
+        memory.for_each_core(b, [*lefts, *rights, as_matrices(result)], partial(kernel, ranks))
         return result
 
     @classmethod
@@ -240,50 +268,6 @@ def _unrolled_product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return total
 
     return memory.tabulate((*x.shape[:-1], y.shape[-1]), entry)
-
-
-def multiply_matrices(x: View, y: View, result: View) -> None:
-    """`result = x @ y`. A long one in single precision is summed in blocks, in double precision."""
-    depth = x.shape[1]
-    if (wide := sum_dtype(x.dtype, depth)) == x.dtype:
-        return _gemm(x, y, result)
-
-    def add_result(total: View, part: View) -> None:
-        total[()] = total[()] + convert(part[()], wide)
-
-    def in_blocks() -> None:
-        def block(number: Any) -> None:
-            start = number * LONGEST_NARROW_SUM
-            span = start, lesser(LONGEST_NARROW_SUM, depth - start)
-            _gemm(x.along(1, *span), y.along(0, *span), result)
-            memory.for_each([totals, result], add_result)
-
-        totals = memory.empty(result.shape, wide)
-        libraries.fill(totals, 0)
-        control.loop(quotient(depth + (LONGEST_NARROW_SUM - 1), LONGEST_NARROW_SUM), block)
-        memory.for_each([result, totals], lambda to, v: to.__setitem__((), convert(v[()], x.dtype)))
-
-    control.branch(depth > LONGEST_NARROW_SUM, in_blocks, lambda: _gemm(x, y, result))
-    return None
-
-
-def _gemm(x: View, y: View, result: View) -> None:
-    (m, k), n = x.shape, y.shape[1]
-    is_huge = all(
-        isinstance(extent, int) and extent >= tuning.SMALLEST_SIDE_FOR_BLAS for extent in (m, k, n)
-    )
-    is_static = all(isinstance(extent, int) for extent in (m, k, n))
-    if is_floating(x.dtype) and is_static and min(m, n) == 1 < min(m * n, k):
-        matrix, vector, total = (x, y.T, result.T) if n == 1 else (y.T, x, result)
-        return midsize.apply_matrix(matrix, vector.at(0), total.at(0))
-    if is_floating(x.dtype) and not is_huge:
-        return gemm.multiply(x, y, result)
-    # BLAS is column-major, so it computes the transposed product.
-    (a, a_flag, a_stride), (b, b_flag, b_stride) = map(libraries.column_major, (y.T, x.T))
-    one, zero = constant(1, x.dtype), constant(0, x.dtype)
-    stride = libraries.leading_dimension(result.T)
-    operands = (one, a, a_stride, b, b_stride, zero, result, stride)
-    libraries.fortran("gemm", x.dtype, a_flag, b_flag, n, m, k, *operands)
 
 
 def matmul(x: Array, y: Array) -> Array:

@@ -34,7 +34,7 @@ class Logistic(MathsFunction):
     @staticmethod
     def ufunc(x: np.ndarray) -> Any:
         decay = np.exp(-np.abs(x))
-        return np.where(x < 0, decay, 1) / (1 + decay)
+        return np.maximum(decay, x >= 0) / (1 + decay)  # Several times quicker than `where`.
 
     def slope(self, position: int, result: Array, x: Array) -> Array:
         return result * self(-x)  # 1 - result would lose the right tail.
