@@ -229,8 +229,9 @@ SIGNAL_NANOSECONDS = 50_000_000
 # --- Memory
 
 # In bytes. Freed blocks from this size on are kept, since fresh pages cost more than computing on
-# them, up to the next limit in all.
+# them, up to the next limit in all. There is room for the parameters of a large model.
 SMALLEST_KEPT_BLOCK = 1 << 16
+MOST_KEPT_BLOCKS = 1024
 MOST_KEPT_BYTES = 1 << 28
 
 # NumPy asks for huge pages from the same size on.

@@ -56,6 +56,7 @@ _MEMORY = Part(
     ("plait_reserve", "plait_release", "plait_release_slots", "plait_hand_over"),
     {
         "SMALLEST_KEPT": tuning.SMALLEST_KEPT_BLOCK,
+        "MOST_KEPT_BLOCKS": tuning.MOST_KEPT_BLOCKS,
         "MOST_KEPT_BYTES": tuning.MOST_KEPT_BYTES,
         "SMALLEST_IN_HUGE_PAGES": tuning.SMALLEST_IN_HUGE_PAGES,
         "LARGEST_BLOCK": HOST.largest_block(),

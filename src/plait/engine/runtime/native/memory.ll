@@ -1,7 +1,7 @@
 ; Heap blocks. A block is aligned to 64 bytes, after two words: its capacity and what malloc gave.
 ; Large freed blocks are kept, newest last, since fresh pages cost more than computing on them.
 
-@kept = internal global [32 x ptr] zeroinitializer
+@kept = internal global [$MOST_KEPT_BLOCKS x ptr] zeroinitializer
 @kept_count = internal global i64 0
 @kept_bytes = internal global i64 0
 @kept_lock = internal global i32 0
@@ -221,7 +221,7 @@ make_room:
   %count = load i64, ptr @kept_count
   %bytes = load i64, ptr @kept_bytes
   %total = add i64 %bytes, %capacity
-  %too_many = icmp eq i64 %count, 32
+  %too_many = icmp eq i64 %count, $MOST_KEPT_BLOCKS
   %too_much = icmp ugt i64 %total, $MOST_KEPT_BYTES
   %full = or i1 %too_many, %too_much
   br i1 %full, label %evict, label %append
