@@ -1,7 +1,10 @@
-"""Every template of PennyLane's gives the state of `default.qubit`."""
+"""Every template of PennyLane's gives the state of `default.qubit`: on `plait.qubit`, and
+inside a plait QNode."""
 
 import pytest
 from numpy.testing import assert_allclose
+
+import plait.quantum
 
 qml = pytest.importorskip("pennylane")
 from tests.pennylane_plugin.pennylane_templates import TEMPLATES  # noqa: E402
@@ -55,3 +58,6 @@ def test_template(name):
             expected = state_of(qml, "default.qubit", place, name)
             found = state_of(qml, "plait.qubit", place, name)
             assert_allclose(found, expected, atol=1e-7, err_msg=place)
+            if not needs_graph:
+                found = state_of(plait.quantum, "default.qubit", place, name)
+                assert_allclose(found, expected, atol=1e-7, err_msg=f"{place}, in plait")

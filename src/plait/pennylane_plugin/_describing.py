@@ -203,8 +203,12 @@ class Describer:
                 is_real = "complex" not in str(getattr(op.scalar, "dtype", type(op.scalar)))
                 scalar = self._scalar(op.scalar, op) if is_real else self._array(op.scalar)
                 return _recipe(quantum.SProd, scalar, self.observable(op.base))
-            case pennylane.SparseHamiltonian():
+            case pennylane.SparseHamiltonian() if self.has_shots:
                 return None
+            case pennylane.SparseHamiltonian():
+                entries = op.data[0].tocoo()
+                slots = map(self._array, (entries.data, entries.row, entries.col))
+                return Recipe(recipes.sparse_observable, (*slots, op.wires.labels))
             case pennylane.Hermitian():
                 return self._of_arrays(quantum.Hermitian, op)
             case pennylane.Projector():

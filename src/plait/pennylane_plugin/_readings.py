@@ -13,8 +13,9 @@ import numpy as np
 import pennylane
 
 from plait import ShapeDtypeStruct, quantum
+from plait.engine.base.errors import UnsupportedError
 from plait.pennylane_plugin._translation import observable_of
-from plait.quantum._circuits.measurements import DensityMatrixMP
+from plait.quantum._circuits.measurements import DensityMatrixMP, ShadowMP
 from plait.quantum._execution.statistics import Statistic, Terms
 
 
@@ -92,6 +93,10 @@ def reading_of(statistic: Statistic, shots: Any, device_name: str) -> tuple[Read
     """The reading, and its subject."""
     measurement, observable, size = statistic.measurement, statistic.observable, 2**statistic.width
     subject = statistic.wires if observable is None else observable
+    if isinstance(measurement, ShadowMP):
+        raise UnsupportedError(
+            f"a PennyLane device behind a plait QNode has no {measurement.name}."
+        )
     if measurement.name == "expval":
         terms = Terms(observable, statistic.register)
         subject = [_word(masks, statistic.register.wires) for masks in terms.words] + terms.others

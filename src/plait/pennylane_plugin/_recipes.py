@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 import plait.numpy as pnp
 from plait import quantum
+from plait.quantum._operators.recording import stop_recording
 
 Word = tuple[tuple[Any, str], ...]  # Pairs of a wire and a letter.
 
@@ -119,6 +121,14 @@ def pauli_error(p: Any, word: str, wires: Any) -> Any:
 
 def kraus_channel(*arguments: Any) -> Any:
     return quantum.QubitChannel(arguments[:-1], arguments[-1])
+
+
+def sparse_observable(values: Any, rows: Any, columns: Any, wires: Any) -> Any:
+    """The constructor takes only SciPy's matrices, whose entries cannot be traced."""
+    with stop_recording():
+        empty = quantum.SparseHamiltonian(scipy.sparse.csr_matrix((2 ** len(wires),) * 2), wires)
+    values, rows, columns = map(pnp.asarray, (values, rows, columns))
+    return empty.replace(data=(values,), rows=rows, columns=columns)
 
 
 def pauli_sum(coefficients: Any, words: Sequence[Word]) -> Any:

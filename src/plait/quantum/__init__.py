@@ -7,6 +7,8 @@ from plait.quantum._circuits.dynamic import MidMeasure, cond, for_loop, measure,
 from plait.quantum._circuits.listing import Conditional, matrix, recorded
 from plait.quantum._circuits.measurements import (
     MeasurementProcess,
+    Snapshot,
+    classical_shadow,
     counts,
     density_matrix,
     expval,
@@ -14,17 +16,22 @@ from plait.quantum._circuits.measurements import (
     probs,
     purity,
     sample,
+    shadow_expval,
     state,
     var,
     vn_entropy,
 )
 from plait.quantum._execution.devices import Device, Shots, StateTooLargeError, device
 from plait.quantum._execution.qnode import QNode, qnode, set_shots
+from plait.quantum._execution.shadows import ClassicalShadow
+from plait.quantum._execution.tracking import Tracker
+from plait.quantum._operators.algebra import pauli_decompose
 from plait.quantum._operators.arithmetic import (
     Hamiltonian,
     Hermitian,
     Prod,
     Projector,
+    SparseHamiltonian,
     SProd,
     Sum,
     dot,
@@ -146,6 +153,9 @@ from plait.quantum._tools.optimizers import (
 )
 from plait.quantum._tools.specs import specs
 from plait.quantum._tools.training import grad, jacobian
+from plait.quantum._transforms.compiling import compile, simplify
+from plait.quantum._transforms.decomposing import decompose
+from plait.quantum._transforms.measuring import defer_measurements, snapshots
 from plait.quantum.templates import (
     QFT,
     UCCSD,
@@ -216,6 +226,7 @@ __all__ = [
     "CPhaseShift10",
     "CRot",
     "Channel",
+    "ClassicalShadow",
     "CommutingEvolution",
     "Conditional",
     "Controlled",
@@ -287,6 +298,8 @@ __all__ = [
     "SingleExcitation",
     "SingleExcitationMinus",
     "SingleExcitationPlus",
+    "Snapshot",
+    "SparseHamiltonian",
     "StatePrep",
     "StateTooLargeError",
     "StronglyEntanglingLayers",
@@ -294,6 +307,7 @@ __all__ = [
     "T",
     "ThermalRelaxationError",
     "Toffoli",
+    "Tracker",
     "TrotterProduct",
     "WireError",
     "Wires",
@@ -302,9 +316,13 @@ __all__ = [
     "Z",
     "adjoint",
     "apply",
+    "classical_shadow",
+    "compile",
     "cond",
     "counts",
     "ctrl",
+    "decompose",
+    "defer_measurements",
     "density_matrix",
     "device",
     "dot",
@@ -323,6 +341,7 @@ __all__ = [
     "measure",
     "metric_tensor",
     "mutual_info",
+    "pauli_decompose",
     "pow",
     "probs",
     "prod",
@@ -335,6 +354,9 @@ __all__ = [
     "s_prod",
     "sample",
     "set_shots",
+    "shadow_expval",
+    "simplify",
+    "snapshots",
     "specs",
     "state",
     "sum",
@@ -344,4 +366,6 @@ __all__ = [
     "vn_entropy",
     "while_loop",
 ]
-__getattr__ = _lazy_attributes(__name__, {"math", "numpy", "operation", "wires"})
+__getattr__ = _lazy_attributes(
+    __name__, {"math", "numpy", "operation", "optimize", "transforms", "wires"}
+)

@@ -15,7 +15,7 @@ from plait.engine.base.namespaces import lazy_attributes
 from plait.quantum._operators.arithmetic import Hamiltonian, Prod
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.gates import PAULI_GATES
-from plait.quantum._operators.recording import retract, stop_recording
+from plait.quantum._operators.recording import adopted, retract, stop_recording
 from plait.quantum.templates._evolution import ApproxTimeEvolution, pauli_terms
 
 __all__ = [
@@ -40,7 +40,7 @@ _PENALTY = 3  # For a broken constraint. It outweighs the 2 that one more node g
 
 def cost_layer(gamma: Any, hamiltonian: Operator) -> Operator:
     """`exp(-i gamma H)` for a Hamiltonian of Z and the identity."""
-    layer = ApproxTimeEvolution(hamiltonian, gamma, 1)
+    layer = ApproxTimeEvolution(hamiltonian := adopted(hamiltonian), gamma, 1)
     if any(set(word.values()) != {"Z"} for _, word in pauli_terms(hamiltonian)):
         retract([layer])
         raise ArgumentError("a cost Hamiltonian must be diagonal.", "Use mixer_layer for others.")

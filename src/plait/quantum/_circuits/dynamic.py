@@ -17,7 +17,7 @@ from plait.engine.core.traces import Recorded
 from plait.engine.primitives.checks import require
 from plait.quantum._operators.base import Operation, Operator
 from plait.quantum._operators.nodes import constant_value
-from plait.quantum._operators.recording import is_recording, record, stop_recording
+from plait.quantum._operators.recording import is_pennylanes, is_recording, record, stop_recording
 
 
 class MidMeasure(Operation):
@@ -115,7 +115,8 @@ def _without_operators(function: Callable[..., Any] | None, *args: Any, **kwargs
     """Call a branch or a loop's body. A gate that it returns has been applied, and is no result."""
     result = None if function is None else function(*args, **kwargs)
     leaves = pytrees.flatten(result, lambda x: isinstance(x, Operator))[0]
-    return None if leaves and all(isinstance(x, Operator) for x in leaves) else result
+    are_gates = all(isinstance(x, Operator) or is_pennylanes(x) for x in leaves)
+    return None if leaves and are_gates else result
 
 
 class Branching:

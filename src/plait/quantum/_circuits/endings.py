@@ -15,7 +15,7 @@ from plait.engine.core.interpreter import run
 from plait.engine.ir import BOOL, Atom, Equation, Program, Var
 from plait.engine.ir.prune import needed_equations
 from plait.quantum._circuits.dynamic import MidMeasure
-from plait.quantum._circuits.measurements import SampleMP
+from plait.quantum._circuits.measurements import SampleMP, ShadowMP
 from plait.quantum._operators.arithmetic import Composite
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.gates import Identity, PauliZ
@@ -49,6 +49,8 @@ def _disturbed_wires(measurements: Sequence[Any]) -> set[Any] | None:
     observables = [m.obs for m in measurements if m.obs is not None]
     if observables and any(isinstance(m, SampleMP) for m in measurements):
         return None  # Single shots in different bases are tied together by the outcomes.
+    if any(isinstance(m, ShadowMP) for m in measurements):
+        return None
     leaves = [leaf for observable in observables for leaf in leaves_of(observable)]
     groups = [leaf.wires for leaf in leaves if not isinstance(leaf, PauliZ | Identity)]
     of_states = [m.wires for m in measurements if m.needs_state]

@@ -15,12 +15,11 @@ from plait.engine.base.errors import UnsupportedError
 from plait.engine.control.cond import Cond
 from plait.engine.control.loops.loop import Loop
 from plait.engine.control.loops.staging import Outcome
-from plait.engine.core import pytrees
 from plait.engine.core.array import Array, scalar
 from plait.engine.core.primitive import apply
 from plait.engine.ir import BOOL, INDEX, Equation, Program
 from plait.quantum._circuits.dynamic import MidMeasure
-from plait.quantum._circuits.measurements import MeasurementProcess, is_measurement
+from plait.quantum._circuits.measurements import MeasurementProcess, flatten_results, is_measurement
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.base import Operator, common_batch_size
 from plait.quantum._operators.modifiers import Adjoint, Begin, Controlled, End, Modified
@@ -28,6 +27,7 @@ from plait.quantum._operators.recording import (
     Apply,
     ApplyRun,
     Circuit,
+    adopted,
     holds_gates,
     retract,
     stop_recording,
@@ -63,10 +63,11 @@ class Dependent(Array):
         self.contents, self.type, self.weak_type = None, type, False
         self.sources, self.parts, self.combine = tuple(sorted(set(sources))), parts, combine
 
-    def given(self, outcomes: Mapping[int, int]) -> Array:
-        """The value, for an outcome of each of the `sources`."""
+    def given(self, outcomes: Mapping[int, Any]) -> Array:
+        """The value, for an outcome of each of the `sources`, which may be traced."""
         if self.combine is None:
-            return scalar(outcomes[self.sources[0]], BOOL)
+            outcome = outcomes[self.sources[0]]
+            return outcome if isinstance(outcome, Array) else scalar(outcome, BOOL)
         return self.combine(
             *(x.given(outcomes) if isinstance(x, Dependent) else x for x in self.parts)
         )
@@ -191,9 +192,13 @@ class _Lister:
             inner = self.operations[start:]
             self.operations[start:] = [Conditional(op, index.sources, outcomes) for op in inner]
         return [
-            _combined(var.type, [index, *values], lambda k, *options: options[int(k)])
+            _combined(var.type, [index, *values], _chosen)
             for var, *values in zip(equation.results, *results, strict=True)
         ]
+
+
+def _chosen(index: Array, *options: Array) -> Array:
+    return options[int(index)] if index.is_known() else pnp.stack(options)[index.astype(int)]
 
 
 def _combined(type: Any, values: Sequence[Array], combine: Callable[..., Array]) -> Array:
@@ -242,8 +247,7 @@ def recorded(qfunc: Callable[..., Any], *args: Any, **kwargs: Any) -> Script:
     args, kwargs = with_traceable_arrays((args, kwargs))
 
     def measurements() -> list[Any]:
-        result = pytrees.flatten(function(*args, **kwargs), is_measurement)[0]
-        return list(filter(is_measurement, result))
+        return list(filter(is_measurement, flatten_results(function(*args, **kwargs))[0]))
 
     return listed(trace_circuit(measurements))
 
@@ -263,7 +267,7 @@ def matrix(op: Any, wire_order: Any = None) -> Any:
         >>> qml.matrix(qml.X("b"), wire_order=["a", "b"])[0].tolist()
         [0.0, 1.0, 0.0, 0.0]
     """
-    if isinstance(op, Operator):
+    if isinstance(op := adopted(op), Operator):
         retract([op])
         return op.matrix(wire_order)
 

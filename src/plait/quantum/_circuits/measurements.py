@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
+from plait.engine.core import pytrees
 from plait.engine.core.array import Array, as_array
 from plait.quantum._operators.base import Operator
+from plait.quantum._operators.gates import Identity
 from plait.quantum._operators.nodes import Node
-from plait.quantum._operators.recording import retract
+from plait.quantum._operators.recording import adopted, is_pennylanes, retract
 from plait.quantum._operators.wires import WireError, Wires
 
 
@@ -32,7 +34,7 @@ class MeasurementProcess(Node):
             raise ArgumentError(f"{self.name} takes an observable or wires, not both.")
         if wires is not None and not self.given_wires:
             raise WireError(f"{self.name} got no wires.", "Leave wires out to measure them all.")
-        if isinstance(op, Operator):
+        if isinstance(op := adopted(op), Operator):
             retract([op])
             self.obs = op
         elif op is not None:
@@ -60,6 +62,12 @@ class MeasurementProcess(Node):
 
 def is_measurement(value: Any) -> bool:
     return isinstance(value, MeasurementProcess)
+
+
+def flatten_results(results: Any) -> tuple[list[Any], pytrees.TreeDef]:
+    """The leaves of what a quantum function returns, with plait's measurements for PennyLane's."""
+    leaves, outline = pytrees.flatten(results, is_measurement)
+    return [adopted(x) if is_pennylanes(x) and hasattr(x, "obs") else x for x in leaves], outline
 
 
 class _Moment(MeasurementProcess):
@@ -124,6 +132,38 @@ class MutualInfoMP(VnEntropyMP):
         self.split = len(first)
 
 
+class ShadowMP(MeasurementProcess):
+    """Shots in random bases. A `seed` fixes those bases."""
+
+    name, needs_shots = "classical_shadow", True
+
+    def __init__(self, op: Any, wires: Any, seed: int | None) -> None:
+        super().__init__(op, wires)
+        self.seed = seed
+
+
+class ShadowExpvalMP(ShadowMP):
+    name = "shadow_expval"
+
+    def __init__(self, op: Any, groups: int, seed: int | None) -> None:
+        super().__init__(op, None, seed)
+        if self.obs is None or not (isinstance(groups, int) and groups > 0):
+            raise ArgumentError("shadow_expval takes an observable, and a positive integer k.")
+        self.groups = groups
+
+
+class Snapshot(Identity):
+    """A place at which `snapshots` takes `measurement`, by default the state. Else it is idle."""
+
+    symbol = "|Snap|"
+
+    def __init__(self, tag: str | None = None, measurement: Any = None) -> None:
+        super().__init__()
+        self.tag, self.measurement = tag, StateMP() if measurement is None else measurement
+        if not is_measurement(self.measurement):
+            raise ArgumentError(f"Snapshot takes a measurement, not {measurement!r}.")
+
+
 def expval(op: Any) -> MeasurementProcess:
     """The expectation value of an observable or of a mid-circuit outcome."""
     return ExpectationMP(op)
@@ -147,6 +187,21 @@ def sample(op: Any = None, wires: Any = None) -> MeasurementProcess:
 def counts(op: Any = None, wires: Any = None, all_outcomes: bool = False) -> MeasurementProcess:
     """How many shots gave each value of `op` or string of bits, as a dictionary."""
     return CountsMP(op, wires, all_outcomes)
+
+
+def classical_shadow(wires: Any, seed: int | None = None) -> MeasurementProcess:
+    """The bits and then the bases of shots in random bases, for `ClassicalShadow`."""
+    return ShadowMP(None, wires, seed)
+
+
+def shadow_expval(H: Any, k: int = 1, seed: int | None = None) -> Any:
+    """The expectation of a sum of Pauli words from a classical shadow, as the median of `k` means.
+
+    A list of observables gives a list, and each has shots of its own.
+    """
+    if isinstance(H, list | tuple):
+        return [ShadowExpvalMP(own, k, seed) for own in H]
+    return ShadowExpvalMP(H, k, seed)
 
 
 def state() -> MeasurementProcess:

@@ -146,6 +146,14 @@ class State(NamedTuple):
         matrix = matrix.astype(self.amplitudes.dtype)
         return self._with(multiplied(self.amplitudes, matrix, flips))
 
+    def times_sparse(self, values: Array, rows: Array, columns: Array, positions: Any) -> State:
+        if not _is_known(positions):
+            raise WireError("a sparse matrix needs fixed wires, not traced ones.")
+        whole = self._replace(wires=self._qubits)
+        places = whole._split(pnp.arange(len(self.amplitudes)), positions)
+        terms = values.astype(self.amplitudes.dtype)[:, None] * self.amplitudes[places[columns]]
+        return self._with(pnp.zeros_like(self.amplitudes).at[places[rows]].add(terms))
+
     def times_paulis(self, words: Sequence[tuple[int, int]], coefficients: Array) -> State:
         shift = self._qubits - self.wires
         total = ConjugateSum(tuple((x << shift, z << shift) for x, z in words))

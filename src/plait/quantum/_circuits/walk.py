@@ -27,7 +27,7 @@ from plait.quantum._circuits.dynamic import MidMeasure
 from plait.quantum._circuits.kinds import Kind, new_analyser, prototype_of, word_placement
 from plait.quantum._circuits.states import Preparation
 from plait.quantum._circuits.tape import Gate, Tape, is_traced, kinds_of
-from plait.quantum._operators.arithmetic import Composite, Hermitian, Projector
+from plait.quantum._operators.arithmetic import Composite, Hermitian, Projector, SparseHamiltonian
 from plait.quantum._operators.base import Operation, Operator
 from plait.quantum._operators.channels import Channel, PhaseFlip, ResetError
 from plait.quantum._operators.dense import TOLERANCE
@@ -47,7 +47,7 @@ from plait.quantum._operators.recording import (
     walk,
 )
 from plait.quantum._operators.rotations import GlobalPhase, PauliRot
-from plait.quantum._operators.wires import Register, WireError
+from plait.quantum._operators.wires import Register, WireError, Wires
 
 _WIDEST_CHECKED_GATE = 10
 _WIDEST_MASK = 62
@@ -205,10 +205,18 @@ class Walker:
         elif isinstance(operator, Identity) and self.register.omitted:
             return  # A barrier across the whole device leaves its idle wires idle.
         elif _prefers_decomposition(operator):
-            self.register.positions(operator.wires if not isinstance(operator, Composite) else ())
-            self.walk(_decomposition(operator))
+            self._add_decomposed(operator)
         else:
             self._add_gate(self._as_gate(operator))
+
+    def _add_decomposed(self, operator: Operator) -> None:
+        wires = Wires() if isinstance(operator, Composite) else operator.wires
+        positions = self.register.positions(wires)
+        is_fresh = wires.is_static and not self.scopes and self.fresh >= set(positions)
+        if is_fresh and (preparation := operator.preparation()) is not None:
+            self._add_gate(preparation)
+        else:
+            self.walk(_decomposition(operator))
 
     def _is_one_gate(self, operator: Operator) -> bool:
         """Whether a plain operator on fixed wires goes to the simulator as it is."""
@@ -229,7 +237,7 @@ class Walker:
                     'Use the device "default.mixed".',
                 )
             return operator
-        if isinstance(operator, Composite | Hermitian | Projector):
+        if isinstance(operator, Composite | Hermitian | Projector | SparseHamiltonian):
             require(len(operator.wires) <= _WIDEST_CHECKED_GATE, _NOT_UNITARY)
             matrix = operator.matrix()
             error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()

@@ -101,9 +101,9 @@ class QNode:
         return None if is_exact and self.diff_method != "parameter-shift" else parameter_shift
 
     def update(self, **settings: Any) -> QNode:
-        """A QNode of the same function, with other settings."""
-        names = ("device", "diff_method", "shots", "postselect_mode", "gradient_kwargs")
-        return QNode(self.func, **{name: getattr(self, name) for name in names} | settings)
+        """A QNode with other settings, or another `func`."""
+        names = ("func", "device", "diff_method", "shots", "postselect_mode", "gradient_kwargs")
+        return QNode(**{name: getattr(self, name) for name in names} | settings)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -35,7 +35,9 @@ from plait.quantum._circuits.measurements import (
     ExpectationMP,
     MeasurementProcess,
     SampleMP,
+    ShadowMP,
     StateMP,
+    flatten_results,
     is_measurement,
 )
 from plait.quantum._circuits.walk import Walker
@@ -44,6 +46,7 @@ from plait.quantum._execution.outcomes import over_exact_paths, over_sampled_pat
 from plait.quantum._execution.paths import Path, Tree
 from plait.quantum._execution.shifts import estimate
 from plait.quantum._execution.statistics import Moments, Statistic, statistics_of
+from plait.quantum._execution.tracking import counter
 from plait.quantum._operators.base import common_batch_size
 from plait.quantum._operators.channels import Channel
 from plait.quantum._operators.gates import Identity, Pauli, PauliZ
@@ -84,7 +87,8 @@ def _wires_in_state(measurement: Any, wires: Wires) -> Wires:
     own = measurement.wires if measurement.wires or measurement.mv is not None else wires
     if measurement.obs is None:
         is_short = isinstance(measurement, SampleMP) or len(own) <= _MOST_COUNTED_BITS
-        return Wires() if measurement.needs_shots and is_short and own.is_static else own
+        reads_z = measurement.needs_shots and not isinstance(measurement, ShadowMP)
+        return Wires() if reads_z and is_short and own.is_static else own
     leaves = list(leaves_of(measurement.obs))
     are_paulis = all(isinstance(leaf, Pauli | Identity) for leaf in leaves)
     if isinstance(measurement, ExpectationMP) and are_paulis and own.is_static:
@@ -181,7 +185,7 @@ class Execution:
     def _measurements(self, result: Any) -> list[MeasurementProcess]:
         self.is_stacked = isinstance(result, np.ndarray) and result.ndim > 0
         result = result.tolist() if self.is_stacked else result
-        measurements, self.outline = pytrees.flatten(result, is_measurement)
+        measurements, self.outline = flatten_results(result)
         if not measurements or not all(map(is_measurement, measurements)):
             raise ArgumentError(
                 f"a quantum function must return measurements, not {result!r}.",
@@ -230,10 +234,12 @@ class Execution:
         return Experiment(*parts, self.is_lossy, self.refills)
 
     def _on_one_tape(self, experiment: Experiment, shots: int | None, key: Any) -> list[Any]:
+        count = counter(self.node.device, shots)
         if self.rules is None or not self.is_traced:
+            count()
             moments = self.device.run(experiment, shots, key)
         else:
-            moments = estimate(self.device, experiment, shots, key, self.rules)
+            moments = estimate(self.device, experiment, shots, key, self.rules, count)
         statistics = self._statistics(experiment.measurements)
         return [
             self._finished(s, own | {"total": s.weighed(own["total"])} if "total" in own else own)
@@ -253,6 +259,7 @@ class Execution:
             walker, measurements = self._walked(example, path)
             return walker.settle(), self._statistics(measurements)
 
+        counter(self.node.device, shots)()
         if shots and not (self.is_lossy and self.refills):
             results = over_sampled_paths(tree, follow, shots, key)
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
+from itertools import count as counting
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ from plait.quantum._operators.wires import Register
 
 # One count of a multinomial costs about as much as this many single shots.
 _SHOTS_IN_A_COUNT = 8
-_TO_Z = {
+_FIRST_SPARE_KEY = 2**30  # Folded into a key, which is split in far fewer than this many.
+TO_Z = {
     "Z": PAULIS["I"],
     "X": Hadamard.unitary,
     "Y": Hadamard.unitary * np.array([1, -1j]),
@@ -56,7 +58,7 @@ class Turn(NamedTuple):
         return self is other
 
     def gate(self) -> Gate:
-        matrix = _TO_Z[self.basis] if isinstance(self.basis, str) else self.basis
+        matrix = TO_Z[self.basis] if isinstance(self.basis, str) else self.basis
         turn = QubitUnitary(matrix, range(len(self.positions)))
         kind = Kind.of(turn, analyse_built_in)._replace(known_unitary=True)
         return Gate(kind, self.positions, turn.data)
@@ -241,6 +243,7 @@ class Sampler:
         self.state, self.budget = state, budget
         self.groups: list[_Group] = []
         self.words: dict[tuple[int, int], int] = {}
+        self._spare_keys = counting(_FIRST_SPARE_KEY)
 
     def _group_for(self, turns: Sequence[Turn], groups: list[_Group]) -> _Group:
         group = next((group for group in groups if group.allows(turns)), None)
@@ -270,7 +273,12 @@ class Sampler:
         bits = [(k, 1 << self.state.wires - 1 - p) for k, p in shifts if isinstance(p, int)]
         return [sum(1 << k for k, b in bits if (words[n][0] | words[n][1]) & b) for n in numbers]
 
+    def spare_key(self) -> Array:
+        """After `run`, a new key for shots that no other measurement shares."""
+        return random.fold_in(self._key, next(self._spare_keys))
+
     def run(self, key: Array) -> None:
+        self._key = key
         groups, words = list(self.groups), list(self.words)
         # Long words are the hardest to place, so they go first.
         for number in sorted(
@@ -308,7 +316,7 @@ class Sampler:
         masks = np.array([self._masks((g.words * width)[:width], setting) for g in groups])
         letters = [[g.turns[p].basis if p in g.turns else "Z" for p in positions] for g in groups]
         turned = [k for k in range(len(positions)) if any(row[k] != "Z" for row in letters)]
-        matrices = np.array([[_TO_Z[row[k]] for k in turned] for row in letters], complex)
+        matrices = np.array([[TO_Z[row[k]] for k in turned] for row in letters], complex)
 
         def read(row: Any) -> tuple[Array, Array]:
             own = Setting([Turn((positions[k],), row[0][i]) for i, k in enumerate(turned)])

@@ -84,9 +84,9 @@ class _Estimator:
     """
 
     def __init__(
-        self, device: Device, experiment: Experiment, shots: int | None, rules: Rules
+        self, device: Device, experiment: Experiment, shots: int | None, rules: Rules, count: Any
     ) -> None:
-        self.device, self.experiment, self.shots = device, experiment, shots
+        self.device, self.experiment, self.shots, self.count = device, experiment, shots, count
         tape = experiment.tape
         by_kind = [None if k.is_constant else rule for k in tape.kinds for rule in rules(k)]
         self.rules = [None, None, *by_kind]  # One for each array of the tape.
@@ -114,6 +114,7 @@ class _Estimator:
             return self.device.run(experiment, shots, key)
 
     def _run(self, key: Array, *arrays: Array) -> list[Array]:
+        self.count()
         moments = self._moments(arrays, self.shots, key)
         self.results: Any
         self.names = [(k, name) for k, own in enumerate(moments) for name in sorted(own)]
@@ -197,16 +198,21 @@ def _with_fixed_coefficients(operator: Any) -> Any:
 
 
 def estimate(
-    device: Device, experiment: Experiment, shots: int | None, key: Array | None, rules: Rules
+    device: Device,
+    experiment: Experiment,
+    shots: int | None,
+    key: Array | None,
+    rules: Rules,
+    count: Callable[[], None],
 ) -> list[Moments]:
-    """`device.run`, differentiated by `rules`."""
+    """`device.run`, differentiated by `rules`. Each run calls `count`."""
     if not device.is_differentiable:  # It is not asked about the coefficients of an expectation.
         measurements = [
             m.replace(obs=_with_fixed_coefficients(m.obs)) if m.name == "expval" else m
             for m in experiment.measurements
         ]
         experiment = experiment._replace(measurements=measurements)
-    estimator = _Estimator(device, experiment, shots, rules)
+    estimator = _Estimator(device, experiment, shots, rules, count)
     key = random.key(0) if key is None else key
     outputs = estimator.primitive(*estimator.sizes, key, *estimator.arrays)
     return estimator.results.unflatten(outputs)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
+from plait import random
 from plait.engine.base.errors import ShapeError
 from plait.engine.core.array import Array
 from plait.quantum._circuits.measurements import (
@@ -24,6 +25,8 @@ from plait.quantum._circuits.measurements import (
     ProbabilityMP,
     PurityMP,
     SampleMP,
+    ShadowExpvalMP,
+    ShadowMP,
     StateMP,
     VarianceMP,
     VnEntropyMP,
@@ -39,9 +42,10 @@ from plait.quantum._execution.sampling import (
     eigenbasis,
     index_of,
 )
+from plait.quantum._execution.shadows import draw_shadow, estimates, pauli_recipes
 from plait.quantum._execution.spectral import entropy
 from plait.quantum._operators import dense as _dense
-from plait.quantum._operators.arithmetic import Projector, times
+from plait.quantum._operators.arithmetic import Projector, SparseHamiltonian, times
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.hermitian import hermitian_terms
 from plait.quantum._operators.paulis import factors_of, pauli_word
@@ -91,6 +95,8 @@ class Terms:
             if isinstance(factor, Projector) and factor.is_basis_state:
                 for bit, position in zip(factor.data[0], positions, strict=True):
                     state = state.times_matrix(pnp.stack([1 - bit, bit]), [position])
+            elif isinstance(factor, SparseHamiltonian):
+                state = state.times_sparse(factor.data[0], factor.rows, factor.columns, positions)
             else:
                 state = state.times_matrix(factor.matrix(), positions)
         return state
@@ -336,6 +342,52 @@ class _Counts(_Samples, _Probabilities):
         return Counts(outcomes, tally, *options)
 
 
+class _Shadow(_Samples):
+    def sampled(self, sampler: Sampler) -> Callable[[], Moments]:
+        def moments() -> Moments:
+            *both, kept = draw_shadow(sampler, self.positions, self.measurement.seed)
+            return {"values": pnp.stack(both, axis=1).astype(np.int8), "kept": kept}
+
+        return moments
+
+    def finish(self, moments: Moments) -> Array:
+        return super().finish(moments).swapaxes(0, 1)
+
+
+class _ShadowExpectation(Statistic):
+    """The total has a row for each group of shots, and a column for each term."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.scales, self.recipes = pauli_recipes(self.observable, self.wires)
+
+    def exact(self, state: State) -> Array:
+        means = Terms(self.observable, self.register).expectations(state)
+        return pnp.broadcast_to(means, (self.measurement.groups, len(means)))
+
+    def sampled(self, sampler: Sampler) -> Callable[[], Moments]:
+        def moments() -> Moments:
+            bits, recipes, kept = draw_shadow(sampler, self.positions, self.measurement.seed)
+            budget, count = sampler.budget, self.measurement.groups
+            share = (
+                sampler.state.trace() if budget.is_lossy and budget.refills else 1
+            ) / budget.total
+            # A path through mid-circuit outcomes may have few shots, so any group may be first.
+            groups = pnp.arange(budget.count) + random.randint(sampler.spare_key(), (), 0, count)
+            values = estimates(bits, recipes, self.recipes) * kept[:, None]
+            totals = pnp.zeros((count, len(self.recipes))).at[groups % count].add(values)
+            return {"total": totals * (share * count), "weight": kept.sum() * share}
+
+        return moments
+
+    def weighed(self, total: Array) -> Array:
+        return total * self.scales.astype(self.real)
+
+    def finish(self, moments: Moments) -> Array:
+        means = self._normalised(moments)
+        return (pnp.median(means, axis=0) if len(means) > 1 else means).sum()
+
+
 class _State(Statistic):
     def exact(self, state: State) -> Array:
         side = 2**state.wires
@@ -381,6 +433,8 @@ _STATISTICS: dict[type[MeasurementProcess], type[Statistic]] = {
     ProbabilityMP: _Probabilities,
     SampleMP: _Samples,
     CountsMP: _Counts,
+    ShadowMP: _Shadow,
+    ShadowExpvalMP: _ShadowExpectation,
     StateMP: _State,
     DensityMatrixMP: _DensityMatrix,
     PurityMP: _Purity,

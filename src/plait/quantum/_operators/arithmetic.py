@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import plait.numpy as pnp
-from plait.engine.base.errors import DTypeError, ShapeError
+from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.core.array import Array, is_array_like
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.base import Operator, as_parameter
@@ -219,6 +219,38 @@ class Hermitian(Operator):
 
     def eigvals(self) -> Array:
         return pnp.linalg.eigvalsh(self.data[0])
+
+
+class SparseHamiltonian(Operator):
+    """The observable that is the Hermitian matrix `H`, one of SciPy's sparse ones.
+
+    Its expectation and variance take time in proportion to its entries. With shots it is dense.
+    """
+
+    symbol, num_params, ndim_params = Sum.symbol, 1, (1,)
+    has_matrix = True
+
+    def __init__(self, H: Any, wires: Any, id: str | None = None) -> None:
+        if not hasattr(H, "tocoo"):
+            raise DTypeError(
+                f"SparseHamiltonian takes a sparse matrix of SciPy's, not {type(H).__name__}.",
+                "Use Hermitian for a dense one.",
+            )
+        entries, rows = H.tocoo(), H.tocsr()
+        super().__init__(entries.data, wires=wires, id=id)
+        if H.shape != (2 ** len(self.wires),) * 2:
+            raise ShapeError(f"a sparse matrix of shape {H.shape} does not fit {self.wires}.")
+        if abs(rows - rows.conj().T).max() > _dense.TOLERANCE * abs(rows).max():
+            raise ArgumentError("the matrix of an observable must be Hermitian.")
+        self.rows, self.columns = as_parameter(entries.row), as_parameter(entries.col)
+
+    def own_matrix(self) -> Array:
+        _dense.require_narrow(len(self.wires))
+        zeros = pnp.zeros((2 ** len(self.wires),) * 2, self.data[0].dtype)
+        return zeros.at[self.rows, self.columns].add(self.data[0])
+
+    def __repr__(self) -> str:
+        return f"SparseHamiltonian({len(self.rows)} entries, wires={list(self.wires)})"
 
 
 class Projector(Operator):

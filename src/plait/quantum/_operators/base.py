@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -20,7 +21,14 @@ from plait.engine.ir import ArrayType, Dim
 from plait.lax._statements import Statement
 from plait.quantum._operators import dense as _dense
 from plait.quantum._operators.nodes import Node, constant_value
-from plait.quantum._operators.recording import record, record_known, retract, stop_recording
+from plait.quantum._operators.recording import (
+    adopted,
+    is_pennylanes,
+    record,
+    record_known,
+    retract,
+    stop_recording,
+)
 from plait.quantum._operators.wires import WireError, Wires
 
 _ANGLE = ArrayType((), FLOAT)
@@ -46,6 +54,8 @@ class _AppliedWhenMade(type):
         is_usual = count is not None and len(args) + len(kwargs) == count + 1
         if is_usual and (gate := _named_gate(cls, args, kwargs)) is not None:
             return gate
+        if not cls.is_plain:
+            args, kwargs = tuple(map(adopted, args)), {k: adopted(x) for k, x in kwargs.items()}
         with stop_recording():
             operator = super().__call__(*args, **kwargs)
         if not cls.is_plain:
@@ -332,10 +342,14 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
             parts = self.compute_decomposition(*self.data, wires=self.wires, **self.hyperparameters)
         else:
             raise self._lacks("decomposition")
-        parts = list(parts or ())
+        parts = adopted(list(parts or ()))
         retract(parts)
         for part in parts:
             record(part)
+
+    def preparation(self) -> Operator | None:
+        """A `StatePrep` that does the same to wires in `|0...0>`, if one is known."""
+        return None
 
     def decomposition(self) -> list[Operator]:
         """The operators that make it up, in order."""
@@ -346,6 +360,21 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     def terms(self) -> tuple[list[Any], list[Operator]]:
         """Coefficients, and the operators that they multiply, whose sum it is."""
         return [1.0], [self]
+
+    def simplify(self) -> Operator:
+        """The same operator, in which equal terms are added and those that vanish are dropped.
+
+        Pauli operators are multiplied out, and neighbouring gates cancel or merge.
+        """
+        from plait.quantum._operators.algebra import simplified
+
+        return simplified(self)
+
+    def sparse_matrix(self, wire_order: Any = None, format: str = "csr") -> Any:
+        """The matrix as one of SciPy's. Sums and products never become dense."""
+        from plait.quantum._operators.algebra import sparse_matrix
+
+        return sparse_matrix(self, wire_order, format)
 
     def label(self, decimals: int | None = None, base_label: str | None = None) -> str:
         """A short name, with the scalar parameters if `decimals` is given."""
@@ -372,7 +401,7 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     def __add__(self, other: Any) -> Any:
         from plait.quantum._operators.arithmetic import plus
 
-        return plus(self, other)
+        return plus(self, adopted(other))
 
     def __mul__(self, scalar: Any) -> Any:
         from plait.quantum._operators.arithmetic import SProd
@@ -382,7 +411,12 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
     def __matmul__(self, other: Any) -> Any:
         from plait.quantum._operators.arithmetic import Prod
 
+        other = adopted(other)
         return Prod(self, other) if isinstance(other, Operator) else NotImplemented
+
+    def __rmatmul__(self, other: Any) -> Any:
+        other = adopted(other)
+        return other @ self if isinstance(other, Operator) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -390,7 +424,7 @@ class Operator(Node, Statement, metaclass=_AppliedWhenMade):
         return self * -1
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other
+        return self + -adopted(other)
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
@@ -413,15 +447,20 @@ def common_batch_size(sizes: Sequence[Dim | None]) -> Dim | None:
     return given[0] if given else None
 
 
+def _borrowed(op: Any) -> Any:
+    """As `adopted`, but an operator of PennyLane's that has been applied stays so."""
+    return adopted(copy.copy(op)) if not isinstance(op, Node) and is_pennylanes(op) else op
+
+
 def apply(op: Any) -> Any:
     """Apply an operator that was made earlier, in the circuit that is being recorded."""
-    if not isinstance(op, Node):
+    if not isinstance(op := _borrowed(op), Node):
         raise ArgumentError(
             f"apply takes an operator of plait.quantum, not a {type(op).__module__}."
             f"{type(op).__name__}."
         )
     if not isinstance(op, Operator):
         return op  # A measurement, which counts by being returned.
-    copy = op.replace()
-    record(copy)
-    return copy
+    twin = op.replace()
+    record(twin)
+    return twin

@@ -11,7 +11,13 @@ import plait.numpy as pnp
 from plait.engine.core.array import Array
 from plait.engine.ir.kinds import is_complex
 from plait.quantum._operators import dense as _dense
-from plait.quantum._operators.arithmetic import Hermitian, Projector, SProd, times
+from plait.quantum._operators.arithmetic import (
+    Hermitian,
+    Projector,
+    SparseHamiltonian,
+    SProd,
+    times,
+)
 from plait.quantum._operators.base import Operator
 from plait.quantum._operators.checks import check
 from plait.quantum._operators.gates import Hadamard, Identity, Pauli
@@ -20,7 +26,7 @@ from plait.quantum._operators.paulis import factors_of, pauli_word
 from plait.quantum._operators.wires import Wires
 from plait.quantum._stacking import stack
 
-SELF_ADJOINT = Pauli, Identity, Hadamard, Hermitian, Projector
+SELF_ADJOINT = Pauli, Identity, Hadamard, Hermitian, Projector, SparseHamiltonian
 _WIDEST_DENSE = 10
 Term = tuple[Any, Operator]  # A coefficient, and the product that it multiplies.
 

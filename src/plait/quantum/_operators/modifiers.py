@@ -22,7 +22,7 @@ from plait.quantum._operators.hermitian import SELF_ADJOINT, is_real
 from plait.quantum._operators.matrix_gates import QubitUnitary
 from plait.quantum._operators.nodes import constant_value
 from plait.quantum._operators.paulis import all_commute, factors_of, pauli_word
-from plait.quantum._operators.recording import is_recording, stop_recording
+from plait.quantum._operators.recording import adopted, is_pennylanes, is_recording, stop_recording
 from plait.quantum._operators.rotations import GlobalPhase, OneAngle, PauliRot
 from plait.quantum._operators.wires import WireError, Wires
 
@@ -359,12 +359,12 @@ def _modified(function: Any, begin: Callable[[], Any], modify: Callable[[Any], A
     @wraps(function, updated=())
     def modified(*args: Any, **kwargs: Any) -> Any:
         if isinstance(function, type) or not is_recording():
-            result = function(*args, **kwargs)
+            result = adopted(function(*args, **kwargs))
             return modify(result) if isinstance(result, Operator) else result
         begin()
         result = function(*args, **kwargs)
         End()
-        return None if isinstance(result, Operator) else result
+        return None if isinstance(result, Operator) or is_pennylanes(result) else result
 
     return modified
 

@@ -89,18 +89,19 @@ class ApplyRun(Application):
 
 class _Context(threading.local):
     is_entered = False  # Whether plait has said if operators are applied: yes or no.
+    queues: Any = None  # The bridge to PennyLane, as the latest circuit found it.
 
 
 _context = _Context()
 
 
 class _mode:
-    def __init__(self, mode: str | None) -> None:
-        self.mode = mode
+    def __init__(self, mode: str | None, is_entered: bool = True) -> None:
+        self.mode, self.is_entered = mode, is_entered
 
     def __enter__(self) -> None:
         self.outer = state.mode, _context.is_entered
-        state.mode, _context.is_entered = self.mode, True
+        state.mode, _context.is_entered = self.mode, self.is_entered
 
     def __exit__(self, *_: object) -> None:
         state.mode, _context.is_entered = self.outer
@@ -109,6 +110,11 @@ class _mode:
 def stop_recording() -> Any:
     """A context in which making an operator does not apply it."""
     return _mode(None)
+
+
+def outside_circuits() -> Any:
+    """The same, but PennyLane is told of the operators that are made, as it is outside plait."""
+    return _mode(None, is_entered=False)
 
 
 def is_recording() -> bool:
@@ -120,6 +126,29 @@ def _pennylane_queues() -> Any:
     if sys.modules.get("pennylane") is None:
         return None
     return importlib.import_module("plait.pennylane_plugin._queues")
+
+
+def is_pennylanes(value: Any) -> bool:
+    """Whether it is an operator or a measurement of PennyLane's."""
+    if (pennylane := sys.modules.get("pennylane")) is None:
+        return False
+    kinds = pennylane.operation.Operator, pennylane.measurements.MeasurementProcess
+    return issubclass(type(value), kinds)
+
+
+def adopted(value: Any) -> Any:
+    """`value`, or a list or tuple, with plait's counterparts for what `is_pennylanes`."""
+    if "pennylane" not in sys.modules:
+        return value
+    if type(value) in (list, tuple) and any(map(is_pennylanes, value)):
+        return type(value)(map(adopted, value))
+    return _pennylane_queues().adopted(value) if is_pennylanes(value) else value
+
+
+def _is_collected_by_pennylane(operator: Any) -> bool:
+    """As inside its `adjoint` of a function, which would not invert what plait had recorded."""
+    operator.undo = _context.queues.report_to_pennylane(operator)
+    return operator.undo is not None
 
 
 def _erase(recording: Recording, equation: Equation, _: Any) -> None:
@@ -145,6 +174,8 @@ def record_known(operator: Any, caller: FrameType | None = None) -> None:
     if state.mode is not _IN_CIRCUIT or type(trace) not in _PLAIN_RECORDINGS:
         _record_apart(operator, False)
         return
+    if _context.queues and _is_collected_by_pennylane(operator):
+        return
     equations = trace.equations
     latest = equations[-1].operation if equations else None
     if type(latest) is not ApplyRun or (run := latest.run).recording is not trace:
@@ -165,7 +196,9 @@ def record(operator: Any, has_outcome: bool = False) -> Sequence[Array]:
 def _record_apart(operator: Any, has_outcome: bool) -> Sequence[Array]:
     if not is_recording():
         if not _context.is_entered and (queues := _pennylane_queues()):
-            operator.undo = queues.report_to_pennylane(type(operator).__name__)
+            operator.undo = queues.report_to_pennylane(operator)
+        return ()
+    if _context.queues and not has_outcome and _is_collected_by_pennylane(operator):
         return ()
     leaves, treedef = pytrees.flatten(operator)
     outcomes = Apply(treedef, has_outcome)(*map(as_array, leaves))
@@ -227,7 +260,7 @@ def with_traceable_arrays(arguments: Any) -> Any:
 
 
 def trace_circuit(function: Callable[[], Any]) -> Circuit:
-    queues = _pennylane_queues()
+    queues = _context.queues = _pennylane_queues()
     foreign = queues.ForeignGates() if queues else nullcontext()
     with using(FoldingRecording(state.trace)) as recording, _mode(_IN_CIRCUIT), foreign:
         leaves, outline = pytrees.flatten(function())

@@ -88,7 +88,9 @@ def _steps_of_core(operator: Operator) -> list[Step]:
         return _diagonal(np.angle(values[0]), wires)
     if operator.has_decomposition:
         parts = operator.decomposition()
-    elif isinstance(operator, _rotations.Rotation) and (words := _commuting(operator.hermitian)):
+    elif isinstance(operator, _rotations.Rotation) and (
+        words := commuting_words(operator.hermitian)
+    ):
         parts = [_rotations.PauliRot(-2 * c * values[0], w, wires) for w, c in words.items()]
     else:
         matrix = np.asarray(operator.matrix(), complex) if len(wires) <= _WIDEST_DENSE else None
@@ -117,7 +119,7 @@ def _require_exportable(operator: Operator) -> None:
         raise ArgumentError(f"a parameter of {operator.name} is not finite.")
 
 
-def _commuting(generator: np.ndarray) -> dict[str, float] | None:
+def commuting_words(generator: np.ndarray) -> dict[str, float] | None:
     """The coefficients of the Pauli words in `generator`, if those commute."""
     words = map("".join, product("IXYZ", repeat=len(generator).bit_length() - 1))
     found = {w: np.vdot(_dense.pauli_matrix(w), generator).real / len(generator) for w in words}

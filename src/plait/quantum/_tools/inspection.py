@@ -78,7 +78,7 @@ def sources_of(item: Any) -> list[int]:
     return sorted({k for part in parts for k in part.sources})
 
 
-def _is_template(operator: Operator) -> bool:
+def is_template(operator: Operator) -> bool:
     is_gate = isinstance(operator, BasisState | _gates.Identity | _rotations.CRot)
     return operator.has_decomposition and not (operator.has_matrix or is_gate)
 
@@ -87,7 +87,7 @@ def _expanded(operators: Iterable[Operator]) -> Iterator[Operator]:
     for operator in operators:
         if isinstance(operator, Conditional):
             yield from (operator.replace(base=part) for part in _expanded([operator.base]))
-        elif _is_template(operator):
+        elif is_template(operator):
             yield from _expanded(operator.decomposition())
         else:
             yield operator

@@ -1,0 +1,1 @@
+"""Functions from circuits to circuits, which work on their lists of gates."""
