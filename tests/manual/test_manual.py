@@ -24,12 +24,15 @@ def code_of(page):
     return code
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
-    code = code_of(page)
+def require_imports(code):
     imported = re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
     for package in set(imported).intersection(OPTIONAL_PACKAGES.split()):
         pytest.importorskip(package)
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    require_imports(code := code_of(page))
     monkeypatch.chdir(tmp_path)
     script = types.ModuleType("__main__")
     monkeypatch.setitem(sys.modules, "__main__", script)
@@ -39,6 +42,7 @@ def test_page(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example(example, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib").use("agg")
+    require_imports(example.read_text(encoding="utf-8"))
     if example.with_suffix(".c").exists() and not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     monkeypatch.chdir(tmp_path)
