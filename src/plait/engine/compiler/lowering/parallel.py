@@ -70,6 +70,8 @@ def _lane_count(nest: Any, length: Any) -> int:
         2 if loops else next((n for limit, n in tuning.REGISTERS_BY_WORK if each < limit), 1)
     )
     registers = 1 if totals > tuning.MOST_DOUBLED_TOTALS else registers
+    if registers == 1:  # A long chain of operations needs a whole register to hide its latency.
+        lanes = min(tuning.MOST_UNEVEN_LANES, *map(memory.lanes_for, computed))
     registers *= current.module.target.registers_per_stream
     is_even = isinstance(length, int) and length % (lanes * registers) == 0
     lanes = lanes * registers if is_even else min(lanes * registers, tuning.MOST_UNEVEN_LANES)
