@@ -347,8 +347,8 @@ MIDSIZE_WORK_PER_TASK = 1 << 18
 
 # --- Fourier transforms
 
-# A longer transform is split in two, so that its work memory stays in the second-level cache.
-LONGEST_WHOLE_FFT = 1 << 12
+# A longer transform is split in two, since its work memory would exceed the second-level cache.
+LONGEST_WHOLE_FFT = 1 << 13
 
 # From so many rows on, each gets a SIMD lane. Fewer are transformed one by one.
 FEWEST_FFT_ROWS = 8

@@ -29,7 +29,7 @@ def assert_transforms(compiled, z, axis=-1):
     [
         *[(1, "D"), (2, "D"), (3, "F"), (8, "D"), (15, "D"), (50, "F"), (360, "D"), (2048, "D")],
         *[(13, "D"), (77, "D"), (364, "F"), (17, "D"), (97, "F"), (1009, "D"), (16381, "D")],
-        *[(34, "D"), (4096, "F"), (3**9, "D"), (100_000, "F")],
+        *[(74, "D"), (4096, "F"), (3**9, "D"), (100_000, "F")],
     ],
 )
 def test_static_lengths_are_native(length, dtype):
@@ -42,7 +42,7 @@ def test_static_lengths_are_native(length, dtype):
     ("shape", "axis", "dtype"),
     [
         *[((9, 1), 1, "D"), ((8, 2), 1, "D"), ((19, 3), 1, "F"), ((3, 7, 64), 2, "F")],
-        *[((700, 256), 1, "D"), ((11, 105), 1, "D"), ((9, 38), 1, "D"), ((8, 8192), 1, "D")],
+        *[((700, 256), 1, "D"), ((11, 105), 1, "D"), ((9, 46), 1, "D"), ((8, 37), 1, "D")],
         *[((2, 9), 0, "D"), ((3, 96, 21), 1, "F"), ((15, 3, 4), 0, "D"), ((9, 32, 3), 1, "D")],
     ],
 )
@@ -69,7 +69,7 @@ def test_the_gradient_of_the_power_of_a_spectrum_is_parsevals():
     assert_allclose(slopes, 2 * 12 * 20 * x, atol=1e-11)
 
 
-@pytest.mark.parametrize("shape", [(6, 10, 16), (19, 14, 17), (1, 2, 16385)])
+@pytest.mark.parametrize("shape", [(6, 10, 16), (37, 14, 9), (1, 2, 16385)])
 def test_several_axes(shape):
     def there_and_back(x):
         spectrum = pnp.fft.rfftn(x)

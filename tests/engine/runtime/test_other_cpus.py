@@ -130,3 +130,14 @@ def test_a_tile_of_a_product_fills_most_of_neons_registers_and_spills_none():
     steps = innermost[: innermost.rindex("fmla")]
     assert steps.count("fmla") == 23
     assert not re.search(r"Spill|Reload", steps)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
+@in_child(PLAIT_CPU="x86-64")
+def test_sorts_searches_and_ffts_work_with_two_lanes():
+    def results(xp, x):
+        return xp.argsort(x), xp.searchsorted(xp.sort(x[0]), x), xp.fft.rfft2(x[:18, :24])
+
+    x = ARGUMENTS[0]
+    for got, wanted in zip(plait.jit(lambda x: results(pnp, x))(x), results(np, x), strict=True):
+        assert_allclose(got, wanted, atol=1e-13)

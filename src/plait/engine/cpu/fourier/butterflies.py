@@ -9,7 +9,8 @@ import numpy as np
 
 from plait.engine.kernel.scalars import Complex, constant, multiply_add
 
-PRIMES = (2, 3, 5, 7, 11, 13)
+# A butterfly's code grows with the square of its length. A larger one would slow the first call.
+PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
 def factors(length: int, radices: Sequence[int]) -> list[int]:

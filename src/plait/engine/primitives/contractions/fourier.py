@@ -208,7 +208,7 @@ class Fft(_Transform):
     def samples(cls) -> Sequence[Sample]:
         return [
             Sample(cls(1, False), "c128[n,6]"),
-            Sample(cls(2, True), "c64[n,3,17]"),
+            Sample(cls(2, True), "c64[n,3,37]"),
             Sample(cls(1, True, inner=1), "c128[n,6,9]"),
         ]
 
