@@ -234,6 +234,10 @@ SMALLEST_KEPT_BLOCK = 1 << 16
 MOST_KEPT_BLOCKS = 1024
 MOST_KEPT_BYTES = 1 << 28
 
+# In elements. Once eager code has made a larger array, C's allocator keeps so many freed bytes.
+LARGEST_PLAIN_EAGER_ARRAY = 1 << 14
+EAGER_KEPT_BYTES = 32 << 20
+
 # NumPy asks for huge pages from the same size on.
 SMALLEST_IN_HUGE_PAGES = 1 << 22
 
@@ -291,7 +295,10 @@ ROWS_PER_HALO_ROW = 10
 THINNEST_BLOCKED = 5
 LEAST_BLAS_WORK = 1000
 
-# The same for a matrix times a vector. A larger matrix is better read once, in a fused loop.
+# A product with no longer side is a few tiles of registers, even if one of its matrices is small.
+LONGEST_COMPACT_SIDE = 32
+
+# A matrix times a vector runs in a fused loop if it is thinner or larger than this.
 THINNEST_APPLIED = 16
 LARGEST_APPLIED = 1 << 16
 

@@ -15,6 +15,7 @@ from plait.numpy._arguments import dtype_or, with_rank
 from plait.numpy._creation import zeros, zeros_like
 from plait.numpy._indexing import where
 from plait.numpy._promotion import to_array
+from plait.numpy._replay import replayed
 from plait.numpy._selections import Span, span_of
 from plait.numpy._shapes import moveaxis, ravel
 
@@ -26,6 +27,7 @@ def _offsets(shape: Shape) -> Array:
     return iota(shape, 1) - iota(shape, 0)
 
 
+@replayed
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Array:
     """A matrix with ones on diagonal `k`."""
     return (_offsets(as_shape((N, N if M is None else M))) == k).astype(dtype_or(dtype))

@@ -30,7 +30,7 @@ Replay = Callable[[list[np.ndarray]], Array]
 _CALLS_BEFORE_TRACING = 8
 _MOST_SIGNATURES = 512
 # A replay keeps every intermediate array until its end.
-_LARGEST_ARRAY = 4096
+_LARGEST_ARRAY = 1 << 14
 _STATIC = frozenset({int, bool, str, type(None)})
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.base.config import config
 from plait.engine.base.errors import EscapedTracerError
 from plait.engine.base.state import blaming, current_source, state, using
@@ -81,6 +83,8 @@ class Eager(Trace):
             arrays = [Array(np.asarray(x, t.dtype), t) for x, t in zip(results, types, strict=True)]
         else:
             arrays = [Array(np.asarray(results, types.dtype), types)]
+            if types.estimated_size > tuning.LARGEST_PLAIN_EAGER_ARRAY:
+                _keep_freed_pages()
         if config.debug_nans:
             self.watch_nans(primitive, operands, arrays)
         return arrays
@@ -93,6 +97,16 @@ class Eager(Trace):
         if isinstance(missing, Undefined):
             return missing.spread(primitive, operands)
         raise escaped(missing)
+
+
+@cache
+def _keep_freed_pages() -> None:
+    """Spare the temporaries of eager code their page faults, which take longer than the work.
+
+    glibc gives freed memory back to the system, beyond twice the largest block that was ever freed.
+    This block is never touched.
+    """
+    np.empty(tuning.EAGER_KEPT_BYTES // 2, np.uint8)
 
 
 @np.errstate(all="ignore")

@@ -40,20 +40,30 @@ def _blocks(extent: Any, size: Any) -> Any:
 
 
 def _accumulate(
-    rows: list[Any], place: Any, right: View, depth: Any, starts: Any, lanes: int, sums: list[Any]
+    rows: list[Any], place: Any, right: View, depth: Any, parts: list[Any], sums: list[Any]
 ) -> list[Any]:
-    """Add to a tile the product of `rows` and of `lanes` columns at each of `starts`.
+    """Add to a tile the product of `rows` and of the vectors of columns in `parts`.
 
     A row is an address, and its element `k` lies `place(k)` after that.
     """
 
     def add_products(k: Any, *totals: Any) -> list[Any]:
-        vectors, offset = [right[k, start + lane_numbers(lanes)] for start in starts], place(k)
+        vectors, offset = [right[k, part] for part in parts], place(k)
         left = [load(row, offset, right.dtype) for row in rows]
         pairs = [(a, b) for a in left for b in vectors]
         return [multiply_add(*pair, total) for total, pair in zip(totals, pairs, strict=True)]
 
     return control.loop(depth, add_products, sums)
+
+
+def _parts(width: int, lanes: int) -> list[Any]:
+    """The columns in each vector that covers a row. The last is as narrow as it can be."""
+    lanes, starts = pieces(width, lanes)
+    last = 1 << ((width - 1) % lanes).bit_length()
+    return [
+        *(start + lane_numbers(lanes) for start in starts[:-1]),
+        width - last + lane_numbers(last),
+    ]
 
 
 def _tile_vectors() -> int:
@@ -62,6 +72,17 @@ def _tile_vectors() -> int:
 
 def _tile_height() -> int:
     return 8 if current.module.target.vector_bytes == 64 else 6
+
+
+def _pack_one_by_one(source: View, target: View, first: Any) -> None:
+    """Copy columns from `first` on. Past the last one, it is repeated."""
+    depth, columns = source.shape
+
+    def copy_column(j: Any) -> None:
+        column = source.T.at(lesser(first + j, columns - 1))
+        control.loop(depth, lambda k: target.__setitem__((k, j), column[k]))
+
+    control.loop(target.shape[1], copy_column)
 
 
 class _Plan(NamedTuple):
@@ -94,37 +115,38 @@ class _Task:
         self.strip = memory.empty([tuning.PRODUCT_DEPTH, self.height], x.dtype)
         self.places = memory.empty([tuning.PRODUCT_DEPTH], INDEX)  # Of the elements in a row.
 
-    def _pack(self, source: View, target: View, first: Any) -> None:
-        """Copy columns from `first` on. Past the last one, it is repeated."""
-        (depth, columns), (down, across) = source.shape, source.strides
-        width = target.shape[1]
-        lanes, starts = pieces(width, self.lanes)
-        parts = [start + lane_numbers(lanes) for start in starts]
+    def _pack_transposed(self, y: View, panel: View, first: Any) -> None:
+        """For contiguous columns from `first` on. Past the last one, it is repeated."""
+        (depth, columns), numbers = y.shape, lane_numbers(_TRANSPOSED)
 
-        def contiguous(k: Any) -> None:
-            for part in parts:
-                target[k, part] = load(source.pointer, k * down + first + part, self.dtype)
-
-        def scattered(k: Any) -> None:
-            for part in parts:
-                target[k, part] = source[k, lesser(first + part, columns - 1)]
-
-        def transposed(block: Any) -> None:
-            top = lesser(block * _TRANSPOSED, depth - _TRANSPOSED)
-            for part in parts:
-                offset = lesser(first + part, columns - 1) * across + top
-                for k, row in enumerate(load_runs(source.pointer, offset, _TRANSPOSED, self.dtype)):
-                    target[top + k, part] = row
-
-        def irregular() -> None:
-            control.branch(
-                down.equals(1) & (depth >= _TRANSPOSED) & (width % self.lanes == 0),
-                lambda: control.loop(_blocks(depth, _TRANSPOSED), transposed),
-                lambda: control.loop(depth, scattered),
+        def square(across: Any, down: Any) -> None:
+            top, part = (
+                lesser(down * _TRANSPOSED, depth - _TRANSPOSED),
+                across * _TRANSPOSED + numbers,
             )
+            offset = lesser(first + part, columns - 1) * y.strides[1]
+            start = offset_pointer(y.pointer, top, self.dtype)
+            for k, row in enumerate(load_runs(start, offset, _TRANSPOSED, self.dtype)):
+                panel[top + k, part] = row
 
-        is_whole = across.equals(1) & (first + width <= columns)
-        control.branch(is_whole, lambda: control.loop(depth, contiguous), irregular)
+        control.loop(
+            self.width // _TRANSPOSED,
+            lambda across: control.loop(_blocks(depth, _TRANSPOSED), lambda k: square(across, k)),
+        )
+
+    def _pack_strip(self, x: View, top: Any) -> None:
+        """For a matrix whose rows are not contiguous. Its columns usually are."""
+        (count, depth), parts = x.shape, _parts(self.height, self.lanes)
+
+        def copy_column(k: Any) -> None:
+            for part in parts:
+                self.strip[k, part] = load(x.T.at(k).pointer, top + part, self.dtype)
+
+        control.branch(
+            x.strides[0].equals(1) & (top + self.height <= count),
+            lambda: control.loop(depth, copy_column),
+            lambda: _pack_one_by_one(x.T, self.strip, top),
+        )
 
     def _pack_panels(self, y: View) -> None:
         """Contiguous rows are read in one run each, which the CPU can fetch ahead."""
@@ -136,17 +158,22 @@ class _Task:
                 value = load(y.at(k).pointer, panel * self.width + start + numbers, self.dtype)
                 self.panels[panel, k, start + numbers] = value
 
+        def pack_irregular(number: Any) -> None:
+            panel, first = self.panels.at(whole + number), (whole + number) * self.width
+            control.branch(
+                y.strides[0].equals(1) & (depth >= _TRANSPOSED) & (self.width >= _TRANSPOSED),
+                lambda: self._pack_transposed(y, panel, first),
+                lambda: _pack_one_by_one(y, panel, first),
+            )
+
         control.loop(depth, lambda k: control.loop(whole, lambda panel: copy_part(k, panel)))
-        control.loop(
-            _blocks(columns, self.width) - whole,
-            lambda k: self._pack(y, self.panels.at(whole + k), (whole + k) * self.width),
-        )
+        control.loop(_blocks(columns, self.width) - whole, pack_irregular)
 
     def _update_strip(self, x: Windowed, top: Any, is_first: Any, is_packed: Any) -> None:
         (count, depth), columns = x.shape, self.result.shape[1]
         # Rows past the end repeat the last one, and store the same values again.
         numbers = [lesser(top + r, count - 1) for r in range(self.height)]
-        control.branch(is_packed, lambda: self._pack(x.matrix.T, self.strip, top))
+        control.branch(is_packed, lambda: self._pack_strip(x.matrix, top))
         starts = [offset_pointer(x.matrix.at(i).pointer, x.rows[i], self.dtype) for i in numbers]
         rows = [select(is_packed, self.strip.T.at(r).pointer, at) for r, at in enumerate(starts)]
         zero = spread(constant(0, self.dtype), self.lanes)
@@ -158,7 +185,7 @@ class _Task:
                 for v in range(_tile_vectors())
             ]
 
-            def at_each(action: Any) -> Any:
+            def at_each(action: Any, is_load: bool = False) -> Any:
                 def all_places(masks: bool) -> Any:
                     values: list[Any] = []
                     for k, (row, start) in enumerate(places):
@@ -167,19 +194,18 @@ class _Task:
                             values += action(k, row, index) or ()
                     return values
 
+                if is_load and current.module.target.vector_bytes == 64:  # Masks are free there.
+                    return all_places(True)
                 is_whole = (panel + 1) * self.width <= columns
                 return control.branch(is_whole, lambda: all_places(False), lambda: all_places(True))
 
             sums = control.branch(
                 is_first,
                 lambda: [zero] * len(places),
-                lambda: at_each(lambda k, row, index: [load(row, index, self.dtype)]),
+                lambda: at_each(lambda k, row, index: [load(row, index, self.dtype)], is_load=True),
             )
-            starts = range(0, self.width, self.lanes)
-            right = self.panels.at(panel)
-            sums = _accumulate(
-                rows, self.places.__getitem__, right, depth, starts, self.lanes, sums
-            )
+            right, parts = self.panels.at(panel), _parts(self.width, self.lanes)
+            sums = _accumulate(rows, self.places.__getitem__, right, depth, parts, sums)
             at_each(lambda k, row, index: store(row, index, sums[k]))
 
         needed = greater(0, lesser(columns, top + self.height + self.reach))
@@ -212,7 +238,6 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
         y = memory.duplicate(y)
     lanes, starts = pieces(columns, memory.lanes_for(x.dtype))
     width = columns if len(starts) <= _tile_vectors() else _tile_vectors() * lanes
-    starts = pieces(width, lanes)[1]
     strips, panels = _blocks(rows, _tile_height()), _blocks(columns, width)
     height = _blocks(rows, strips)
 
@@ -221,14 +246,12 @@ def _multiply_in_place(x: View, y: View, result: View) -> None:
         top = lesser(strip * height, rows - height)
         span = lesser((number - strip * panels) * width, columns - width), width
         left = [x.at(top + r).pointer for r in range(height)]
-        zeros = [spread(constant(0, x.dtype), lanes)] * (height * len(starts))
-        right = y.along(1, *span)
-        sums = iter(
-            _accumulate(left, lambda k: k * x.strides[1], right, depth, starts, lanes, zeros)
-        )
+        right, parts = y.along(1, *span), _parts(width, lanes)
+        zeros = [spread(constant(0, x.dtype), part.lanes) for part in parts] * height
+        sums = iter(_accumulate(left, lambda k: k * x.strides[1], right, depth, parts, zeros))
         for r in range(height):
-            for start in starts:
-                result[top + r, span[0] + start + lane_numbers(lanes)] = next(sums)
+            for part in parts:
+                result[top + r, span[0] + part] = next(sums)
 
     each = _blocks(tuning.PRODUCT_WORTH_THREADS // 4, _estimated(depth) * height * width)
     unordered_loop(strips * panels, tile, each)

@@ -11,8 +11,8 @@ from plait.engine import tuning
 from plait.engine.ir import BOOL, INDEX
 from plait.engine.ir.kinds import is_complex
 from plait.engine.kernel import control, memory
-from plait.engine.kernel.access import load, store
-from plait.engine.kernel.functions import call_routine, view_from, words_of
+from plait.engine.kernel.access import store
+from plait.engine.kernel.functions import call_routine, shared, view_from, words_of
 from plait.engine.kernel.scalars import (
     Scalar,
     constant,
@@ -25,7 +25,7 @@ from plait.engine.kernel.scalars import (
     select,
 )
 from plait.engine.kernel.tasks import in_task, run_tasks
-from plait.engine.kernel.views import View
+from plait.engine.kernel.views import Buffer, View
 
 _SUMMED_AT_ONCE = 256
 
@@ -38,21 +38,42 @@ def as_line(view: View) -> View | None:
     return ordered.restride([1, view.size], [0, 1]) if ordered.is_dense else None
 
 
+def _is_not_finite(line: View) -> list[Scalar]:
+    """Whether an entry of a contiguous vector of real numbers is not finite."""
+
+    def look(j: Any, _: Any, found: Any) -> list[Any]:
+        return [found | ~(abs(line[j]) < np.inf)]
+
+    count, lanes = line.shape[0], 2 * memory.lanes_for(line.dtype)
+    whole, none = count & -lanes, [constant(False, BOOL)]
+    (found,) = control.vector_loop(0, whole, lanes, look, none, whole_steps=True)
+    return control.loop(
+        count - whole, lambda j, f: look(whole + j, None, f), [control.any_lane(found)]
+    )
+
+
 def any_is_not_finite(matrices: Sequence[View]) -> Scalar:
     """For matrices whose rows are contiguous."""
-    flag = memory.empty((), INDEX)
-    flag[()] = 0
+    found = constant(False, BOOL)
     for matrix in matrices:
-        x, parts = as_line(matrix) or matrix, 1 + is_complex(matrix.dtype)
+        line, parts = as_line(matrix), 1 + is_complex(matrix.dtype)
+        x, dtype = line or matrix, real_dtype(matrix.dtype)
         layout = x.pointer, x.shape[0], x.shape[1] * parts, x.strides[0] * parts
-        call_routine(_look_through, real_dtype(x.dtype), int(not in_task()), flag.pointer, *layout)
-    return flag[()] > 0
+        if line is not None and line.size < tuning.COPIED_PER_TASK:
+            found |= shared(
+                _is_not_finite, _is_not_finite, View(Buffer(), x.pointer, dtype, layout[2:3])
+            )[0]
+            continue
+        flag = memory.empty((), INDEX)
+        flag[()] = 0
+        call_routine(_look_through, dtype, int(not in_task()), flag.pointer, *layout)
+        found |= flag[()] > 0
+    return found
 
 
 def _look_through(dtype: np.dtype, parallel: Any, flag: Any, base: Any, *layout: Any) -> None:
     """Set `flag` if an entry is not finite. A task takes several rows, or a part of one."""
-    (rows, columns, stride), lanes = layout, 2 * memory.lanes_for(dtype)
-    size = tuning.COPIED_PER_TASK
+    (rows, columns, stride), size = layout, tuning.COPIED_PER_TASK
     across, height = quotient(columns + (size - 1), size), greater(1, quotient(size, columns))
 
     def task(number: Any) -> None:
@@ -61,14 +82,9 @@ def _look_through(dtype: np.dtype, parallel: Any, flag: Any, base: Any, *layout:
         width = lesser(size, columns - first)
 
         def row(i: Any) -> None:
-            def look(j: Any, _: Any, total: Any) -> list[Any]:
-                value = load(base, (top + i) * stride + first + j, dtype)
-                return [total + (value - value)]
-
-            whole, zero = width & -lanes, [constant(0, dtype)]
-            (bulk,) = control.vector_loop(0, whole, lanes, look, zero, whole_steps=True)
-            (rest,) = control.loop(width - whole, lambda j, x: look(whole + j, None, x), zero)
-            found = control.any_lane(bulk.is_nan()) | rest.is_nan()
+            (found,) = _is_not_finite(
+                View(Buffer(), base, dtype, [width], [1], (top + i) * stride + first)
+            )
             control.branch(found, lambda: store(flag, 0, constant(1)), rare=True)
 
         control.loop(lesser(height, rows - top), row, work=1)
@@ -87,17 +103,17 @@ def keeps_few(mask: View) -> Scalar:
     return count <= most
 
 
-def sum_kept_terms(matrices: Sequence[View], total_dtype: np.dtype, every_row: Any) -> None:
-    """Compute, term by term, every row of a product or those that hold a NaN.
+def sum_kept_terms(matrices: Sequence[View], every_row: Any) -> None:
+    """Compute every row of a product, or those with a NaN, term by term in double precision.
 
     `matrices` are the left factor, its mask, the right factor, its mask, and the result.
     """
     options = convert(every_row, INDEX), int(not in_task())
-    call_routine(_sum_rows, (matrices[0].dtype, total_dtype), *options, *words_of(*matrices))
+    call_routine(_sum_rows, matrices[0].dtype, *options, *words_of(*matrices))
 
 
-def _sum_rows(variant: Any, every_row: Scalar, parallel: Scalar, *words: Scalar) -> None:
-    (dtype, wide), rest = variant, iter(words)
+def _sum_rows(dtype: np.dtype, every_row: Scalar, parallel: Scalar, *words: Scalar) -> None:
+    wide, rest = np.result_type(dtype, np.float64), iter(words)
     dtypes = dtype, BOOL, dtype, BOOL, dtype
     x, x_kept, y, y_kept, result = (view_from(rest, each, 2) for each in dtypes)
     (rows, columns), depth = result.shape, x.shape[1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +26,6 @@ from plait.engine.primitives.contractions.kernels import as_matrix
 from plait.engine.primitives.contractions.products import Dot, Ranks, numpy_product
 from plait.engine.primitives.elementwise import literal_value
 from plait.engine.primitives.logic import where
-from plait.engine.primitives.precision import sum_dtype
 from plait.engine.primitives.reductions import reduce_with
 from plait.engine.primitives.shapes import Broadcast, all_mapped, broadcast, full
 
@@ -145,8 +143,7 @@ class MaskedDot(Dot):
         if mask is not None and _may_be_sparse(mask, result):
             is_sparse = masked.keeps_few(mask)
         (by_terms,) = control.branch(is_sparse, lambda: [constant(True, BOOL)], plain)
-        wide = sum_dtype(x.dtype, math.prod(y.shape[: ranks.summed]))
-        control.branch(by_terms, lambda: masked.sum_kept_terms(matrices(), wide, is_sparse))
+        control.branch(by_terms, lambda: masked.sum_kept_terms(matrices(), is_sparse))
         return None
 
     @classmethod

@@ -65,8 +65,9 @@ class Dot(Primitive):
 
     def evaluate(self, x: np.ndarray, y: np.ndarray) -> Any:
         is_plain = self.parameters[:2] == (0, 1) and x.ndim <= 2 and y.ndim <= 2
-        if is_plain and len(y) <= LONGEST_NARROW_SUM:
-            return x @ y
+        if is_plain and (len(y) <= LONGEST_NARROW_SUM or x.dtype.char not in "fF"):
+            is_outer = len(y) == 1 and x.ndim == y.ndim == 2  # `matmul` is slow at those.
+            return x * y if is_outer else x @ y
         return self._on_matrices(numpy_product, [x], [y])
 
     def _on_matrices(self, function: Any, lefts: Sequence[Any], rights: Sequence[Any]) -> Any:
@@ -149,8 +150,12 @@ class Dot(Primitive):
                 and min(m * n, k) >= tuning.THINNEST_APPLIED
                 and m * k * n <= tuning.LARGEST_APPLIED
             )
-        # With two small sides, the third does better in SIMD lanes.
-        is_batched = any(map(is_small, [(m, k), (k, n), (m, n)]))
+        # With two small sides, a long third one does better in SIMD lanes.
+        small = list(map(is_small, [(m, k), (k, n), (m, n)]))
+        is_compact = (
+            tuning.THINNEST_BLOCKED <= min(m, n) <= max(m, k, n) <= tuning.LONGEST_COMPACT_SIDE
+        )
+        is_batched = all(small) or (any(small) and not is_compact)
         return k >= tuning.THINNEST_BLOCKED and min(m, n) > 1 and not is_batched
 
     def _has_parts(self, x: ArrayType, y: ArrayType) -> bool:
