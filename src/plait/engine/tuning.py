@@ -115,6 +115,10 @@ DEEPEST_RECOMPUTATION = 12
 # So much work for each element takes about as long as storing the element and loading it again.
 MOST_RECOMPUTED_WORK = 12
 
+# From this size on an array leaves the second-level cache, and storing it costs so many times more.
+CACHED_BYTES = 1 << 19
+COST_BEYOND_THE_CACHE = 3
+
 # In elements. A smaller array stays in the first-level cache, however it is used.
 SMALLEST_WORTH_REARRANGING = 4096
 

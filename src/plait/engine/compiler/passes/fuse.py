@@ -12,6 +12,7 @@ from plait.engine.compiler.analysis.nests import Nest, as_nest
 from plait.engine.compiler.analysis.schedule import Step, leaving_results, schedule
 from plait.engine.compiler.passes.groups import Group, Order
 from plait.engine.compiler.passes.shifts import read_shifts_in_place
+from plait.engine.compiler.passes.stencils import fuse_through_slices
 from plait.engine.compiler.passes.updates import delay_updates, update_by_rows
 from plait.engine.control.cond import Cond
 from plait.engine.control.loops.loop import Loop
@@ -102,16 +103,18 @@ class _Fuser:
             e.with_operation(as_nest(e.operation)) if isinstance(e.operation, Loop) else e
             for e in program.equations
         ]
-        equations = update_by_rows(read_shifts_in_place(delay_updates(equations), program.outputs))
+        equations = read_shifts_in_place(equations, program.outputs)
+        equations, outputs = fuse_through_slices(equations, program.outputs)
+        equations = update_by_rows(delay_updates(equations))
         cuts = Cuts(equations, {v: x for v, x in zip(program.inputs, orders, strict=False) if x})
-        scheduled = schedule(equations, program.outputs, cuts)
-        leaving = leaving_results(scheduled, program.outputs) if cuts.chosen else set()
+        scheduled = schedule(equations, outputs, cuts)
+        leaving = leaving_results(scheduled, outputs) if cuts.chosen else set()
         items: list[Any] = []
         for steps in scheduled:
             items += self._groups(steps, cuts, leaving) if steps[0].cut else [steps[0].equation]
         loops = self._loops([item for item in items if isinstance(item, Group)])
         fused = [e for x in items for e in loops.get(x) or [self._alone(x, cuts)]]
-        return Program(program.inputs, fused, program.outputs)
+        return Program(program.inputs, fused, outputs)
 
 
 def fuse(program: Program) -> Program:
