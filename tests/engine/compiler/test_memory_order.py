@@ -144,6 +144,31 @@ def test_shifts_need_no_copies():
     assert inside_loops(report, "buffer") == ["float64[5000]"]
 
 
+@pytest.mark.parametrize("shape", [(900,), (40, 50), (12, 13, 14)])
+def test_a_difference_of_fluxes_stores_no_flux(shape):
+    def run(u, w):
+        flux = (u[1:] - u[:-1]) * w
+        return flux[1:] - flux[:-1], flux[1:-1]
+
+    report = explained(run, rng.normal(size=shape), rng.normal(size=shape[1:]))
+    assert len(report.buffers) <= 2
+
+
+def test_a_costly_flux_is_computed_once():
+    def run(u):
+        flux = pnp.exp(u)
+        return flux[1:] - flux[:-1]
+
+    assert operations(explained(run, rng.normal(size=900)).fused).count("exp") == 1
+
+
+def test_a_loop_does_not_walk_whole_rows_for_one_column():
+    def run(a, b, j):
+        return a.T[:, j] + b @ b[0]
+
+    assert explained(run, *rng.normal(size=(2, 300, 300)), 7).buffers == []
+
+
 def shifted_program(seed, xp, arrays):
     random, values = np.random.default_rng(seed), list(arrays)
     for _ in range(12):

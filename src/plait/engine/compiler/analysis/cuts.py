@@ -106,6 +106,7 @@ class Cuts:
         self._depths: dict[Any, int] = {}
         self._repeated: set[Any] = set()  # They have no order of memory to speak of.
         self._generated: set[Any] = set()  # They read no large array.
+        self._computed: set[Any] = set()  # A loop makes them, or what they are views of.
         self._choices: dict[Any, tuple[Any, Cut | None]] = {}  # Equal equations are cut alike.
         self._stack_axes = _stack_axes(equations)
         for equation in equations:
@@ -114,6 +115,9 @@ class Cuts:
                     self.chosen[equation] = _cut_of_nest(equation)
             elif not is_all_small(equation):
                 self._consider(equation)
+            is_view = equation.operation.is_view and equation.operands[0] in self._computed
+            if is_view or equation in self.chosen:
+                self._computed.update(equation.results)
 
     def order(self, atom: Atom) -> tuple[int, ...]:
         return self.orders.get(atom) or tuple(range(atom.type.ndim))
@@ -197,11 +201,19 @@ class Cuts:
         labels = (labels[axis] for atom, labels in ranked for axis in self.order(atom))
         return [label for label in dict.fromkeys(labels) if label is not None]
 
+    def _leaves_out_most(self, equation: Equation) -> bool:
+        """Whether it is a thin slice of a stored array, whose long rows no loop needs to see."""
+        (x,), (part,) = equation.operands, equation.results
+        is_stored = not (x in self._computed or x in self._repeated) and not x.type.row().is_small
+        return is_stored and 2 * part.type.estimated_size < x.type.estimated_size
+
     def _try_floating(self, equation: Equation, axes: Axes) -> None:
         operation, operands = equation.operation, equation.operands
         generated = all(x.type.is_small or x in self._generated for x in operands)
         cheap = generated and isinstance(operation, Iota | Elementwise) and not operation.can_fail
         if not (cheap or operation.is_view or _joins_large_rows(equation)):
+            return
+        if isinstance(operation, Slice) and self._leaves_out_most(equation):
             return
         depth = 1 + sum(self._depths.get(x, 0) for x in operands)
         if depth <= tuning.DEEPEST_RECOMPUTATION:
