@@ -28,6 +28,9 @@ def windows(
         if size == 1:
             x = slice_axis(x, axis, 0, count, steps[0])
             x = reshape(x, (*x.type.shape[:place], 1, *x.type.shape[place:]))
+        elif steps == [size, 1]:  # Windows that tile the axis have nothing to add up in reverse.
+            x = slice_axis(x, axis, 0, count * size)
+            x = reshape(x, (*x.type.shape[:axis], count, size, *x.type.shape[place:]))
         else:
             x = Windows(axis, (count, size), (steps[0], steps[1]))(x)
     # Moved only now, so that a cotangent keeps the order of `x`'s axes while it is summed.

@@ -86,6 +86,13 @@ def test_singular_values_of_awkward_matrices(m, n, dtype):
     assert_orthonormal(vh.mT)
 
 
+def test_values_alone_need_no_library_at_larger_orders():
+    def values(a):
+        return linalg.eigvalsh(a), linalg.svdvals(a)
+
+    assert runs_in_lanes(explained(values, positive(5, 40)))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_qr_and_lu_of_awkward_matrices(dtype):
     a = awkward_matrices(13, 10, dtype)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from plait.engine import tuning
 from plait.engine.cpu.looped.vectors import exchange_rows, update
 from plait.engine.ir import BOOL
 from plait.engine.kernel import control, maths, memory
@@ -24,7 +26,7 @@ from plait.engine.kernel.scalars import (
 from plait.engine.kernel.views import Buffer, View, dense_strides
 
 # Up to this order LAPACK iterates too. Beyond it, it divides and conquers, and gives other signs.
-LARGEST_ORDER = 25
+LARGEST_ORDER_WITH_VECTORS = 25
 
 
 def view_at(address: Scalar, dtype: np.dtype, *shape: Any) -> View:
@@ -34,7 +36,9 @@ def view_at(address: Scalar, dtype: np.dtype, *shape: Any) -> View:
 
 
 def scratch_rows(count: int, length: Any, dtype: np.dtype) -> View:
-    return memory.empty([count, LARGEST_ORDER], dtype).along(1, 0, length)
+    return memory.empty([count, math.isqrt(tuning.LARGEST_LOOPED_MATRIX)], dtype).along(
+        1, 0, length
+    )
 
 
 def rounding(dtype: np.dtype) -> float:

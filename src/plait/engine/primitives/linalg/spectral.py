@@ -75,7 +75,9 @@ class NeedsFinite(OnMatrices):
 
     def suits_loops(self, a: ArrayType, *others: ArrayType) -> bool:
         order = min(estimate([n]) for n in a.shape[-2:])
-        return super().suits_loops(a, *others) and order <= iteration.LARGEST_ORDER
+        has_vectors = len(self.result_type(a, *others)) > 1
+        keeps_signs = order <= iteration.LARGEST_ORDER_WITH_VECTORS or not has_vectors
+        return keeps_signs and super().suits_loops(a, *others)
 
 
 def _unless_failed(a: View, factorize: Callable[[], Any], results: Sequence[View]) -> None:
