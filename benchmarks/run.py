@@ -9,6 +9,7 @@
 Each measurement is a fresh process with an empty compile cache. A ratio is the best peer's
 figure over plait's, so above 1 plait is ahead. A system that is not installed is left out.
 PYTHON_<SYSTEM> names another interpreter for one system; Catalyst needs one, as it pins JAX.
+PYTHON_NEWEST adds a second version of JAX. `+loops` is XLA's option to compile loops whole.
 """
 
 import argparse
@@ -31,11 +32,13 @@ import untuned  # noqa: F401  (It and `wide`, which it imports, add to arrays.WO
 
 WORKLOADS = arrays.WORKLOADS | circuits.WORKLOADS
 NOT_INSTALLED = 3
+WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
+JAXES = ["jax", "jax+loops"] + ["newest", "newest+loops"] * ("PYTHON_NEWEST" in os.environ)
 
 
 def peers_of(name):
     if name in arrays.WORKLOADS:
-        return ["jax", "numba"] if name in fields.FORWARD_ONLY else ["jax"]
+        return [*JAXES, *["numba"] * (name in fields.FORWARD_ONLY)]
     # PennyLane's own simulator needs minutes to compile the larger circuits.
     return ["lightning", "catalyst", "qulacs" if name.startswith("energy") else "pennylane"]
 
@@ -116,17 +119,20 @@ def measure(system, name):
 
 
 def measure_apart(system, name):
-    python = os.environ.get(f"PYTHON_{system.upper()}", sys.executable)
+    library, _, option = system.partition("+")
+    python = os.environ.get(f"PYTHON_{library.upper()}", sys.executable)
     with tempfile.TemporaryDirectory() as empty:
         command = [python, os.path.abspath(__file__), "--measure", system, name]
-        env = os.environ | {"PLAIT_CACHE_DIR": empty}
+        env = (
+            os.environ | {"PLAIT_CACHE_DIR": empty} | ({"XLA_FLAGS": WHOLE_LOOPS} if option else {})
+        )
         done = subprocess.run(
             command, check=False, capture_output=True, text=True, env=env, cwd=empty
         )
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
     reason = "not installed" if done.returncode == NOT_INSTALLED else done.stderr.strip()[-200:]
-    print(f"{name:22} {system:10} left out: {reason!r}")
+    print(f"{name:22} {system:12} left out: {reason!r}")
     return None
 
 
@@ -142,7 +148,7 @@ def compare(name, peers, record):
     for system, r in results.items():
         same = agree(name, next(iter(results.values()))["sample"], r["sample"])
         print(
-            f"{name:22} {system:10} run {r['run'] * 1e3:11.4f} ms  first call {r['first']:7.3f} s"
+            f"{name:22} {system:12} run {r['run'] * 1e3:11.4f} ms  first call {r['first']:7.3f} s"
             f"  peak {r['memory']:5.0f} MB{'' if same else '  RESULTS DIFFER'}",
             flush=True,
         )
