@@ -94,6 +94,11 @@ def test_a_scan_under_vmap_takes_its_columns_in_blocks(steps, dynamic, reverse):
     assert dynamic or report.buffers.count("float64[16,108]") == 2
 
 
+def test_a_short_scan_under_vmap_takes_all_its_columns_at_once():
+    smooth = plait.vmap(lambda xs: lax.scan(lambda c, x: (0.5 * c + x,) * 2, 0.0, xs)[1])
+    assert "float64[11,508]" in explained(smooth, rng.normal(size=(500, 11))).buffers
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64, np.complex128])
 @pytest.mark.parametrize("side", [64, 517])
 def test_operands_that_disagree_on_order(side, dtype):

@@ -28,7 +28,7 @@ from plait.engine.kernel.instructions import (
 from plait.engine.kernel.target import Target
 
 Kind = TypeVar("Kind", bound=Instruction)
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 class Function:
@@ -132,7 +132,7 @@ class Function:
 
     def take_scratch(self, size: int) -> tuple[int, int]:
         """The start and size of a part of the scratch memory that is not in use."""
-        unit = _CACHE_LINE if size >= _CACHE_LINE else 16
+        unit = CACHE_LINE if size >= CACHE_LINE else 16
         size = -(-max(size, 1) // unit) * unit
         if free := self._free_scratch[size]:
             return free.pop(), size

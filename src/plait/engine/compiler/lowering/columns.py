@@ -13,10 +13,9 @@ from plait.engine import tuning
 from plait.engine.compiler.lowering.frames import temporaries
 from plait.engine.ir.types import is_small
 from plait.engine.kernel import control, memory
+from plait.engine.kernel.builder import CACHE_LINE
 from plait.engine.kernel.scalars import lesser, quotient
 from plait.engine.kernel.views import View, dense_strides, same
-
-_CACHE_LINE = 64
 
 
 def has_columns(view: Any, work: int) -> bool:
@@ -30,13 +29,13 @@ def has_columns(view: Any, work: int) -> bool:
     is_large = length * math.prod(row) >= tuning.SMALLEST_WORTH_REARRANGING
     is_spread = row[-1] >= tuning.TRANSPOSED_TILE and not same(view.strides[-1], 0)
     is_spread = is_spread and not same(view.strides[-1], 1)
-    return is_large and is_spread and length >= tuning.COLUMNS_AT_ONCE
+    return is_large and is_spread and length >= tuning.TRANSPOSED_TILE
 
 
-def _buffer_for(view: View) -> View:
+def _buffer_for(view: View, width: int) -> View:
     """A gap after each row keeps rows of a power of two from sharing their places in the cache."""
-    row, width = view.shape[1:], tuning.COLUMNS_AT_ONCE
-    stride = math.prod(row) + _CACHE_LINE // view.dtype.itemsize
+    row = view.shape[1:]
+    stride = math.prod(row) + CACHE_LINE // view.dtype.itemsize
     buffer = memory.empty((width, stride), view.dtype)
     return buffer.restride((width, *row), (stride, *dense_strides(row)))
 
@@ -54,7 +53,8 @@ def in_blocks(
 
     For each view that is `read` or `written`, a stand-in has just the rows of that block.
     """
-    width = tuning.COLUMNS_AT_ONCE
+    is_short = isinstance(count, int) and 0 < count < 2 * tuning.COLUMNS_AT_ONCE
+    width = count if is_short else tuning.COLUMNS_AT_ONCE
     blocks = quotient(count + (width - 1), width)
     is_even = isinstance(count, int) and count % width == 0
 
@@ -80,5 +80,5 @@ def in_blocks(
         return following
 
     with temporaries():
-        buffers = {view: _buffer_for(view) for view in (*read, *written)}
+        buffers = {view: _buffer_for(view, width) for view in (*read, *written)}
         return control.loop(blocks, block, state)
