@@ -83,9 +83,12 @@ def reaction_diffusion(system, steps):
 
 def measure_long_loop(system, steps):
     gradient = reaction_diffusion(system, int(steps))
-    calls = 1 if int(steps) > MOST_STEPS_SAVED else 3
-    seconds = min(timeit.repeat(lambda: np.asarray(gradient()), number=1, repeat=calls))
-    return [seconds, peak_megabytes()]
+    times = []
+    for _ in range(1 if int(steps) > MOST_STEPS_SAVED else 3):
+        start = time.perf_counter(), time.process_time()
+        np.asarray(gradient())
+        times.append([time.perf_counter() - start[0], time.process_time() - start[1]])
+    return [*np.min(times, axis=0), peak_megabytes()]
 
 
 MOST_STEPS_SAVED = 5000  # They take 4 GB.
@@ -101,8 +104,12 @@ def long_loops():
             *["equinox"] * has_equinox,
         ]
         for system in systems:
-            seconds, megabytes = in_process("long_loop", system, steps)
-            print(f"{steps:7} steps, {system:10} {seconds:7.2f} s {megabytes:6.0f} MB", flush=True)
+            seconds, cpu, megabytes = in_process("long_loop", system, steps)
+            print(
+                f"{steps:7} steps, {system:10} {seconds:7.2f} s, {cpu:7.2f} s of CPU,",
+                f"{megabytes:5.0f} MB",
+                flush=True,
+            )
 
 
 def pair(xp, i):
