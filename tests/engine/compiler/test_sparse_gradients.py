@@ -19,6 +19,7 @@ UPDATES = {
     "max": lambda i, x: x.at[i].max(0.9 * x[i - 1]),
     "min of a pair": lambda i, x: x.at[pair(i)].min(1.1 * x[pair(i)[::-1]]),
     "a pair": lambda i, x: x.at[pair(i)].set(pnp.sin(x[pair(i)[::-1]])),
+    "a read of the old array": lambda i, x: x.at[i].set(0.5 * x[i - 1]).at[0].add(0.1 * x[i]),
     "one place twice": lambda i, x: x.at[pair(i) // 2].set(pnp.sin(x[pair(i)])),
 }
 

@@ -154,14 +154,18 @@ def is_read(equation: Equation) -> bool:
     return isinstance(equation.operation, Gather | Slice)
 
 
+def is_small_read(equation: Equation) -> bool:
+    """Whether it takes a few elements from a large array."""
+    if not is_read(equation):
+        return False
+    part, whole = equation.results[0].type, equation.operands[0].type
+    return part.estimated_size <= tuning.LARGEST_SAVED_READ < whole.estimated_size
+
+
 def save_costly(equation: Equation, needed: list[Var]) -> bool:
     """Save long sums and what else is slow to recompute, and small reads from large arrays."""
     if is_read(equation):
-        return (
-            needed[0].type.estimated_size
-            <= tuning.LARGEST_SAVED_READ
-            < equation.operands[0].type.estimated_size
-        )
+        return is_small_read(equation)
     operation, types = equation.operation, [operand.type for operand in equation.operands]
     is_sum = not (operation.subprograms or operation.updates_in_place)
     return operation.is_costly(*types) or (is_sum and operation.has_free_order(*types))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -11,14 +12,33 @@ from plait.engine.core.array import Array
 from plait.engine.core.interpreter import Environment
 from plait.engine.core.primitive import Linear, not_linear
 from plait.engine.core.sizes import conform
-from plait.engine.ir import Program, Var
+from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.primitives.arithmetic import add_cotangents
+from plait.engine.primitives.shapes import Transpose
 from plait.engine.transforms.forward import LinearMap
+from plait.engine.transforms.halves import is_small_read
 
 
 def accumulate(operand: Any, cotangent: Array | None) -> None:
     if isinstance(operand, Linear) and cotangent is not None:
         operand.total = add_cotangents(operand.total, conform(cotangent, operand.type.shape))
+
+
+def _with_small_reads_first(equations: Sequence[Equation]) -> list[Equation]:
+    """Linear equations, with each small read of a large array right after what makes that array.
+
+    Its transpose then comes last, and adds in place to the cotangent that the array has by then.
+    Otherwise it would fill an array with zeros, which takes another pass to add.
+    """
+    reads: dict[Atom, list[Equation]] = defaultdict(list)
+    others: list[Equation] = []
+    for equation in equations:
+        (reads[equation.operands[0]] if is_small_read(equation) else others).append(equation)
+    made = {var for equation in others for var in equation.results}
+    ordered = [read for x, own in reads.items() if x not in made for read in own]
+    for equation in others:
+        ordered += [equation, *(read for var in equation.results for read in reads.get(var, ()))]
+    return ordered
 
 
 def transpose_program(program: Program, operands: Sequence[Any], cotangents: Sequence[Any]) -> None:
@@ -50,11 +70,19 @@ def transpose_program(program: Program, operands: Sequence[Any], cotangents: Seq
 
     for atom, cotangent in zip(program.outputs, cotangents, strict=True):
         accumulate(read(atom), cotangent)
-    for equation in reversed(pending):
+    transposes: dict[Atom, Any] = {
+        e.results[0]: e for e in pending if isinstance(e.operation, Transpose)
+    }
+    for equation in reversed(_with_small_reads_first(pending)):
         incoming = [linear.pop(var).total for var in equation.results]
         if all(cotangent is None for cotangent in incoming):
             continue
         with blaming(equation.source):
+            if is_small_read(equation) and (view := transposes.get(equation.operands[0])):
+                # Under `vmap` a read goes through a view. It adds to the cotangent behind that.
+                viewed, own = linear[view.operands[0]], linear[view.results[0]]
+                if own.total is None and viewed.total is not None:
+                    own.total = view.operation(viewed.take())
             primitive = known.primitive(equation)
             arguments = list(map(read, equation.operands))
             outgoing = primitive.transpose(

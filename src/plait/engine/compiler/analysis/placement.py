@@ -6,9 +6,10 @@ from typing import Any
 
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.control.cond import Cond
+from plait.engine.core.sizes import Cast
 from plait.engine.ir import Atom, Equation, Program, Var
 from plait.engine.primitives.shapes import Reshape, Transpose
-from plait.engine.primitives.slices import Concatenate, UpdateSlice
+from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice
 
 
 def _overwrites_most(equation: Equation) -> bool:
@@ -78,6 +79,22 @@ def stays_in_place(nest: Nest, k: int) -> bool:
     if any(axis.result == k for axis in nest.sized):
         return False
     return nest.folds[k] is not None or _origin(nest.body, k) == nest.captured + 1 + k
+
+
+def shortens_an_input(cond: Cond, output: int) -> bool:
+    """Whether each branch gives an input of run-time size, or a part of it, perhaps updated."""
+
+    def is_cut(branch: Program) -> bool:
+        atom, has_new_size = branch.outputs[output], False
+        for equation in reversed(branch.equations):
+            if atom in equation.results:
+                resizes = isinstance(equation.operation, Cast | Slice)
+                if not (resizes or _updates_first(equation)):
+                    return False
+                atom, has_new_size = equation.operands[0], has_new_size or resizes
+        return has_new_size and bool(atom.type.variables)
+
+    return all(map(is_cut, cond.branches))
 
 
 def shared_origin(cond: Cond, output: int) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine.compiler.analysis.placement import shared_origin
+from plait.engine.compiler.analysis.placement import shared_origin, shortens_an_input
 from plait.engine.compiler.lowering.frames import (
     OWN_BLOCK,
     Context,
@@ -60,7 +60,9 @@ class _Branching:
         for k, var in enumerate(context.equation.results):
             if var.type.is_small:
                 self.small.append(k)
-            elif not context.frame.knows_shape(var):
+            elif not context.frame.knows_shape(var) or (
+                var.type.variables and shortens_an_input(self.cond, k)
+            ):
                 self.slots[k] = memory.take_slot()
             elif (origin := shared_origin(self.cond, k)) is None or origin in self.updated:
                 self.homes[k] = context.new_result(k)

@@ -17,8 +17,9 @@ from plait.engine.control.region import SizedAxis
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
 from plait.engine.core.primitive import Primitive
+from plait.engine.core.sizes import Cast
 from plait.engine.core.traces import EAGER, Recording, definition
-from plait.engine.ir import ArrayType, Program, Size
+from plait.engine.ir import ArrayType, Atom, Program, Size
 from plait.engine.ir.prune import prune
 from plait.engine.kernel import memory
 from plait.engine.kernel.builder import current
@@ -60,11 +61,14 @@ def _resizes(operation: Any) -> bool:
 def _axes_to_lead(loop: Loop) -> dict[int, int]:
     """For a carry that the body lengthens or shortens along its only changing axis, that axis."""
     counts = Counter(carry for carry, _, _ in loop.sized)
-    edited = {
-        equation.operands[0]
-        for equation in loop.body.equations
-        if isinstance(equation.operation, Concatenate | Slice)
-    }
+    edited: set[Atom] = set()
+    for equation in reversed(loop.body.equations):
+        operation = equation.operation
+        passes_on = isinstance(operation, Cast) and equation.results[0] in edited
+        if passes_on or isinstance(operation, Concatenate | Slice):
+            edited.add(equation.operands[0])
+        elif _resizes(operation):
+            edited.update(operation.operand_parts(equation.operands)[1])
     return {
         k: axis for k, axis, _ in loop.sized if counts[k] == 1 and loop.carry_inputs[k] in edited
     }

@@ -31,7 +31,7 @@ from plait.engine.core.interpreter import Environment, run
 from plait.engine.core.primitive import not_linear
 from plait.engine.core.sizes import conform, size_array
 from plait.engine.core.traces import EAGER, Recording, dim_of
-from plait.engine.ir import Dim, Equation, Program, Size, Var, substitute
+from plait.engine.ir import ArrayType, Dim, Equation, Program, Size, Var, substitute
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import add
 from plait.engine.primitives.reductions import Cumulative, reduce_sum
@@ -47,6 +47,11 @@ from plait.engine.transforms.halves import (
 )
 
 
+def _may_be_next_version(new: ArrayType, old: ArrayType) -> bool:
+    is_resized = bool(new.variables and old.variables) and new.ndim == old.ndim
+    return new == old or (is_resized and new.dtype == old.dtype)
+
+
 def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Policy:
     """Save what is costly, and what is read from a large carry that is updated in part."""
     varying, buffers = set(body.inputs[captured:]), set()
@@ -60,7 +65,7 @@ def _saving_policy(body: Unzipped, captured: int, carries: Sequence[Var]) -> Pol
         if operation.updates_in_place or operation.subprograms:
             for old in equation.operands[: 1 if operation.updates_in_place else None]:
                 for new in equation.results if old in versions else ():
-                    if new.type == old.type:
+                    if _may_be_next_version(new.type, old.type):
                         versions[new] = versions[old]
                         buffers.add(versions[new])
 
