@@ -144,6 +144,14 @@ def test_a_large_batch_runs_one_example_at_a_time_and_keeps_no_state(monkeypatch
     assert_same(*(qml.jacobian(node)(x) for node in on_both(circuit)))
 
 
+def test_a_template_under_a_condition():
+    def circuit(x):
+        qml.RY(x[0], 0), qml.cond(qml.measure(0), qml.AngleEmbedding)(x[1:], [1, 2])
+        return qml.expval(qml.Z(1) @ qml.Z(2))
+
+    assert_same(*(node(ANGLES) for node in on_both(circuit)))
+
+
 def test_a_template_takes_a_list_of_trained_scalars():
     def circuit(x):
         qml.AngleEmbedding([x, 2 * x], range(2)), qml.CNOT([0, 1])

@@ -177,7 +177,9 @@ class Describer:
                 self.measured[op] = len(self.measured)
                 found = Recipe(quantum.measure, (wires, op.reset, op.postselect))
             case ops.Conditional():
-                found = _recipe(quantum.cond, self._outcomes(op.meas_val), self.gate(op.base))
+                condition, gates = self._outcomes(op.meas_val), self.gates(op.base)
+                if condition is not None and gates is not None:
+                    return [Recipe(quantum.cond, (condition, gate)) for gate in gates]
             case pennylane.Projector() if len(op.data[0]) == len(wires):
                 found = Recipe(recipes.postselect, (tuple(map(int, op.data[0])), wires))
             case _:
@@ -189,7 +191,7 @@ class Describer:
         if type(op) in ANGLE_GATES or _is_dealing(op):
             return True
         if isinstance(op, ops.Conditional):
-            return self.gate(op.base) is not None
+            return self.gates(op.base) is not None
         return Describer(self.is_mixed).operation(op) is not None
 
     # Measurements

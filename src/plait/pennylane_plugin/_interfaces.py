@@ -95,7 +95,7 @@ class Library:
     """How one library joins scalars into a vector, and calls a `Function`."""
 
     def vector(self, scalars: Sequence[Any]) -> Any:
-        return np.array(scalars) * 1.0
+        return np.real_if_close(np.array(scalars) * 1.0)
 
     def call(self, function: Function, operands: Sequence[Any]) -> Sequence[Any]:
         return function(operands)

@@ -10,6 +10,7 @@ from typing import Any
 from plait.engine.base.collector import collector_paused
 from plait.engine.base.errors import ArgumentError
 from plait.engine.base.extras import require_extra
+from plait.engine.base.state import blaming, current_source
 from plait.quantum._operators.recording import is_recording
 from plait.quantum._operators.wires import WireError, Wires
 from plait.quantum._qasm.errors import QasmError
@@ -56,7 +57,8 @@ def _run(program: Any, inputs: Mapping[str, Any], keeps_terminal: bool, wires: A
         )
     if wires is not None and len(wires) != (count := program.qubit_count(inputs)):
         raise ArgumentError(f"the OpenQASM program has {count} qubits, but got {list(wires)}.")
-    return program.run(inputs, keeps_terminal, wires)
+    with blaming(current_source()):  # All gates have this line, so it is looked up once.
+        return program.run(inputs, keeps_terminal, wires)
 
 
 def _returned(measurements: Any) -> Any:
