@@ -12,7 +12,7 @@ import numpy as np
 import pennylane
 from pennylane.devices import qubit, qubit_mixed
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import CountsMP, SampleMP, StateMP
+from pennylane.measurements import CountsMP, SampleMP, ShadowExpvalMP, StateMP
 
 from plait import quantum, random
 from plait.engine import tuning
@@ -139,6 +139,15 @@ def _standard_wires(touched: Sequence[Any], measurements: Sequence[Any]) -> tupl
     return tuple(range(len(wires))) if are_numbers else wires
 
 
+def _on_places(measurement: Any, places: dict[Any, int]) -> Any:
+    """PennyLane's own `map_wires` leaves the observables of a `shadow_expval` as they are."""
+    mapped = measurement.map_wires(places)
+    if isinstance(mapped, ShadowExpvalMP):
+        is_one = isinstance(mapped.H, pennylane.operation.Operator)
+        mapped.H = mapped.H.map_wires(places) if is_one else [h.map_wires(places) for h in mapped.H]
+    return mapped
+
+
 def _unwrapped(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
@@ -210,7 +219,7 @@ class Simulation:
     def _measured_by_pennylane(self, state: Any) -> Sequence[Any]:
         plan, tape, is_batched = self.plan, self.tape, bool(self.batch_sizes)
         places = {wire: place for place, wire in enumerate(plan.wires)}
-        measurements = [m.map_wires(places) for m in tape.measurements]
+        measurements = [_on_places(m, places) for m in tape.measurements]
         shape = [-1] * is_batched + [2] * len(places) * (1 + plan.is_mixed)
         state, theirs = (
             pennylane.math.reshape(state, shape),
