@@ -61,6 +61,35 @@ def test_loops_outside_jit_are_taken_and_trivial_programs_are_counted(log):
     assert log.trivial > 0
 
 
+def test_trivial_programs_go_to_the_compiler_that_is_done_sooner(log):
+    def is_plaits(function, x):
+        return "@plait" in jax.jit(lambda x: function(x)).lower(x).as_text()
+
+    assert is_plaits(jnp.exp, np.ones(10))
+    assert not is_plaits(jnp.exp, np.ones(10**6))
+    assert not is_plaits(jnp.fft.fft, np.ones(8))
+    assert not is_plaits(lambda x: x.astype(jnp.float8_e5m2), np.ones(8))
+    assert (log.compiled, log.left_to_xla) == ([], [])
+
+
+def test_a_large_donated_array_is_updated_in_place(log):
+    offsets = np.arange(100, dtype=np.float32)
+
+    def step(table, untouched, i):
+        row = thrice(lambda v: v + offsets, table[i - 1])
+        table = lax.cond(i > 0, lambda t: t.at[i].set(row), lambda t: t, table).at[0].add(offsets)
+        return table, untouched, thrice(lambda v: v + table[i], table[0])
+
+    step, state = jax.jit(step, donate_argnums=(0, 1)), (jnp.ones((500, 100)), jnp.ones(10**5))
+    calls = [line for line in step.lower(*state, 1).as_text().split("\n") if "@plait" in line]
+    results = "".join(line.rpartition("->")[2] for line in calls)
+    assert (len(calls), "500x" in results, "100000x" in results) == (2, False, False)
+    table, untouched, row = step(*state, 1)
+    assert_array_equal(table[:3], [1 + offsets, 1 + 3 * offsets, np.ones(100)])
+    assert_array_equal(row, 4 + 10 * offsets)
+    assert_array_equal(untouched, 1)
+
+
 def test_what_has_no_rule_stays_with_xla_until_it_gets_one(log):
     halve = Primitive("halve")
     halve.def_abstract_eval(lambda x: x)

@@ -101,8 +101,13 @@ LONGEST_SEGMENT_WORK = 900
 FEWEST_SHARED_FORMULAS = 12
 SHORTEST_SHARED_FORMULA = 25
 
-# A program of JAX's without a loop and with so few equations is left to XLA, which does as well.
+# XLA's code is as fast as plait's for a program of JAX's with so few equations and no loop.
 LONGEST_TRIVIAL_JAXPR = 20
+# On arrays up to this size, such a program runs for microseconds, and XLA compiles it for 25 to
+# 250 ms. plait takes it only because it compiles sooner, and has a cache.
+MOST_ELEMENTS_OF_A_QUICK_JAXPR = 16_384
+# Copying a donated array of fewer elements costs less than leaving its update to XLA.
+FEWEST_WORTH_DONATING = 16_384
 
 # --- Fusion
 

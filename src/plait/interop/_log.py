@@ -25,7 +25,8 @@ class Log:
     Attributes:
         compiled: The programs that run as plait's code, each with its `name`.
         left_to_xla: Those that plait could not take, each with its `name` and the `reason`.
-        trivial: The number of short programs without a loop, for which XLA does as well.
+        trivial: The number of short programs without a loop, which neither list has. Either
+            compiler's code is as fast for them, so they go to the one that compiles sooner.
     """
 
     __module__ = "plait.interop"
@@ -52,7 +53,7 @@ class Log:
                 *_listed(names),
                 f"left to XLA: {len(self.left_to_xla)}",
                 *_listed(left),
-                f"trivial, and so left to XLA: {self.trivial}",
+                f"trivial, and so not listed: {self.trivial}",
             ]
         )
 

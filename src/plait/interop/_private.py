@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -19,7 +19,7 @@ TESTED_VERSIONS = ("0.10.2", "0.12.2")
 # JAX's own digamma is infinite at zero. XLA's, which older versions use, is NaN there.
 HAS_OWN_DIGAMMA = find_spec("jax._src.lax.digamma") is not None
 _LOWER = mlir.lower_jaxpr_to_module
-_LOWERING_OPTIONS = {"num_const_args", "platforms", "axis_context", "lowering_parameters"}
+_LOWERING_OPTIONS = {"donated_args", "num_const_args", "platforms", "axis_context", "lowering_parameters"}
 
 Token, is_user_file = core.AbstractToken, source_info_util.is_user_filename
 CALLBACKS: dict[str, Any] = {
@@ -37,15 +37,17 @@ def accept_as_array(kind: Any) -> None:
 
 
 def intercept_lowering(replace: Callable[..., Any] | None) -> None:
-    """Have JAX lower `replace(name, jaxpr, obstacle)` in place of each program; `None` ends that.
+    """Have JAX lower `replace(name, jaxpr, donated, obstacle)` for each program; `None` ends that.
 
-    `obstacle` says why the program is not one for a single CPU, or is `None`.
+    `donated` has a flag for each argument. `obstacle` says why the program is not one for a single
+    CPU, or is `None`.
     """
     if not set(inspect.signature(_LOWER).parameters) >= _LOWERING_OPTIONS:
         raise TypeError("lower_jaxpr_to_module has other parameters")
 
     def lower(name: str, jaxpr: Any, **options: Any) -> Any:
-        return _LOWER(name, replace(name, jaxpr, _obstacle(**options)), **options)  # type: ignore[misc]
+        chosen = replace(name, jaxpr, options["donated_args"], _obstacle(**options))  # type: ignore[misc]
+        return _LOWER(name, chosen, **options)
 
     mlir.lower_jaxpr_to_module = lower if replace else _LOWER  # type: ignore[assignment]
 
@@ -60,13 +62,43 @@ def _obstacle(*, platforms: Sequence[str], axis_context: Any, **options: Any) ->
     return "JAX passes its constants as arguments" if options["num_const_args"] else None
 
 
-def as_one_equation(closed: Any, primitive: Any, **params: Any) -> Any:
-    """A jaxpr with the signature and the effects of `closed`, that only applies `primitive`."""
+def _variables(atoms: Iterable[Any]) -> dict[Any, None]:
+    return dict.fromkeys(x for x in atoms if type(x) is not core.Literal)
+
+
+def with_runs_replaced(
+    closed: Any,
+    runs: Sequence[tuple[bool, Sequence[Any]]],
+    primitive: Any,
+    params_for: Callable[[Any], dict[str, Any]],
+) -> Any:
+    """`closed`, in which each flagged run of its equations has become one use of `primitive`.
+
+    `params_for` gets such a run as a jaxpr, with the constants that it uses.
+    """
     old = closed.jaxpr
-    results = [core.Var(atom.aval) for atom in old.outvars]
-    equation = core.new_jaxpr_eqn(list(old.invars), results, primitive, params, old.effects)
-    new = core.Jaxpr([], old.invars, results, [equation], old.effects, old.debug_info)
-    return ClosedJaxpr(new, [])
+    constants = dict(zip(old.constvars, closed.consts, strict=True))
+
+    def program(used: Any, inputs: Any, outputs: Any, equations: Any, names: Any) -> Any:
+        own = [v for v in used if v in constants]
+        jaxpr = core.Jaxpr(own, inputs, outputs, equations, old.effects, names)
+        return ClosedJaxpr(jaxpr, [constants[v] for v in own])
+
+    needed, equations = _variables(old.outvars), list[Any]()
+    for is_replaced, run in reversed(runs):
+        if is_replaced:
+            made = _variables(v for equation in run for v in equation.outvars)
+            used = _variables(x for equation in run for x in equation.invars)
+            inputs = [v for v in used if v not in made and v not in constants]
+            outputs = [v for v in made if v in needed]
+            if not (outputs or old.effects):
+                continue
+            names = core.DebugInfo("plait", primitive.name, None, None)
+            params = params_for(program(used, inputs, outputs, run, names))
+            run = [core.new_jaxpr_eqn(inputs, outputs, primitive, params, old.effects)]
+        needed |= _variables(x for equation in run for x in equation.invars)
+        equations[:0] = run
+    return program(needed, old.invars, old.outvars, equations, old.debug_info)
 
 
 def equation_as_function(equation: Any) -> Callable[..., Any]:

@@ -4,51 +4,37 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive, jaxprs_in_params
+from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from plait.engine import tuning
 from plait.engine.base.collector import collector_paused
 from plait.engine.base.state import blaming, using
 from plait.engine.core.array import Array
 from plait.engine.core.traces import EAGER, stage
 from plait.engine.ir import Program
 from plait.interop import _private as private
+from plait.interop._jaxprs.division import divided, is_mostly_compiling, is_trivial
 from plait.interop._jaxprs.values import Untranslatable, from_stored, stored_type, to_stored
 from plait.interop._jaxprs.walk import Walk
 from plait.interop._log import Compiled, LeftToXla, Log
 from plait.interop._xla import XlaProgram
 
 _trial = threading.local()  # During the self-check, it has the `choice` for this thread's programs.
-_LOOPS = ("while", "scan")
-_WHOLE_PROGRAM = Primitive("plait_program")
-_WHOLE_PROGRAM.multiple_results = True
+_PROGRAM = Primitive("plait_program")
+_PROGRAM.multiple_results = True
 mlir.register_lowering(
-    _WHOLE_PROGRAM,
+    _PROGRAM,
     lambda context, *operands, program, has_effects: program.lower(
         context, *operands, has_effects=has_effects
     ),
     platform="cpu",
 )
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner)
-
-
-def _is_trivial(jaxpr: Any) -> bool:
-    for count, equation in enumerate(_equations(jaxpr), 1):
-        if equation.primitive.name in _LOOPS or count > tuning.LONGEST_TRIVIAL_JAXPR:
-            return False
-    return True
 
 
 def translated(closed: Any) -> Program:
@@ -64,10 +50,13 @@ def translated(closed: Any) -> Program:
         return stage(run, map(stored_type, closed.in_avals), embed=True)[0]
 
 
-def _replacement(closed: Any) -> Any:
+def _compiled(closed: Any) -> dict[str, Any]:
     program = XlaProgram(translated(closed), keeps_subnormals=False)
-    options = {"program": program, "has_effects": bool(closed.effects)}
-    return private.as_one_equation(closed, _WHOLE_PROGRAM, **options)
+    return {"program": program, "has_effects": bool(closed.effects)}
+
+
+def _replacement(closed: Any, donated: Sequence[bool] = ()) -> Any:
+    return private.with_runs_replaced(closed, divided(closed.jaxpr, donated), _PROGRAM, _compiled)
 
 
 def _small_program() -> Any:
@@ -101,17 +90,20 @@ def _fault_of_this_jax() -> str | None:
     return None if is_right else f"JAX {jax.__version__} gives other results in plait's self-check"
 
 
-def _choose(log: Log, name: str, closed: Any, obstacle: str | None) -> Any:
+def _choose(log: Log, name: str, closed: Any, donated: Sequence[bool], obstacle: str | None) -> Any:
     """The jaxpr that XLA is to compile in place of `closed`."""
     if hasattr(_trial, "choice"):
         return _trial.choice(closed)
-    if obstacle is None and _is_trivial(closed.jaxpr):
+    if obstacle is None and is_trivial(closed.jaxpr.eqns):
         log.trivial += 1
+        if is_mostly_compiling(closed.jaxpr.eqns) and _fault_of_this_jax() is None:
+            with suppress(Exception):  # Nothing is lost if XLA compiles it.
+                return _replacement(closed)
         return closed
     if (reason := obstacle or _fault_of_this_jax()) is None:
         start = time.perf_counter()
         try:
-            replacement = _replacement(closed)
+            replacement = _replacement(closed, donated)
         except Untranslatable as error:
             reason = str(error)
         except Exception as error:  # XLA may well compile what plait has a fault in.
