@@ -3,8 +3,10 @@
 import re
 import runpy
 import shutil
+import subprocess
 import sys
 import types
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OPTIONAL_PACKAGES = "blackjax diffrax distributed equinox flax jax optax pennylane pymc pytensor"
+OPTIONAL_PACKAGES = """
+    blackjax diffrax distributed equinox flax jax numpyro optax pennylane pymc pytensor
+"""
 SMALL_VERSIONS = {"wave_inversion.py": ["--points", "100"]}
 
 
@@ -25,9 +29,18 @@ def code_of(page):
 
 
 def require_imports(code):
-    imported = re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
-    for package in set(imported).intersection(OPTIONAL_PACKAGES.split()):
-        pytest.importorskip(package)
+    optional_imports(code)
+
+
+def optional_imports(code):
+    """The optional packages that `code` needs. The test is skipped if one is missing."""
+    imported = set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE))
+    imported |= {"jax"} if "plait.interop" in code else set()
+    packages = sorted(imported.intersection(OPTIONAL_PACKAGES.split()))
+    for package in packages:
+        if find_spec(package) is None:
+            pytest.skip(f"{package} is not installed")
+    return packages
 
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
@@ -47,5 +60,11 @@ def test_example(example, tmp_path, monkeypatch):
         pytest.skip("needs a C compiler")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(example), *SMALL_VERSIONS.get(example.name, ())])
-    runpy.run_path(str(example), run_name="__main__")
+    if "jax" in optional_imports(example.read_text(encoding="utf-8")):
+        command = [sys.executable, "-m", "plait", "run", "--report", str(example)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
+        assert done.returncode == 0, done.stderr
+        assert "left to XLA: 0" in done.stderr
+    else:
+        runpy.run_path(str(example), run_name="__main__")
     assert (tmp_path / f"{example.stem}.png").stat().st_size > 10_000
