@@ -70,6 +70,11 @@ def functions_of_two_reals(x, y):
     return [f(x, y) for f in present(lax, names)], lax.clamp(-1.0, x, 2.0), fused, ordered
 
 
+@program(EDGES, INTEGERS > 1)
+def products_with_masks(x, mask):
+    return x * mask, ~mask * x, jnp.inf * mask, x[-1] * mask[0], x * mask[0], x * mask[:, None]
+
+
 @program(INTEGERS[:, None], INTEGERS[None])
 def functions_of_integers(x, y):
     names = """add sub mul div rem max min bitwise_and bitwise_or bitwise_xor shift_left mulhi

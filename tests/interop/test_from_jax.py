@@ -202,3 +202,10 @@ def test_closing_over_a_value_that_plait_traces_is_explained():
     for product in (lambda w, x: x * w, lambda w, x: jnp.sin(w) * x):
         with pytest.raises(plait.ConcretizationError, match="as an argument"):
             plait.grad(lambda w, product=product: from_jax(lambda x: product(w, x))(2.0))(1.0)
+
+
+def test_rewritten_pairs_of_operations_keep_a_custom_rule_between_them():
+    logarithm = jax.custom_jvp(jnp.log)
+    logarithm.defjvps(lambda tangent, *_: 3 * tangent)
+    function = from_jax(lambda x: logarithm(jnp.exp(x)) * (x > -1))
+    assert [float(plait.grad(function)(x)) for x in (0.0, -2.0)] == [3, 0]

@@ -90,6 +90,10 @@ def test_a_large_donated_array_is_updated_in_place(log):
     assert_array_equal(untouched, 1)
 
 
+def test_a_logarithm_undoes_an_exponential_that_would_overflow(log):
+    assert thrice(lambda x: jnp.log(jnp.exp(x)), jnp.array([200.0, -200.0])).tolist() == [200, -200]
+
+
 def test_what_has_no_rule_stays_with_xla_until_it_gets_one(log):
     halve = Primitive("halve")
     halve.def_abstract_eval(lambda x: x)

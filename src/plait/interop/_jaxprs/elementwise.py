@@ -13,7 +13,7 @@ from plait import lax
 from plait import numpy as pnp
 from plait.engine.core.array import Array, scalar
 from plait.engine.ir import BOOL, Shape
-from plait.engine.ir.kinds import is_inexact, is_signed
+from plait.engine.ir.kinds import is_complex, is_inexact, is_signed
 from plait.engine.primitives import arithmetic, logic
 from plait.engine.primitives.conversions import (
     Bitcast,
@@ -111,7 +111,7 @@ def _digamma(x: Array) -> Array:
 
 _SAME_NAME = """
     abs acos acosh asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil clz cos cosh erf
-    erf_inv erfc exp exp2 expm1 floor imag is_finite lgamma log log1p logistic max min nextafter
+    erf_inv erfc exp exp2 expm1 floor imag is_finite lgamma log1p logistic max min nextafter
     population_count real rsqrt shift_right_arithmetic shift_right_logical sin sinh sqrt square tan
     tanh zeta
 """
@@ -166,9 +166,21 @@ for _name, _function in _FUNCTIONS.items():
 
 @rule("mul", takes_equation=True)
 def _multiply(equation: Equation, *operands: Array) -> Array:
+    """XLA selects where a factor is a mask, so `inf * False` is 0. NumPyro relies on that."""
     (type,) = equation.types
-    factors = lined_up(operands, type.shape)
-    return arithmetic.multiply(*[converted(x, type.dtype) for x in factors])
+    factors = [converted(x, type.dtype) for x in lined_up(operands, type.shape)]
+    for x, other in zip(operands, reversed(factors), strict=True):
+        mask = equation.walk.operand_of("convert_element_type", x)
+        if mask is not None and mask.type.key == (type.shape, BOOL):
+            return where(mask, other, scalar(0, type.dtype))
+    return arithmetic.multiply(*factors)
+
+
+@rule("log", takes_equation=True)
+def _logarithm(equation: Equation, x: Array) -> Array:
+    """`log(exp(y))` is `y`, as under JAX 0.10, so that a density with a log link stays finite."""
+    exponent = equation.walk.operand_of("exp", x)
+    return lax.log(x) if exponent is None or is_complex(x.dtype) else exponent
 
 
 @rule("conj")

@@ -19,6 +19,7 @@ from plait.interop import _private as private
 from plait.interop._jaxprs.rules import RULES
 from plait.interop._jaxprs.values import Untranslatable, constant, dim_of_symbol, type_of
 
+_LOOKED_THROUGH = ("convert_element_type", "exp")  # See `Walk.operand_of`.
 _is_users: dict[str, bool] = {}
 
 
@@ -61,6 +62,13 @@ class Walk:
 
     def __init__(self, sizes: Mapping[str, Dim] = {}) -> None:
         self.sizes = sizes
+        # By a result's identity: the primitive, its operand, and the result, to keep it alive.
+        self._origins: dict[int, tuple[str, Array, Array]] = {}
+
+    def operand_of(self, primitive: str, x: Array) -> Array | None:
+        """If `x` came from that primitive, its operand. XLA rewrites a few pairs of operations."""
+        name, operand, _ = self._origins.get(id(x), (None, None, None))
+        return operand if name == primitive else None
 
     def tracing(self) -> Any:
         """The context in which JAX traces a function."""
@@ -112,7 +120,10 @@ class Walk:
         try:
             for original, own_types in zip(jaxpr.eqns, types, strict=True):
                 state.source = _source(original.source_info.traceback) or outer
-                results = self._results(Equation(self, original, own_types), read(original.invars))
+                operands = read(original.invars)
+                results = self._results(Equation(self, original, own_types), operands)
+                if (name := original.primitive.name) in _LOOKED_THROUGH:
+                    self._origins.setdefault(id(results[0]), (name, operands[0], results[0]))
                 values.update(zip(original.outvars, results, strict=True))
         finally:
             state.source = outer
