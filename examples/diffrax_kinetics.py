@@ -1,4 +1,4 @@
-"""Recover the rates of Robertson's stiff chemical reaction, by gradients through an implicit solver.
+"""Fit the rates of Robertson's stiff chemical reaction, by gradients through an implicit solver.
 
 This is plain Diffrax and Optax. Run it with `plait run diffrax_kinetics.py`, and compare with
 `python`.

@@ -19,7 +19,13 @@ TESTED_VERSIONS = ("0.10.2", "0.12.2")
 # JAX's own digamma is infinite at zero. XLA's, which older versions use, is NaN there.
 HAS_OWN_DIGAMMA = find_spec("jax._src.lax.digamma") is not None
 _LOWER = mlir.lower_jaxpr_to_module
-_LOWERING_OPTIONS = {"donated_args", "num_const_args", "platforms", "axis_context", "lowering_parameters"}
+_LOWERING_OPTIONS = {
+    "donated_args",
+    "num_const_args",
+    "platforms",
+    "axis_context",
+    "lowering_parameters",
+}
 
 Token, is_user_file = core.AbstractToken, source_info_util.is_user_filename
 CALLBACKS: dict[str, Any] = {
