@@ -133,6 +133,16 @@ def test_as_jax_takes_a_value_and_its_gradient_in_one_call():
     assert str(traced).count("plait_native") == 1
 
 
+def test_a_derivative_keeps_all_64_bits_of_an_effect_while_jax_has_32():
+    def scaled(x):
+        wide = plait.ShapeDtypeStruct((), np.uint64)
+        word = plait.experimental.io_callback(lambda: np.uint64(3 << 40), wide)
+        return pnp.stack([x, x * (word >> 40).astype(x.dtype)])
+
+    with jax.enable_x64(False):
+        assert jax.grad(lambda x: as_jax(scaled)(x).sum())(1.5) == 4
+
+
 def test_as_jax_keeps_effects():
     seen = []
     note = as_jax(lambda x: plait.debug.callback(lambda v: seen.append(int(v)), x))

@@ -94,7 +94,8 @@ def _run(function: Derivable, operands: Sequence[Any]) -> list[np.ndarray]:
 
 def _native_now(*operands: Any, function: Derivable) -> Any:
     _program(function, operands)
-    return list(map(jnp.asarray, _run(function, operands)))
+    with jax.enable_x64(True):  # What a derivative keeps of an effect may have 64 bits.
+        return list(map(jnp.asarray, _run(function, operands)))
 
 
 def _native_lowering(context: Any, *operands: Any, function: Derivable) -> Any:
