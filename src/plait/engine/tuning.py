@@ -136,6 +136,14 @@ SHORTEST_SHIFTED_AXIS = 256
 LONGEST_END = 6
 MOST_SHIFTED_OPERATIONS = 150
 
+# In equations. A slice or a shift is moved up a chain of operations at most so far, and the array
+# there is stored. That bounds the compiler's recursion, and costs little beside so much work.
+LONGEST_SHIFTED_CHAIN = 64
+
+# A slice looks through so many nested concatenations for the one array that holds it. An array
+# that Python extends step by step has as many as steps.
+DEEPEST_SPLIT_JOIN = 8
+
 # In equations. An update in place waits so long for a read of the old array, which bounds the
 # search.
 LONGEST_DELAY = 300

@@ -201,6 +201,34 @@ def test_programs_of_shifts_give_numpys_bits(seed):
     assert_allclose(plait.jit(slopes)(tuple(arrays)), slopes(tuple(arrays)), rtol=1e-9, atol=1e-9)
 
 
+def slide(x):
+    right = x.at[1:].set(x[:-1])
+    return right.at[:-1].set(right[1:])
+
+
+CHAINS = {
+    "work before a slice": (lambda x: 0.999 * x, lambda x: x[1:]),
+    "slices": (lambda x: x[1:], lambda x: x),
+    "shifts": (lambda x: pnp.concatenate([pnp.ones(1), x[:-1]]), lambda x: (x, 2 * x)),
+    "shifts there and back": (slide, lambda x: 2 * x),
+    "joins before a slice": (lambda x: pnp.concatenate([x, pnp.ones(1)]), lambda x: x[:5]),
+}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_long_chain_from_a_python_loop_compiles(name):
+    step, finish = CHAINS[name]
+
+    def run(x):
+        x = x + 1
+        for _ in range(520):
+            x = step(x)
+        return finish(x)
+
+    x = pnp.asarray(rng.normal(size=900))
+    assert_array_equal(plait.jit(run)(x), run(x))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int8])
 @pytest.mark.parametrize("length", [5, 8, 12])
 def test_lanes_look_up_a_small_table(length, dtype):

@@ -113,9 +113,22 @@ class Slice(_Windowed):
             return broadcast(Slice(*kept)(*operands), self.shape, inner.kept)
         if isinstance(inner, UpdateSlice) and inner.window == self.window:
             return operands[1]
-        if isinstance(inner, Concatenate) and (part := self._of_one_part(inner, operands)):
-            return part[0](part[1])
+        if (part := self._behind_joins(producer, inner, operands)) is not None:
+            return part
         return gather(x, *self.indices()) if self.moves_among_registers(x.type) else None
+
+    def _behind_joins(self, producer: Any, maker: Any, operands: Sequence[Array]) -> Array | None:
+        """The result, from the one array that holds it among some that were joined."""
+        window, x = self, None
+        for _ in range(tuning.DEEPEST_SPLIT_JOIN):
+            part = isinstance(maker, Concatenate) and window._of_one_part(maker, operands)
+            if not part:
+                return None if x is None else window(x)
+            window, x = part
+            if None not in window.whole_axes(x.type):
+                return x
+            maker, operands = producer(x)
+        return None
 
     def _of_one_part(self, join: Concatenate, parts: Sequence[Array]) -> Any:
         """The same slice of one of the joined arrays, and that array, if it lies within one."""

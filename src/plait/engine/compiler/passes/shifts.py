@@ -29,6 +29,10 @@ class _Piece(NamedTuple):
     offset: int = 0
 
 
+def _longest(pieces: Sequence[_Piece]) -> _Piece:
+    return max(pieces, key=lambda piece: piece.length)
+
+
 def _length(x: Atom) -> Any:
     return x.type.shape[0]
 
@@ -72,26 +76,25 @@ def _work(equation: Equation) -> int:
 class _Region:
     """Connected slices, joins and elementwise operations, and which results must exist whole.
 
-    `repeated` has the program's broadcasts of a single row.
+    `wanted` has what the rest of the program uses, and `broadcasts` its repeats of a single row.
     """
 
     def __init__(
-        self, members: dict[Atom, Equation], wanted: set[Atom], repeated: dict[Atom, Equation]
+        self, members: dict[Atom, Equation], wanted: set[Atom], broadcasts: dict[Atom, Equation]
     ) -> None:
-        self.members, self.repeated = members, repeated
+        self.members, self.broadcasts = members, broadcasts
         self.whole = {x for x in members if x in wanted}
         self.pieces = {x: pieces for x, e in members.items() if (pieces := _pieces(e))}
-        self.stored: set[Atom] = set()  # Other rows of these are read, and not computed again.
-        self.ends: dict[Atom, tuple[int, int]] = {}  # The rows at each end that differ in kind.
+        self.computed: set[Atom] = set()  # Elementwise work of the region makes most of each.
+        for x in members:
+            if x not in self.pieces or _longest(self.pieces[x]).source in self.computed:
+                self.computed.add(x)
+        self.stored: set[Atom] = set()  # Users read these from memory, and do not compute them.
+        # How many rows at the top and at the bottom follow another formula than the middle.
+        self.ends: dict[Atom, tuple[int, int]] = {}
         self.equations: list[Equation] = []
         self._parts: dict[tuple[Atom, int, int], Atom] = {}
         self._plan()
-
-    def _is_computed(self, x: Atom) -> bool:
-        """Whether elementwise work of the region makes most of it."""
-        while x in self.pieces:
-            x = max(self.pieces[x], key=lambda piece: piece.length).source
-        return x in self.members
 
     def _ends_of(self, x: Atom) -> tuple[int, int]:
         return (0, 0) if x in self.stored else self.ends.get(x, (0, 0))
@@ -99,29 +102,34 @@ class _Region:
     def _is_left_as_is(self, x: Atom) -> bool:
         """Of a result that must exist whole: whether it is a view or a plain copy."""
         is_view = isinstance(self.members[x].operation, Slice)
-        return not x.type.is_small and (is_view or not self._is_computed(x))
+        return not x.type.is_small and (is_view or x not in self.computed)
 
     def _store(self, x: Atom) -> None:
-        if x in self.members and x not in self.stored:
-            self.stored.add(x)
-            self.whole.add(x)
-            for source in self.members[x].operands if self._is_left_as_is(x) else ():
-                self._store(source)
+        pending = [x]
+        while pending:
+            if (x := pending.pop()) in self.members and x not in self.stored:
+                self.stored.add(x)
+                self.whole.add(x)
+                pending += self.members[x].operands if self._is_left_as_is(x) else ()
 
     def _plan(self) -> None:
         for x in [x for x in self.members if x in self.whole and self._is_left_as_is(x)]:
             self._store(x)
         shifts = Counter(p.source for x in self.pieces for p in self.pieces[x] if _is_long(x))
         formulas: dict[Atom, set[tuple[Atom, int]]] = {}  # What a row needs, and from how far away.
+        depths: dict[Atom, int] = {}  # The longest chain of members since a stored one.
         for x, equation in self.members.items():
+            operands = [y for y in equation.operands if y not in self.stored]
+            depths[x] = 1 + max((depths.get(y, 0) for y in operands), default=0)
+            if depths[x] >= tuning.LONGEST_SHIFTED_CHAIN:
+                self._store(x)
             if x not in self.pieces:
-                operands = [y for y in equation.operands if y not in self.stored]
                 formulas[x] = {(x, 0)}.union(*(formulas.get(y, ()) for y in operands))
                 tops, bottoms = zip(*map(self._ends_of, equation.operands), strict=True)
                 self.ends[x] = max(tops), max(bottoms)
             elif not x.type.is_small:
                 pieces = self.pieces[x]
-                main = max(range(len(pieces)), key=lambda k: pieces[k].length)
+                main = pieces.index(_longest(pieces))
                 (count, source, offset), start = pieces[main], sum(p.length for p in pieces[:main])
                 formula = formulas.get(source, set())
                 repeated = shifts[source] * sum(_work(self.members[y]) for y, _ in formula)
@@ -144,7 +152,7 @@ class _Region:
         self.equations.append(Equation(operation, operands, results, like.source))
         return results[0]
 
-    def _computed(self, x: Atom, start: int, count: int) -> Atom:
+    def _new_part(self, x: Atom, start: int, count: int) -> Atom:
         equation = self.members[x]
         if x not in self.pieces:
             operands = [self._part(y, start, count, equation) for y in equation.operands]
@@ -164,9 +172,8 @@ class _Region:
             return x
         if (key := (x, start, count)) not in self._parts:
             if not is_there:
-                self._parts[key] = self._computed(*key)
-            elif x in self.repeated:
-                repeat = self.repeated[x]
+                self._parts[key] = self._new_part(*key)
+            elif repeat := self.broadcasts.get(x):
                 shorter = repeat.operation.replace(shape=(count, *x.type.shape[1:]))
                 self._parts[key] = self._emit(shorter, repeat.operands, user)
             else:
@@ -188,7 +195,7 @@ class _Region:
             top, bottom = ends[_length(x)]
             spans = [(0, top), (top, _length(x) - top - bottom), (_length(x) - bottom, bottom)]
             keys = [(x, start, count) for start, count in spans if count]
-            self._parts.update({key: self._computed(*key) for key in keys})
+            self._parts.update({key: self._new_part(*key) for key in keys})
             join = Concatenate(0) if keys[1:] else Transpose(tuple(range(x.type.ndim)))
             parts, original = [self._parts[key] for key in keys], self.members[x]
             self.equations.append(Equation(join, parts, original.results, original.source))
@@ -196,11 +203,13 @@ class _Region:
 
 
 def _connected(members: dict[Atom, Equation]) -> list[dict[Atom, Equation]]:
+    """The members in regions, which share no results. It is a union-find."""
     leaders: dict[Atom, Atom] = {}
 
     def leader(x: Atom) -> Atom:
         while (next_up := leaders.setdefault(x, x)) is not x:
-            leaders[x] = x = leaders[next_up]
+            leaders[x] = leaders[next_up]
+            x = leaders[x]
         return x
 
     for x, equation in members.items():
@@ -227,7 +236,7 @@ def read_shifts_in_place(equations: list[Equation], outputs: Sequence[Atom]) -> 
     wanted: set[Atom] = {*variables_of(outputs), *(var for e in others for var in e.uses)}
     cut = (e for e in others if not (e.operation.subprograms or e.operation.is_view))
     fusible: set[Atom] = {x for e in cut for x in e.operands if _is_long(x)}
-    repeated: dict[Atom, Equation] = {
+    broadcasts: dict[Atom, Equation] = {
         e.results[0]: e
         for e in others
         if isinstance(e.operation, Broadcast) and 0 not in e.operation.kept
@@ -239,6 +248,6 @@ def read_shifts_in_place(equations: list[Equation], outputs: Sequence[Atom]) -> 
         is_light = 0 < len(work) <= tuning.MOST_SHIFTED_OPERATIONS
         if not is_light or max(work) > tuning.MOST_RECOMPUTED_WORK:
             continue
-        if (plan := _Region(region, wanted, repeated)).saved_passes(fusible) > 0:
+        if (plan := _Region(region, wanted, broadcasts)).saved_passes(fusible) > 0:
             replacements |= plan.rewritten()
     return [new for e in equations for new in replacements.get(e.results and e.results[0], [e])]  # type: ignore[arg-type]

@@ -48,7 +48,7 @@ def _work_behind(equations: Sequence[Equation]) -> dict[Atom, int]:
         (x,) = equation.results
         own = equation_work(equation) // max(x.type.estimated_size, 1)
         total = own + sum(work.get(y, 0) for y in set(equation.operands))
-        work[x] = min(total, tuning.CALLBACK_WORK)  # It counts shared work again and again.
+        work[x] = min(total, tuning.CALLBACK_WORK)  # Shared work makes the sum explode.
     return work
 
 
@@ -58,8 +58,10 @@ def _repeated(equations: Sequence[Equation], outputs: Sequence[Atom]) -> dict[At
     stored = set(outputs)
     windows: dict[Atom, set[_Window]] = defaultdict(set)
     repeated: dict[Atom, Equation] = {}
+    depths: dict[Atom, int] = defaultdict(int)  # The longest chain of repeated users.
     for equation in reversed(equations):
-        if not (_is_repeatable(equation) or _takes_most(equation)):
+        is_candidate = _is_repeatable(equation) or _takes_most(equation)
+        if not is_candidate or depths[equation.results[0]] >= tuning.LONGEST_SHIFTED_CHAIN:
             stored.update(equation.uses)
             continue
         (x,) = equation.results
@@ -77,6 +79,8 @@ def _repeated(equations: Sequence[Equation], outputs: Sequence[Atom]) -> dict[At
             repeated[x] = equation
             wanted = wanted | {_whole(x)} if x in stored else wanted
             windows[equation.operands[0]].update(_within(w, equation.operation) for w in wanted)
+        if x in repeated:
+            depths.update({y: max(depths[y], depths[x] + 1) for y in equation.operands})
     return repeated
 
 
@@ -115,7 +119,7 @@ class _Rewriter:
 
 
 def fuse_through_slices(equations: list[Equation], outputs: Sequence[Atom]) -> Any:
-    """Other equations, and the outputs among their results."""
+    """The rewritten equations, and the outputs that go with them."""
     sliced = {equation.operands[0] for equation in equations if _takes_most(equation)}
     if not any(_is_repeatable(e) and e.results[0] in sliced for e in equations if sliced):
         return equations, outputs
