@@ -7,7 +7,7 @@ from typing import Any
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.control.cond import Cond
 from plait.engine.core.sizes import Cast
-from plait.engine.ir import Atom, Equation, Program, Var
+from plait.engine.ir import Atom, Equation, Program
 from plait.engine.primitives.shapes import Reshape, Transpose
 from plait.engine.primitives.slices import Concatenate, Slice, UpdateSlice
 
@@ -62,16 +62,26 @@ def _updated_operand(equation: Equation, position: int) -> Atom | None:
 
 
 def _origin(program: Program, output: int) -> int | None:
-    """The input that an output is, after any updates in place."""
+    """The input that an output is, after any updates in place.
+
+    They may be made through transpositions that cancel, as `vmap` puts them around a scatter.
+    """
     if _origin not in program.derived:
-        origins: dict[Any, int] = {var: k for k, var in enumerate(program.inputs)}
+        # For a value: the number of an input, and which of that input's axes its own are.
+        origins: dict[Any, tuple[int, list[int]]] = {
+            var: (k, [*range(var.type.ndim)]) for k, var in enumerate(program.inputs)
+        }
         for equation in program.equations:
+            if isinstance(equation.operation, Transpose) and equation.operands[0] in origins:
+                k, axes = origins[equation.operands[0]]
+                origins[equation.results[0]] = k, [axes[a] for a in equation.operation.order]
             for k, var in enumerate(equation.results):
                 if not var.type.is_small and (old := _updated_operand(equation, k)) in origins:
                     origins[var] = origins[old]
-        program.derived[_origin] = origins
-    atom = program.outputs[output]
-    return program.derived[_origin].get(atom) if isinstance(atom, Var) else None
+        program.derived[_origin] = {
+            x: k for x, (k, axes) in origins.items() if axes == sorted(axes)
+        }
+    return program.derived[_origin].get(program.outputs[output])
 
 
 def stays_in_place(nest: Nest, k: int) -> bool:
