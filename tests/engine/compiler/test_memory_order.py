@@ -77,6 +77,40 @@ def test_a_sweep_over_columns_carries_its_array_transposed():
     explained(plait.grad(lambda *xs: run(*xs).sum(), (0, 1)), *rng.normal(size=(2, 40, 50)))
 
 
+def halve_columns(count, x):
+    return lax.fori_loop(0, count, lambda j, x: x.at[:, j].multiply(0.5), x)
+
+
+def exchange(i, pair):
+    return pair[1].at[:, i].set(1.0), pair[0]
+
+
+FEW_COLUMNS = {
+    "a loop of unknown length in a branch": lambda x, k: lax.fori_loop(
+        0, 40, lambda i, x: lax.cond(i > 2, lambda: halve_columns(k, x), lambda: x), x
+    ),
+    "a loop of unknown length that reads": lambda x, k: lax.fori_loop(
+        0, k, lambda j, y: y / 2 + x[:, j], x[0]
+    ),
+    "exchanged carries": lambda x, k: lax.fori_loop(0, 40, exchange, (x, x + 1)),
+    "exchanged in an inner loop": lambda x, k: lax.fori_loop(
+        0, 40, lambda _, pair: lax.fori_loop(0, 3, exchange, pair), (x, x + 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FEW_COLUMNS)
+def test_work_on_a_few_columns_transposes_nothing(name):
+    report = explained(FEW_COLUMNS[name], rng.normal(size=(50, 50)), 2)
+    assert "dense" not in operations(report.fused)
+    assert "float64[50,50]" not in inside_loops(report, "copy")
+
+
+def test_an_outermost_loop_of_unknown_length_carries_its_array_transposed():
+    report = explained(halve_columns, 30, rng.normal(size=(50, 50)))
+    assert "dense" in operations(report.fused)
+
+
 def test_a_few_steps_do_not_transpose_a_large_array():
     def run(x):
         return lax.fori_loop(0, 3, lambda j, x: x.at[:, j].multiply(2), x)
@@ -267,6 +301,16 @@ def test_a_step_that_touches_two_elements_copies_nothing(name, dynamic):
         return lax.fori_loop(1, x.shape[0], STEPS[name], x)
 
     report = explained(run, rng.normal(size=300), dynamic_axes=dynamic)
+    assert inside_loops(report, "copy") == inside_loops(report, "buffer") == []
+
+
+def test_an_update_in_a_branch_under_vmap_copies_nothing():
+    def step(i, x):
+        return lax.cond(i % 2 == 0, lambda: x.at[i + 1].set(x[i] + 1), lambda: x)
+
+    report = explained(
+        plait.vmap(lambda x: lax.fori_loop(0, 9, step, x)), rng.normal(size=(3, 300))
+    )
     assert inside_loops(report, "copy") == inside_loops(report, "buffer") == []
 
 

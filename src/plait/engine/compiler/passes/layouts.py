@@ -49,8 +49,25 @@ def _has_a_choice(x: Atom) -> bool:
     return is_large and x.type.ndim > 1 and not x.type.variables
 
 
-def _steps(loop: Loop) -> int:
+def _known_steps(loop: Loop) -> int:
+    """A loop of unknown length may be brief, and a guess could cost a copy for each few columns."""
+    return loop.length if isinstance(loop.length, int) else 1
+
+
+def _assumed_steps(loop: Loop) -> int:
     return tuning.ASSUMED_WHILE_STEPS if loop.length is None else estimate([loop.length])
+
+
+def _exchanged(loop: Loop) -> set[Var]:
+    """The carries that pass their memory to another carry, or get it from one."""
+    if (key := (_exchanged, loop.captured, loop.carried)) not in loop.body.derived:
+        origins: dict[Atom, Var] = {var: var for var in loop.carry_inputs}
+        for equation in loop.body.equations:
+            origins |= {new: origins[old] for old, new in _same_memory(equation) if old in origins}
+        ends = zip(loop.carry_inputs, loop.body.outputs, strict=False)
+        pairs = ({var, origins.get(output, var)} for var, output in ends)
+        loop.body.derived[key] = {var for pair in pairs if len(pair) > 1 for var in pair}
+    return loop.body.derived[key]
 
 
 def _costs_of_use(equation: Equation, k: int) -> _Costs:
@@ -60,7 +77,11 @@ def _costs_of_use(equation: Equation, k: int) -> _Costs:
         if k >= operation.captured + operation.carried:
             return {} if type.row().is_small else {0: type.estimated_size}
         var = operation.body.inputs[k + (k >= operation.captured)]
-        return {a: n * _steps(operation) for a, n in _costs(operation.body).get(var, {}).items()}
+        each, steps = _costs(operation.body).get(var, {}), _known_steps(operation)
+        costs = {axis: count * steps for axis, count in each.items()}
+        if var in _exchanged(operation):  # The loop would copy it into C order.
+            costs[None] = costs.get(None, 0) + type.estimated_size
+        return costs
     if isinstance(operation, Gather | Scatter) and k == 0:
         indices = equation.operands[1 + isinstance(operation, Scatter) :]
         part = (*indices[0].type.shape, *type.shape[len(indices) :])
@@ -114,14 +135,15 @@ def _costs(program: Program) -> dict[Var, _Costs]:
     return found
 
 
-def _better_order(var: Var, loop: Loop, innermost: int) -> tuple[int, ...] | None:
+def _better_order(var: Var, loop: Loop, innermost: int, steps: int) -> tuple[int, ...] | None:
+    """An order of the axes of `var` whose copy so many `steps` repay, if there is one."""
     costs, shape = _costs(loop.body).get(var, {}), var.type.shape
     long = [
         a for a in reversed(range(len(shape))) if estimate([shape[a]]) >= tuning.TRANSPOSED_TILE
     ]
     best = min(long, key=lambda axis: costs.get(axis, 0), default=innermost)
     gain = costs.get(innermost, 0) - costs.get(best, 0) - costs.get(None, 0)
-    is_worth = 2 * gain * _steps(loop) >= var.type.estimated_size
+    is_worth = 2 * gain * steps >= var.type.estimated_size
     return (*without(range(len(shape)), best), best) if is_worth else None
 
 
@@ -154,25 +176,39 @@ def _transposed(equation: Equation, orders: dict[int, tuple[int, ...]]) -> list[
     return [*before, Equation(loop.replace(body=body), operands, results, source), *after]
 
 
-def _orders(equation: Equation, innermost: dict[Atom, int | None]) -> dict[int, tuple[int, ...]]:
+def _repaying_steps(var: Var, loop: Loop, is_carry: bool, is_in_loop: bool) -> int:
+    """How many steps share the cost of one transposition."""
+    if is_carry and var in _exchanged(loop):
+        return 1  # If its partner has another order, each step transposes it.
+    # An outermost loop's carry is filled once anyway, so a wrong guess costs little.
+    return _assumed_steps(loop) if is_carry and not is_in_loop else _known_steps(loop)
+
+
+def _orders(
+    equation: Equation, innermost: dict[Atom, int | None], is_in_loop: bool
+) -> dict[int, tuple[int, ...]]:
+    """The new order of each operand of a loop that is worth transposing, by its position."""
     loop, orders = equation.operation, {}
     for k, x in enumerate(equation.operands[: loop.captured + loop.carried]):
         is_carry, last = k >= loop.captured, x.type.ndim - 1
         var, axis = loop.body.inputs[k + is_carry], last if is_carry else innermost.get(x, last)
-        order = _has_a_choice(var) and axis is not None and _better_order(var, loop, axis)
+        if axis is None or not _has_a_choice(var):
+            continue
+        order = _better_order(var, loop, axis, _repaying_steps(var, loop, is_carry, is_in_loop))
         # Through a transposition, the compiler would not see that a carry is only a sum.
         if order and not (is_carry and as_nest(loop).folds[k - loop.captured]):
             orders[k] = order
     return orders
 
 
-def _choose(program: Program, innermost: dict[Atom, int | None]) -> Program:
-    """`innermost` has the axis of a value where that is not its last. A broadcast has none."""
+def _choose(program: Program, innermost: dict[Atom, int | None], is_in_loop: bool) -> Program:
+    """`innermost` gives the contiguous axis of a view, or `None` for a broadcast."""
     if not any(equation.operation.subprograms for equation in program.equations):
         return program
     equations: list[Equation] = []
     for original in program.equations:
-        orders = _orders(original, innermost) if isinstance(original.operation, Loop) else None
+        is_loop = isinstance(original.operation, Loop)
+        orders = _orders(original, innermost, is_in_loop) if is_loop else None
         for equation in _transposed(original, orders) if orders else [original]:
             operation, operands = equation.operation, equation.operands
             if isinstance(operation, Broadcast):
@@ -187,6 +223,7 @@ def _choose(program: Program, innermost: dict[Atom, int | None]) -> Program:
                 body: _choose(
                     body,
                     {v: innermost[x] for v, x in zip(body.inputs, given) if x in innermost},  # noqa: B905
+                    is_in_loop or is_loop,
                 )
                 for body in operation.subprograms
             }
@@ -198,4 +235,4 @@ def _choose(program: Program, innermost: dict[Atom, int | None]) -> Program:
 
 
 def choose_layouts(program: Program) -> Program:
-    return _choose(program, {})
+    return _choose(program, {}, is_in_loop=False)
