@@ -67,7 +67,7 @@ def getitem(x: Array, index: Any) -> Array:
 def _unless_empty(
     selection: Selection, usual: Callable[[], Array], otherwise: Callable[[], Array]
 ) -> Array:
-    """The clipped indices of mode "fill" have nowhere to go on an empty axis."""
+    """`usual()`, or `otherwise()` if mode "fill" would clip an index into an empty axis."""
     parts = zip(selection.parts, selection.source, strict=True)
     extents = [n for part, n in parts if isinstance(part, Array) and not is_nonnegative(n - 1)]
     if selection.valid is None or not extents:

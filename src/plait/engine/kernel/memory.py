@@ -262,7 +262,7 @@ def _store_packed(target: View, source: np.ndarray) -> bool:
 
 
 def _crossed_axes(target: View, source: View) -> list[int] | None:
-    """If the views are contiguous along two long axes: all axes, with theirs last."""
+    """If the views are contiguous along different long axes, an order that has those two last."""
     inner = [
         [a for a, n in enumerate(view.shape) if same(view.strides[a], 1) and not same(n, 1)][:1]
         for view in (source, target)
@@ -277,7 +277,7 @@ def _crossed_axes(target: View, source: View) -> list[int] | None:
 
 
 def _copy_in_tiles(target: View, source: View) -> None:
-    """The tiles of a square together use whole cache lines of both. Those at the edges overlap."""
+    """Transpose in tiles, grouped in squares that use whole cache lines. Edge tiles overlap."""
     side, work = tuning.TRANSPOSED_TILE, polling_work(target) * tuning.COLUMNS_AT_ONCE**2
     extents = target.shape[-2:]
     tiles = [min(tuning.COLUMNS_AT_ONCE // side, -(-extent // side)) for extent in extents]

@@ -202,7 +202,10 @@ class Cuts:
         return [label for label in dict.fromkeys(labels) if label is not None]
 
     def _leaves_out_most(self, equation: Equation) -> bool:
-        """Whether it is a thin slice of a stored array, whose long rows no loop needs to see."""
+        """Whether it slices less than half out of an array in memory that has large rows.
+
+        Such a slice must not float: a loop would then take the whole rows as its operands.
+        """
         (x,), (part,) = equation.operands, equation.results
         is_stored = not (x in self._computed or x in self._repeated) and not x.type.row().is_small
         return is_stored and 2 * part.type.estimated_size < x.type.estimated_size

@@ -34,7 +34,7 @@ def _can_interleave(equation: Equation) -> bool:
 
 
 def _needs_outer_lanes(body: Program) -> bool:
-    """Whether it has a factorization in memory, outside any map that could give that lanes."""
+    """Whether it has a factorization in memory, outside any map that is interleaved itself."""
     for equation in body.equations:
         operation = equation.operation
         if isinstance(operation, OnMatrices) and not runs_in_lanes(equation):

@@ -10,9 +10,9 @@ from plait.engine.ir import Atom, Program
 from plait.engine.ir.types import estimate
 
 
-def _made_over(body: Program) -> set[tuple[Atom, Atom]]:
+def _overwriting_pairs(body: Program) -> set[tuple[Atom, Atom]]:
     """Pairs of a result of an inner kernel, and an operand whose memory it can take."""
-    if _made_over not in body.derived:
+    if _overwriting_pairs not in body.derived:
         pairs: set[tuple[Atom, Atom]] = set()
         viewed: set[Atom] = set()
         for equation, dying in zip(body.equations, body.dying, strict=True):
@@ -24,12 +24,12 @@ def _made_over(body: Program) -> set[tuple[Atom, Atom]]:
                         pairs.add((equation.results[operation.carried + k], taken[j]))
             elif not all(var.type.is_small for var in equation.results):
                 viewed.update(equation.operands)
-        body.derived[_made_over] = pairs
-    return body.derived[_made_over]
+        body.derived[_overwriting_pairs] = pairs
+    return body.derived[_overwriting_pairs]
 
 
 def overwritable_rows(nest: Nest) -> list[tuple[int, int]]:
-    """Pairs of a stacked result and an operand's rows, by their numbers among their kind.
+    """Pairs `(k, j)`: the `k`th stacked result can overwrite the `j`th array that gives rows.
 
     This decides speed alone: a step that cannot write in place after all makes a copy.
     """
@@ -43,5 +43,6 @@ def overwritable_rows(nest: Nest) -> list[tuple[int, int]]:
         (k, j)
         for k, y in enumerate(stacked)
         for j, x in enumerate(rows)
-        if x.type == y.type and (is_light if x.type.is_small else (y, x) in _made_over(body))
+        if x.type == y.type
+        and (is_light if x.type.is_small else (y, x) in _overwriting_pairs(body))
     ]

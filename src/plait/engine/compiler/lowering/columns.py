@@ -33,7 +33,7 @@ def has_columns(view: Any, work: int) -> bool:
 
 
 def _buffer_for(view: View, width: int) -> View:
-    """A gap after each row keeps rows of a power of two from sharing their places in the cache."""
+    """Rows are padded by a cache line: at a stride of a power of two they evict each other."""
     row = view.shape[1:]
     stride = math.prod(row) + CACHE_LINE // view.dtype.itemsize
     buffer = memory.empty((width, stride), view.dtype)

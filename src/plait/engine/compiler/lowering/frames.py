@@ -316,14 +316,14 @@ class Context:
         return operand in self._last_uses and self.frame.may_overwrite(operand)
 
     def can_reuse(self, k: int, result: int) -> bool:
-        """Whether a result had better go in the memory of operand `k`, which is then its own."""
+        """Whether `result` may overwrite operand `k`, and gains by that. Other views move out."""
         operand, frame = self.equation.operands[k], self.frame
         if operand not in self._last_uses or operand.type.is_small:
             return False
         view = self.value(k)
-        is_row = view.buffer.slot is None and view.buffer.scratch is None
+        is_lent = view.buffer.slot is None and view.buffer.scratch is None
         is_large = operand.type.estimated_size >= tuning.SMALLEST_WORTH_REARRANGING
-        if not (view.is_dense and (is_row or (is_large and fills_its_block(view)))):
+        if not (view.is_dense and (is_lent or (is_large and fills_its_block(view)))):
             return False
         if any(getattr(x, "buffer", None) is view.buffer for x in frame.destinations.values()):
             return False  # It is promised to an output.

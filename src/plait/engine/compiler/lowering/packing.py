@@ -131,7 +131,7 @@ def in_a_loop(context: Context) -> Any:
 class Packing:
     """How the scalars of small arrays cross the edge of a loop or a branch: alone, or in vectors.
 
-    Long vectors are always packed, and the arrays at the positions `also` if they fill one.
+    Long vectors are always packed. The arrays at the positions `also` are, if they are long enough.
     """
 
     def __init__(self, types: Sequence[ArrayType], also: Container[int] = ()) -> None:

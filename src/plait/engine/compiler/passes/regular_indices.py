@@ -64,7 +64,7 @@ def _progression(index: Array, depth: int = 5) -> _Progression | None:
 
 
 def _window(x: Array, indices: Sequence[Array]) -> tuple[Any, list[int]] | None:
-    """The parameters of a slice, and the indices' axes in the order that it has them."""
+    """The parameters of a slice, and the axis of the indices that each of its runs comes from."""
     found: Any = list(map(_progression, indices))
     if None in found:
         return None

@@ -19,7 +19,7 @@ def _is_ordered(equation: Equation) -> bool:
 
 
 def _readers_first(stretch: Sequence[Equation]) -> list[Equation] | None:
-    """The first equation is an update. It and what depends on it go after the others."""
+    """`stretch` starts with an update. Move that and its dependents to the end, if that is safe."""
     x, later = stretch[0].operands[0], set(stretch[0].results)
     early, late = [], [stretch[0]]
     for equation in stretch[1:]:
