@@ -217,10 +217,13 @@ def _last_turns(x: ArrayType, indices: Sequence[Array]) -> Array:
     if not _are_few(x, indices):
         nobody = full(ArrayType(x.shape[: len(indices)], INDEX), -1)
         return gather(Scatter()(nobody, reshape(Iota(count)(), shape), *indices), *indices)
-    one, other = (iota((count, count), axis) for axis in (0, 1))
     flat = [reshape(index, [count]) for index in indices]
-    is_same = reduce(minimum, (equal(gather(i, one), gather(i, other)) for i in flat))
-    return reshape(Scatter(maximum)(Iota(count)(), where(is_same, other, 0), one), shape)
+    pairs = ([broadcast(index, (count, count), [axis]) for axis in (0, 1)] for index in flat)
+    is_same = reduce(minimum, (equal(*pair) for pair in pairs))
+    turns = where(is_same, iota((count, count)), 0)
+    # All rows go into one, which gives each column's maximum. Reductions are built on this file.
+    row, places = zeros(ArrayType((1, count), INDEX)), zeros(ArrayType((count,), INDEX))
+    return reshape(Scatter(maximum)(row, turns, places), shape)
 
 
 def _sum_by_place(x: ArrayType, values: Array, indices: Sequence[Array]) -> Array:
