@@ -218,7 +218,7 @@ def _rolled(x: Array, shift: Dim, axis: int) -> Array:
     if isinstance(shift, int) and isinstance(n, int):
         cut = -shift % n
         return Concatenate(axis)(slice_axis(x, axis, cut, n - cut), slice_axis(x, axis, 0, cut))
-    sources = (shapes.Iota(n)() - size_array(shift)) % size_array(n)
+    sources = (shapes.Iota(n)() - size_array(shift) % size_array(n)) % size_array(n)
     return shapes.move_axis(gather(shapes.move_axis(x, axis, 0), sources), 0, axis)
 
 

@@ -41,8 +41,8 @@ def test_evenly_spaced_indices_are_slices(index):
 @pytest.mark.parametrize("shape", [(300,), (20, 3), (50, 40)])
 def test_roll_by_a_traced_shift(shape):
     x, roll = rng.normal(size=shape), plait.jit(lambda x, k: pnp.roll(x, k, 0) + 1)
-    for shift in (0, 7, -1, len(x), 1001):
-        assert_array_equal(roll(x, shift), np.roll(x, shift, 0) + 1)
+    for shift in (0, 7, -1, len(x), 1001, -(2**63)):
+        assert_array_equal(roll(x, shift), np.roll(x, shift % len(x), 0) + 1)
     assert x.ndim > 1 or "gather" not in operations(plait.explain(roll)(x, 7).program)
 
 
