@@ -2,7 +2,7 @@
 
 The gradient of the misfit goes back through every step of the wave equation. On the default grid
 their fields would take 25 GB. plait keeps checkpoints within its budget, and the code says nothing
-about them. `--points 100` solves a small version in seconds.
+about them. That run takes minutes; `--points 100` solves a small version in seconds.
 """
 
 import argparse
@@ -76,8 +76,12 @@ def main():
     start = np.zeros(KNOTS**2)
     print(f"{len(recorded)} fields take {len(recorded) * points**2 * 8 / 1e9:.2f} GB")
     print("plait saves", " and ".join(plait.explain(misfit)(start).saved))
+
+    def show(intermediate_result):
+        print(f"misfit {intermediate_result.fun:.3g}", flush=True)
+
     limits = {"maxiter": options.iterations}
-    found = minimize(misfit, start, jac=True, method="L-BFGS-B", options=limits).x
+    found = minimize(misfit, start, jac=True, method="L-BFGS-B", options=limits, callback=show).x
     error = np.linalg.norm(found - truth.ravel()) / np.linalg.norm(truth)
     print(f"the anomaly is found to within {error:.0%}")
     assert error < 0.3

@@ -104,7 +104,8 @@ class Explanation:
     @cached_property
     def _saving_loops(self) -> list[Equation]:
         loops = (e for e in self.program.walk() if isinstance(e.operation, Loop))
-        return [equation for equation in loops if equation.operation.saved]
+        # The backward pass may hold a copy of a forward loop, to run it again.
+        return list({(e.operation.saved, e.source): e for e in loops if e.operation.saved}.values())
 
     @property
     def saved(self) -> list[str]:
