@@ -29,6 +29,16 @@ def test_a_program_runs_as_under_python_with_its_own_settings(tmp_path, target):
     assert "jit(scan)" in done.stderr
 
 
+def test_a_script_is_the_main_module_until_python_exits(tmp_path):
+    (tmp_path / "late.py").write_text(
+        "import atexit, os, pickle\n"
+        "class Result: size: int\n"
+        "atexit.register(lambda: print(bool(pickle.dumps(Result())), os.path.isabs(__file__)))\n"
+        "print(Result.__annotations__['size'] is int)\n"
+    )
+    assert run(tmp_path, "late.py").stdout.split() == ["True"] * 3
+
+
 def test_errors_and_exit_codes_are_the_programs(tmp_path):
     (tmp_path / "fails.py").write_text("open('missing')")
     (tmp_path / "exits.py").write_text("raise SystemExit(3)")

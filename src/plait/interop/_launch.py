@@ -9,6 +9,8 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
 
 from plait import interop
 from plait.engine.base.imports import after_import
@@ -22,6 +24,13 @@ def _print_users_frames(error: BaseException) -> None:
     sys.excepthook(type(error), error.with_traceback(frames), frames)
 
 
+def _run_script(path: str) -> None:
+    """Unlike `runpy`, this leaves the script as `__main__`, for its threads and exit handlers."""
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = path
+    exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(main))
+
+
 def launch(target: str, arguments: Sequence[str], is_module: bool, reports: bool) -> None:
     """Run a script or a module as `python` would."""
     sys.argv[:] = [target, *arguments]
@@ -31,6 +40,8 @@ def launch(target: str, arguments: Sequence[str], is_module: bool, reports: bool
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
+        elif target.endswith(".py"):
+            _run_script(os.path.abspath(target))
         else:
             runpy.run_path(target, run_name="__main__")
     except Exception as error:
