@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -39,3 +40,11 @@ def test_a_tracer_of_one_library_in_the_other_points_to_the_bridge():
         jax.grad(plait.jit(pnp.sin))(1.0)
     with pytest.raises(plait.ConcretizationError, match="from_jax"):
         plait.jit(lambda x: jnp.sin(x))(1.0)
+
+
+@pytest.mark.parametrize("transform", [plait.jit, plait.grad, plait.vmap])
+def test_an_equinox_module_points_to_the_bridge(transform, monkeypatch):
+    equinox = types.SimpleNamespace(Module=type("Module", (), {}))
+    monkeypatch.setitem(sys.modules, "equinox", equinox)
+    with pytest.raises(plait.DTypeError, match=r"plait\.interop\.enable"):
+        transform(lambda model: 1.0)(equinox.Module())

@@ -16,7 +16,7 @@ from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
 from plait.engine.base.state import blaming
 from plait.engine.base.tracebacks import boundary
 from plait.engine.core import pytrees
-from plait.engine.core.array import Array, as_array
+from plait.engine.core.array import Array, as_array, refuse_what_is_jaxs
 from plait.engine.core.sizes import conform, may_agree
 from plait.engine.ir import ArrayType
 from plait.engine.primitives.conversions import converted
@@ -71,6 +71,7 @@ def named_arrays(leaves: Sequence[Any], names: Callable[[], Sequence[str]]) -> l
     arrays = []
     for position, leaf in enumerate(leaves):
         if not (isinstance(leaf, int | float | complex) or hasattr(leaf, "__array__")):
+            refuse_what_is_jaxs(leaf)
             raise DTypeError(
                 f"{names()[position]} must be an array or a number, not {type(leaf).__name__}.",
                 "Mark the argument as static, close over the value, or register its class as a "

@@ -244,7 +244,7 @@ def is_jax_array(value: Any) -> bool:
     )
 
 
-def _refuse_what_is_jaxs(value: Any) -> None:
+def refuse_what_is_jaxs(value: Any) -> None:
     jax, equinox = sys.modules.get("jax"), sys.modules.get("equinox")
     if jax and isinstance(value, jax.core.Tracer):
         raise ConcretizationError(
@@ -275,7 +275,7 @@ def as_array(value: Any) -> Array:
     if type(value) is np.ndarray:
         return Array(_copied(value))
     refuse_masked(value)
-    _refuse_what_is_jaxs(value)
+    refuse_what_is_jaxs(value)
     if stands_for_array(type(value)):
         return as_array(value.__jax_array__())
     if hasattr(value, "__array__") and not isinstance(value, type):
