@@ -70,6 +70,11 @@ def functions_of_two_reals(x, y):
     return [f(x, y) for f in present(lax, names)], lax.clamp(-1.0, x, 2.0), fused, ordered
 
 
+@program(np.concatenate([EDGES, -EDGES]))
+def largest_of_nans_and_zeros(x):
+    return lax.top_k(x, 28), lax.top_k(x.reshape(4, 7).astype("float16"), 2, axis=0)
+
+
 @program(EDGES, INTEGERS > 1)
 def products_with_masks(x, mask):
     return x * mask, ~mask * x, jnp.inf * mask, x[-1] * mask[0], x * mask[0], x * mask[:, None]

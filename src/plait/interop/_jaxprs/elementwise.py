@@ -74,13 +74,17 @@ def _sign(x: Array) -> Array:
     return where(equal(x, 0), stop_gradient(x), pnp.sign(x)) if x.type.is_inexact else pnp.sign(x)
 
 
+def total_order(x: Array) -> Array:
+    """Integers in whose order -0 comes before +0, and a NaN at the end that its sign says."""
+    if not is_inexact(x.dtype):
+        return x
+    dtype = np.dtype(f"i{x.dtype.itemsize}")
+    bits = Bitcast(dtype)(stop_gradient(x))
+    return where(less(bits, 0), bits ^ np.iinfo(dtype).max, bits)
+
+
 def _in_total_order(compare: Callable[..., Array], *operands: Array) -> Array:
-    """In this order -0 comes before +0, and a NaN at the end that its sign says."""
-    if not is_inexact(operands[0].dtype):
-        return compare(*operands)
-    dtype = np.dtype(f"i{operands[0].dtype.itemsize}")
-    bits = map(Bitcast(dtype), operands)
-    return compare(*(where(less(x, 0), x ^ np.iinfo(dtype).max, x) for x in bits))
+    return compare(*map(total_order, operands))
 
 
 def _high_half(x: Array, y: Array) -> Array:

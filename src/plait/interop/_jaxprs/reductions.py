@@ -19,6 +19,7 @@ from plait.engine.primitives.ordering.sorting import sort_together
 from plait.engine.primitives.reductions import reduce_sum, reduce_with
 from plait.engine.primitives.shapes import broadcast, iota, or_zeros, reshape
 from plait.engine.transforms.selections import transpose
+from plait.interop._jaxprs.elementwise import total_order
 from plait.interop._jaxprs.rules import rule
 from plait.interop._jaxprs.values import Untranslatable
 from plait.interop._jaxprs.walk import Equation
@@ -123,7 +124,8 @@ def _sort(*operands: Array, dimension: int, num_keys: int) -> Sequence[Array]:
 
 @rule("top_k")
 def _top_k(x: Array, *, k: int, axis: int) -> Sequence[Array]:
-    return tuple(lax.top_k(x, k, axis=axis))
+    positions = lax.top_k(total_order(x), k, axis=axis)[1]
+    return pnp.take_along_axis(x, positions, axis), positions
 
 
 @rule("approx_top_k", takes_equation=True)
