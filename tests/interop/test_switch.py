@@ -94,6 +94,12 @@ def test_a_logarithm_undoes_an_exponential_that_would_overflow(log):
     assert thrice(lambda x: jnp.log(jnp.exp(x)), jnp.array([200.0, -200.0])).tolist() == [200, -200]
 
 
+def test_the_call_has_the_names_of_the_scopes_in_it_for_jaxs_profiler(log):
+    step = jax.named_call(jnp.sin, name="step")
+    solve = jax.jit(jax.named_call(lambda x: thrice(step, x), name="solve"))
+    assert "solve+step" in solve.lower(1.0).compile().as_text()
+
+
 def test_what_has_no_rule_stays_with_xla_until_it_gets_one(log):
     halve = Primitive("halve")
     halve.def_abstract_eval(lambda x: x)

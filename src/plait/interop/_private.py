@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -68,6 +68,22 @@ def _obstacle(*, platforms: Sequence[str], axis_context: Any, **options: Any) ->
     return "JAX passes its constants as arguments" if options["num_const_args"] else None
 
 
+def with_inner(equations: Sequence[Any]) -> Iterator[Any]:
+    """The equations, and those of the jaxprs in them."""
+    for equation in equations:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from with_inner(inner.eqns)
+
+
+def _source_with_scopes_of(equations: Sequence[Any]) -> Any:
+    """JAX's profiler shows one call in place of the equations, so it gets their named scopes."""
+    entries = (x for e in with_inner(equations) for x in e.source_info.name_stack.stack)
+    names = dict.fromkeys(x.name for x in entries if isinstance(x, source_info_util.Scope))
+    stack = source_info_util.new_name_stack("+".join(names))
+    return source_info_util.new_source_info().replace(name_stack=stack)
+
+
 def _variables(atoms: Iterable[Any]) -> dict[Any, None]:
     return dict.fromkeys(x for x in atoms if type(x) is not core.Literal)
 
@@ -101,7 +117,8 @@ def with_runs_replaced(
                 continue
             names = core.DebugInfo("plait", primitive.name, None, None)
             params = params_for(program(used, inputs, outputs, run, names))
-            run = [core.new_jaxpr_eqn(inputs, outputs, primitive, params, old.effects)]
+            source = _source_with_scopes_of(run)
+            run = [core.new_jaxpr_eqn(inputs, outputs, primitive, params, old.effects, source)]
         needed |= _variables(x for equation in run for x in equation.invars)
         equations[:0] = run
     return program(needed, old.invars, old.outvars, equations, old.debug_info)

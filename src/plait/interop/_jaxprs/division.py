@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress, groupby
 from typing import Any
 
-from jax.extend.core import Literal, jaxprs_in_params
+from jax.extend.core import Literal
 
 from plait.engine import tuning
 from plait.interop._jaxprs import linalg
 from plait.interop._jaxprs.rules import RULES
+from plait.interop._private import with_inner
 
 _LOOPS = ("while", "scan")
 _UPDATES = ("scatter", "dynamic_update_slice")
 # XLA has library code for these, and so little to compile.
 _LIBRARY_CALLS = {name for name, r in RULES.items() if r.function.__module__ == linalg.__name__}
-
-
-def _with_inner(equations: Sequence[Any]) -> Iterator[Any]:
-    for equation in equations:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from _with_inner(inner.eqns)
 
 
 def _size(atom: Any) -> int:
@@ -31,7 +25,7 @@ def _size(atom: Any) -> int:
 
 def is_trivial(equations: Sequence[Any]) -> bool:
     """Whether XLA's code for these equations would be as fast as plait's."""
-    for count, equation in enumerate(_with_inner(equations), 1):
+    for count, equation in enumerate(with_inner(equations), 1):
         if equation.primitive.name in _LOOPS or count > tuning.LONGEST_TRIVIAL_JAXPR:
             return False
     return True
@@ -43,7 +37,7 @@ def is_mostly_compiling(equations: Sequence[Any]) -> bool:
         equation.primitive.name not in _LIBRARY_CALLS
         and max(map(_size, (*equation.invars, *equation.outvars)), default=0)
         <= tuning.MOST_ELEMENTS_OF_A_QUICK_JAXPR
-        for equation in _with_inner(equations)
+        for equation in with_inner(equations)
     )
 
 
@@ -58,7 +52,7 @@ def divided(jaxpr: Any, donated: Sequence[bool]) -> list[tuple[bool, list[Any]]]
     def is_update(equation: Any) -> bool:
         shapes = {x.aval.shape for x in equation.invars if type(x) is not Literal and x in large}
         updated = [v for v in equation.outvars if v.aval.shape in shapes] if shapes else []
-        names = (inner.primitive.name for inner in _with_inner([equation]))
+        names = (inner.primitive.name for inner in with_inner([equation]))
         if not (updated and is_trivial([equation]) and any(n.startswith(_UPDATES) for n in names)):
             return False
         large.update(updated)
