@@ -362,7 +362,8 @@ def test_segment_reduction(entry):
 def test_every_function_has_an_entry():
     control_flow = "associative_scan cond fori_loop map scan switch while_loop"
     derivatives = "custom_linear_solve custom_root stop_gradient"
-    collectives = "axis_index axis_size pmax pmean pmin psum"
+    collectives = "axis_index axis_size pmax pmean pmin psum psum_scatter"
+    collectives += " all_gather all_to_all ppermute pshuffle pswapaxes composite"
     classes = [name for name in lax.__all__ if name[0].isupper()]
     assert_covered(
         lax.__all__, TABLE, [*f"{control_flow} {derivatives} {collectives}".split(), *classes]

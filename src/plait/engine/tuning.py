@@ -217,6 +217,9 @@ FEWEST_INTERLEAVED_STEPS = 4
 WORK_PER_CHUNK = 60_000
 MOST_CHUNKS = 64
 
+# Threads must share this much work for each element that one of them then needs for itself.
+WORK_PER_MOVED_ELEMENT = 40
+
 # Each chunk but the first adds into arrays of its own, which must be worth clearing and merging.
 WORK_PER_PRIVATE_ELEMENT = 24
 MOST_PRIVATE_ELEMENTS = 1 << 23

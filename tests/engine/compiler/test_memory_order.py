@@ -1,5 +1,7 @@
 """Loops and kernels that meet arrays in an awkward order: columns, shifts and updates in place."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -153,6 +155,18 @@ def test_elementwise_work_on_a_carry_overwrites_it():
 
     report = explained(run, rng.normal(size=(70, 301)))
     assert inside_loops(report, "buffer") == ["float64[301]"]
+
+
+def test_a_light_kernel_stays_on_the_thread_that_needs_its_array():
+    def deflate(_, a):
+        return a - 1e-3 * pnp.outer(a[:, 0], a[:, 0] @ a)
+
+    def relax(_, a):
+        return 0.5 * a - 1e-3 * pnp.outer(a[:, 0], a[0])
+
+    for step, is_shared in ((deflate, False), (relax, True)):
+        report = explained(partial(lax.fori_loop, 0, 3, step), rng.normal(size=(300, 200)))
+        assert any("on threads" in kernel for kernel in report.kernels) == is_shared
 
 
 def test_an_array_that_is_still_needed_is_not_overwritten():

@@ -107,6 +107,8 @@ class Cuts:
         self._repeated: set[Any] = set()  # They have no order of memory to speak of.
         self._generated: set[Any] = set()  # They read no large array.
         self._computed: set[Any] = set()  # A loop makes them, or what they are views of.
+        elementwise = (e for e in equations if isinstance(e.operation, Elementwise))
+        self._read_whole = {x for equation in elementwise for x in equation.operands}
         self._choices: dict[Any, tuple[Any, Cut | None]] = {}  # Equal equations are cut alike.
         self._stack_axes = _stack_axes(equations)
         for equation in equations:
@@ -208,7 +210,12 @@ class Cuts:
         """
         (x,), (part,) = equation.operands, equation.results
         is_stored = not (x in self._computed or x in self._repeated) and not x.type.row().is_small
-        return is_stored and 2 * part.type.estimated_size < x.type.estimated_size
+        is_read_anyway = x in self._read_whole
+        return (
+            is_stored
+            and not is_read_anyway
+            and 2 * part.type.estimated_size < x.type.estimated_size
+        )
 
     def _try_floating(self, equation: Equation, axes: Axes) -> None:
         operation, operands = equation.operation, equation.operands

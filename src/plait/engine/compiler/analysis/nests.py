@@ -20,6 +20,7 @@ class Nest(Loop):
     """A loop with, for each carry, the operation that steps only fold into it with, or `None`."""
 
     folds: tuple[Any, ...] = ()
+    on_one_thread: bool = False  # For a kernel, although it may have the work for several.
 
     @property
     def is_independent(self) -> bool:

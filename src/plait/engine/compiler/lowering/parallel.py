@@ -151,7 +151,7 @@ class _Independent:
         return is_dense and not in_task() and current.module.function.lanes == 1
 
     def chunk_count(self) -> Any:
-        if not self.can_be_tasks:
+        if self.nest.on_one_thread or not self.can_be_tasks:
             return 1
         private = sum(home.size for home in self.steps.homes.values())
         needed = greater(tuning.WORK_PER_CHUNK, private * tuning.WORK_PER_PRIVATE_ELEMENT)

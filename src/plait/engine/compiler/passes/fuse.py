@@ -8,6 +8,7 @@ from typing import Any
 
 from plait.engine import tuning
 from plait.engine.compiler.analysis.cuts import Cuts, is_all_small
+from plait.engine.compiler.analysis.locality import is_faster_on_one_thread
 from plait.engine.compiler.analysis.nests import Nest, as_nest
 from plait.engine.compiler.analysis.schedule import Step, leaving_results, schedule
 from plait.engine.compiler.passes.groups import Group, Order
@@ -40,6 +41,16 @@ def _key(body: Program, numbers_apart: bool = False) -> tuple[Fingerprint, Any]:
         form = Fingerprint(body.inputs, body.equations, body.outputs, numbers_apart)
         body.derived[name] = form, tuple([equation.source for equation in body.walk()])
     return body.derived[name]
+
+
+def _on_one_thread(body: Program) -> Program:
+    equations = [
+        e.with_operation(e.operation.replace(on_one_thread=True))
+        if isinstance(e.operation, Nest)
+        else e
+        for e in body.equations
+    ]
+    return Program(body.inputs, equations, body.outputs)
 
 
 class _Fuser:
@@ -93,7 +104,10 @@ class _Fuser:
         given = equation.operands
         given = given[: operation.captured] if isinstance(operation, Nest) else given[1:]
         orders = list(map(cuts.orders.get, given))
-        return equation.with_operation(operation.map_programs(lambda x: self._body(x, orders)))
+        operation = operation.map_programs(lambda x: self._body(x, orders))
+        if isinstance(operation, Nest) and is_faster_on_one_thread(operation):
+            operation = operation.replace(body=_on_one_thread(operation.body))
+        return equation.with_operation(operation)
 
     def fuse(self, program: Program, orders: Sequence[Order] = ()) -> Program:
         """`orders` are those of the first inputs."""

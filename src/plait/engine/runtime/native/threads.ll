@@ -106,7 +106,8 @@ done:
   ret void
 }
 
-; Run one task of a share, if any is left. Taking it keeps the job from ending, and its fields valid.
+; Run one task of a share, if any is left. Until the caller counts it off `unfinished`, the job
+; cannot end, and its fields stay valid.
 define internal i1 @run_next(ptr %share, i1 %is_foreign) {
 start:
   br label %look
@@ -143,7 +144,6 @@ run:
   call i32 %function(ptr %call, ptr %cells, i64 %task)
   br label %finish
 finish:
-  atomicrmw sub ptr @unfinished, i64 1 seq_cst
   ret i1 true
 idle:
   ret i1 false
@@ -164,6 +164,7 @@ next:
   %more = add i64 %count, 1
   br i1 %ran, label %next, label %measure
 measure:
+  atomicrmw sub ptr @unfinished, i64 %count seq_cst  ; Once, since all cores share this word.
   %ended = call i64 @plait_nanoseconds()
   %spent = sub i64 %ended, %began
   %divisor = call i64 @llvm.smax.i64(i64 %count, i64 1)
@@ -194,7 +195,9 @@ weigh:
   %waits = and i1 %has_begun, %is_brief
   br i1 %waits, label %look, label %help
 help:
-  call i1 @run_next(ptr %share, i1 true)
+  %helped = call i1 @run_next(ptr %share, i1 true)
+  %done_here = zext i1 %helped to i64
+  atomicrmw sub ptr @unfinished, i64 %done_here seq_cst
   br label %look
 done:
   ret void
