@@ -1,8 +1,9 @@
 """Find the speed of sound inside a plate from echoes that are recorded near its rim.
 
 The gradient of the misfit goes back through every step of the wave equation. On the default grid
-their fields would take 25 GB. plait keeps checkpoints within its budget, and the code says nothing
-about them. That run takes minutes; `--points 100` solves a small version in seconds.
+their fields would take 9 GB, and 25 GB with `--points 1000`. plait keeps checkpoints within its
+budget, and the code says nothing about them. The default run takes minutes; `--points 100` solves a
+small version in seconds.
 """
 
 import argparse
@@ -58,7 +59,7 @@ def echoes(anomaly, points):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=1000, help="along each side of the plate")
+    parser.add_argument("--points", type=int, default=700, help="along each side of the plate")
     parser.add_argument("--iterations", type=int, default=12)
     options = parser.parse_args()
     points = options.points

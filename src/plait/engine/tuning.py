@@ -386,8 +386,9 @@ SHORTEST_HALVED_FFT = 1 << 12
 # Columns are fetched into the cache so many batches before they are needed.
 FFT_BATCHES_AHEAD = 2
 
-# About 20 microseconds.
-FFT_WORK_PER_TASK = 1 << 18
+# Rows and then columns on threads move half of the array between cores, which only a large one
+# repays.
+FFT_WORK_PER_TASK = 1 << 20
 
 # --- Circuits
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from plait.engine.base.dtypes import PYTHON_DTYPES, canonical_dtype
 from plait.engine.base.errors import ArgumentError, DTypeError, ShapeError
-from plait.engine.core.array import Array, as_array, refuse_masked, scalar, stands_for_array
+from plait.engine.core.array import (
+    Array,
+    as_array,
+    is_masked_kind,
+    refuse_masked,
+    scalar,
+    stands_for_array,
+)
 from plait.engine.ir import Size
 from plait.engine.ir.kinds import is_integer, is_numeric
 from plait.engine.primitives.conversions import converted
@@ -27,8 +34,7 @@ __all__ = [
 def _holds_arrays(items: Any) -> bool:
     """Whether nested lists hold anything that NumPy would not convert as `as_array` does."""
     kinds = set(map(type, items))
-    special = Array | Size | np.ma.MaskedArray
-    if any(issubclass(kind, special) or stands_for_array(kind) for kind in kinds):
+    if any(issubclass(k, Array | Size) or is_masked_kind(k) or stands_for_array(k) for k in kinds):
         return True
     if len(kinds) > 1 and any(kind.__name__ == "bfloat16" for kind in kinds):
         return True  # With an older `ml_dtypes`, NumPy has no common dtype for these.

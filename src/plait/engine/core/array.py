@@ -260,9 +260,14 @@ def refuse_what_is_jaxs(value: Any) -> None:
         )
 
 
+def is_masked_kind(kind: type) -> bool:
+    """Without importing `numpy.ma`, which takes as long as compiling a small function."""
+    return "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray)
+
+
 def refuse_masked(value: Any) -> None:
     """NumPy's conversions drop a mask, which would turn the gaps into numbers."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if is_masked_kind(type(value)) and np.ma.is_masked(value):
         raise DTypeError("plait has no masked arrays.", "Fill the gaps first, with x.filled(...).")
 
 

@@ -8,6 +8,7 @@ from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.compiler.analysis.nests import Nest
 from plait.engine.ir import ArrayType, Atom, Equation
+from plait.engine.primitives.contractions.fourier import Fft, RealFft
 from plait.engine.primitives.contractions.products import Dot
 
 
@@ -23,14 +24,16 @@ def _is_on_threads(equation: Equation) -> bool:
 def _used_alone(equation: Equation) -> Sequence[Atom]:
     """The arrays that the calling thread goes through, if the equation is not on threads."""
     operation = equation.operation
-    if isinstance(operation, Dot):
+    if isinstance(operation, Dot | Fft | RealFft):
         return equation.operands
     is_kernel = isinstance(operation, Nest) and operation.is_independent
     return (*equation.operands, *equation.results) if is_kernel else ()
 
 
 def _is_cached(type: ArrayType) -> bool:
-    return not type.is_small and type.estimated_size * type.dtype.itemsize <= tuning.CACHED_BYTES
+    return (
+        not type.is_small and type.estimated_size * type.dtype.itemsize <= 2 * tuning.CACHED_BYTES
+    )
 
 
 def is_faster_on_one_thread(loop: Nest) -> bool:
