@@ -27,6 +27,10 @@ def ratio(record, figure):
     return best(record, figure)[0] / record["plait"][figure]
 
 
+def older(record):
+    return {name: x for name, x in record.items() if not name.startswith("newest")}
+
+
 def table(heading, rows):
     lines = [heading, ["---"] * len(heading), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
@@ -35,8 +39,14 @@ def table(heading, rows):
 def tables(records):
     groups = []
     for group, members in groupby(records, lambda record: record["group"]):
-        runs, firsts = zip(*((ratio(r, "run"), ratio(r, "first")) for r in members), strict=True)
-        figures = geometric_mean(runs), min(runs), geometric_mean(firsts)
+        ratios = [(ratio(r, "run"), ratio(r, "first"), ratio(older(r), "run")) for r in members]
+        runs, firsts, older_runs = zip(*ratios, strict=True)
+        figures = (
+            geometric_mean(runs),
+            min(runs),
+            geometric_mean(firsts),
+            geometric_mean(older_runs),
+        )
         groups.append([group, *(f"{x:.1f}x" for x in figures)])
     workloads = [
         [
@@ -48,7 +58,7 @@ def tables(records):
         for r in records
     ]
     return (
-        table(["group", "run", "worst workload", "first call"], groups)
+        table(["group", "run", "worst workload", "first call", "run, without `newest`"], groups)
         + "\n"
         + table(["workload", "plait, ms", "best peer", "run", "first call", "memory"], workloads)
     )
@@ -56,7 +66,8 @@ def tables(records):
 
 def draw(records):
     plt.rcParams["svg.fonttype"] = "none"
-    figure, axes = plt.subplots(figsize=(7, 7), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 0.2 * len(records)), layout="constrained")
+    axes.set_prop_cycle(color=plt.get_cmap("tab20").colors)
     for group, members in groupby(records, lambda record: record["group"]):
         names, ratios = zip(*((r["name"], ratio(r, "run")) for r in members), strict=True)
         bars = axes.barh(names, [x - 1 for x in ratios], left=1, label=group)
@@ -69,6 +80,8 @@ def draw(records):
 
 if __name__ == "__main__":
     records = list(map(json.loads, Path(sys.argv[1]).read_text("utf-8").splitlines()))
+    groups = [record["group"] for record in records]
+    records.sort(key=lambda record: groups.index(record["group"]))
     page = DOCS / "performance.md"
     place = re.compile(r"(?s)(?<=<!-- tables -->\n).*(?=<!-- end of tables -->)")
     page.write_text(place.sub(f"\n{tables(records)}\n", page.read_text("utf-8")), "utf-8")

@@ -277,6 +277,17 @@ def test_a_long_chain_from_a_python_loop_compiles(name):
     assert_array_equal(plait.jit(run)(x), run(x))
 
 
+@pytest.mark.parametrize("row", [(2,), (3,), (7,), (4, 4), (5, 6)])
+def test_lanes_move_short_rows_of_truth_values_in_vectors(row):
+    def run(mask, x):
+        return plait.vmap(lambda mask, x: mask[::-1] ^ (x > 0))(mask, x)
+
+    mask, x = rng.random((131, *row)) < 0.5, rng.normal(size=131)
+    expected = mask[:, ::-1] ^ (x > 0).reshape(-1, *[1] * len(row))
+    assert_array_equal(plait.jit(run)(mask, x), expected)
+    assert_array_equal(plait.jit(pnp.transpose)(mask), mask.T)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int8])
 @pytest.mark.parametrize("length", [5, 8, 12])
 def test_lanes_look_up_a_small_table(length, dtype):

@@ -86,7 +86,7 @@ def constants(values: np.ndarray) -> np.ndarray:
 def in_registers(array: Any) -> np.ndarray:
     if not isinstance(array, View):
         return array
-    if array.is_dense and are_runs(array.offset, array.size, array.dtype):
+    if array.is_dense and are_runs(array.offset, array.size):
         elements = iter(load_runs(array.base, array.offset, array.size, array.dtype))
         return tabulate(array.shape, lambda _: next(elements))
     if array.is_dense and is_long_vector(array) and current.module.function.lanes == 1:
@@ -327,7 +327,7 @@ def _copy_across_lanes(target: View, source: View) -> bool:
     axes = [a for a, n in enumerate(apart.shape) if same(apart.strides[a], 1) and not same(n, 1)]
     if target.is_interleaved == source.is_interleaved or not (axes and isinstance(apart.size, int)):
         return False
-    if not are_runs(apart.offset, apart.shape[axes[0]], apart.dtype):
+    if not are_runs(apart.offset, apart.shape[axes[0]]):
         return False
     order = [*(a for a in range(apart.ndim) if a != axes[0]), axes[0]]
     views = [view.transpose(order) for view in (target, source)]
@@ -366,7 +366,7 @@ def copy(target: View, source: Any) -> None:
             shared(copy, _copy_memory, target, source)
         else:
             _copy_memory(target, source)
-    elif target.is_dense and are_runs(target.offset, source.size, target.dtype):
+    elif target.is_dense and are_runs(target.offset, source.size):
         store_runs(target.base, target.offset, [lift(x, target.dtype) for x in source.flat])
     elif not _store_packed(target, source):
         for index in np.ndindex(*source.shape):

@@ -14,14 +14,22 @@ import numpy as np
 
 from plait.engine import tuning
 from plait.engine.ir.kinds import is_bool, is_complex, is_floating
-from plait.engine.kernel.access import load_vector, offset_pointer, store_vector
+from plait.engine.kernel.access import BYTE, load_vector, offset_pointer, store_vector
 from plait.engine.kernel.builder import current
-from plait.engine.kernel.scalars import Complex, Scalar, lane_of, real_dtype, shuffle, spread
+from plait.engine.kernel.scalars import (
+    Complex,
+    Scalar,
+    convert,
+    lane_of,
+    real_dtype,
+    shuffle,
+    spread,
+)
 
 
-def are_runs(offset: Any, count: int, dtype: np.dtype) -> bool:
+def are_runs(offset: Any, count: int) -> bool:
     varies = isinstance(offset, Scalar) and offset.lanes > 1
-    return varies and count > 1 and not is_bool(dtype) and current.module.function.mask is None
+    return varies and count > 1 and current.module.function.mask is None
 
 
 def _are_interleaved(offset: Scalar, count: int) -> bool:
@@ -75,6 +83,8 @@ def load_runs(base: Scalar, offset: Scalar, count: int, dtype: np.dtype) -> list
     if is_complex(dtype):
         parts = load_runs(base, offset * 2, 2 * count, real_dtype(dtype))
         return list(map(Complex, parts[::2], parts[1::2]))
+    if is_bool(dtype):
+        return [convert(x, dtype) for x in load_runs(base, offset, count, BYTE)]
     lanes = offset.lanes
     if _are_interleaved(offset, count):
         places = [offset_pointer(base, offset.first + k * lanes, dtype) for k in range(count)]
@@ -98,6 +108,8 @@ def store_runs(base: Scalar, offset: Scalar, values: Sequence[Any]) -> None:
     """The inverse of `load_runs`."""
     if isinstance(values[0], Complex):
         return store_runs(base, offset * 2, [part for z in values for part in (z.real, z.imag)])
+    if is_bool(values[0].dtype):
+        return store_runs(base, offset, [convert(x, BYTE) for x in values])
     lanes, count, dtype = offset.lanes, len(values), values[0].dtype
     values = [spread(value, lanes) for value in values]
     if _are_interleaved(offset, count):
