@@ -179,6 +179,10 @@ MOST_UNROLLED_WINDOW_TAPS = 4
 
 # --- SIMD lanes
 
+# In elements. Under `vmap`, a map whose arrays are all this small stays inside the map over
+# examples.
+LARGEST_IN_A_NESTED_MAP = 64
+
 # A step with less work than the first number runs in so many registers at once, to hide latency.
 REGISTERS_BY_WORK = ((10, 4), (150, 2))
 

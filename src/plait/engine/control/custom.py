@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any
 
 from plait.engine.base.errors import DerivativeError, EscapedTracerError
 from plait.engine.base.lists import compact, cut, expand, present
 from plait.engine.base.state import blaming, naming, state, using
-from plait.engine.control.region import Region, expose_sizes, last
+from plait.engine.control.region import WithRule, expose_sizes, last
 from plait.engine.core.array import Array
 from plait.engine.core.derivatives import Differentiation, LinearRecording
 from plait.engine.core.interpreter import run
@@ -39,36 +39,14 @@ def _shaped_like(results: Sequence[Array], tangents: Sequence[Any]) -> list[Any]
     return [None if tangent is None else conform(tangent, x.type.shape) for x, tangent in pairs]
 
 
-class Custom(Region):
+class Custom(WithRule):
     """Run `body`, whose first `captured` inputs are what it or its rule closes over.
 
     `rule` takes all the operands as primals, and tangents for those that are not captured.
     """
 
-    body: Program
     rule: Rule
     captured: int
-    has_custom_rule: ClassVar[bool] = True
-
-    @property
-    def subprograms(self) -> tuple[Program, ...]:
-        return (self.body,)
-
-    def structure(self) -> tuple[Any, ...]:
-        return self.sized, self.body
-
-    def prune(self, used: Sequence[bool], keep_checks: bool) -> None:
-        return None
-
-    def execute(self, *operands: Array) -> Sequence[Array]:
-        return run(self.body, operands)
-
-    def simplify(self, producer: Any, *operands: Array) -> Any:
-        return run(self.body, operands)
-
-    def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
-        with using(trace):
-            return run(self.body, operands)
 
     def _with_sizes(self, results: Sequence[Array]) -> list[Array]:
         """The rule's results, after the sizes that the body yields too."""

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any
 
 from plait.engine.base.lists import compact, cut, expand, present
 from plait.engine.base.state import state, using
-from plait.engine.control.region import Region, expose_sizes, last
+from plait.engine.control.region import WithRule, expose_sizes, last
 from plait.engine.core.array import Array
 from plait.engine.core.interpreter import run
 from plait.engine.core.primitive import Sample, apply
 from plait.engine.core.traces import EAGER, Recording
-from plait.engine.ir import Dim, Program
+from plait.engine.ir import Dim
 from plait.engine.primitives.shapes import all_mapped
 from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import Flat, jvp, jvp_program, written_out
@@ -22,35 +22,13 @@ from plait.engine.transforms.forward import Flat, jvp, jvp_program, written_out
 BatchingRule = Callable[[Dim, Sequence[bool], Sequence[Array]], Any]
 
 
-class CustomBatching(Region):
+class CustomBatching(WithRule):
     """Run `body` or, under `vmap`, `rule`. Where that gives `None`, `body` is batched as usual.
 
     Forward mode keeps the rule. Reverse mode keeps it for the results, and transposes `body`.
     """
 
-    body: Program
     rule: BatchingRule
-    has_custom_rule: ClassVar[bool] = True
-
-    @property
-    def subprograms(self) -> tuple[Program, ...]:
-        return (self.body,)
-
-    def structure(self) -> tuple[Any, ...]:
-        return self.sized, self.body
-
-    def prune(self, used: Sequence[bool], keep_checks: bool) -> None:
-        return None
-
-    def execute(self, *operands: Array) -> Sequence[Array]:
-        return run(self.body, operands)
-
-    def simplify(self, producer: Any, *operands: Array) -> Any:
-        return run(self.body, operands)
-
-    def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
-        with using(trace):
-            return run(self.body, operands)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         if self.sized or self.body.has_effects:  # The tangents would run the body a second time.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from plait.engine.base.state import using
 from plait.engine.core.array import Array
+from plait.engine.core.interpreter import run
 from plait.engine.core.primitive import Primitive
 from plait.engine.core.sizes import size_array
 from plait.engine.core.traces import Recording, dim_of
@@ -102,3 +103,30 @@ def expose_sizes(
 def last(count: int, results: Sequence[Array]) -> list[Array]:
     """A region's results without the sizes that `expose_sizes` added."""
     return list(results[len(results) - count :])
+
+
+class WithRule(Region):
+    """A `body` with a user's rule for one transformation. For all else it is just the body."""
+
+    body: Program
+    has_custom_rule: ClassVar[bool] = True
+
+    @property
+    def subprograms(self) -> tuple[Program, ...]:
+        return (self.body,)
+
+    def structure(self) -> tuple[Any, ...]:
+        return self.sized, self.body
+
+    def prune(self, used: Sequence[bool], keep_checks: bool) -> None:
+        return None
+
+    def execute(self, *operands: Array) -> Sequence[Array]:
+        return run(self.body, operands)
+
+    def simplify(self, producer: Any, *operands: Array) -> Any:
+        return run(self.body, operands)
+
+    def split(self, trace: Any, operands: Sequence[Array]) -> Sequence[Array]:
+        with using(trace):
+            return run(self.body, operands)

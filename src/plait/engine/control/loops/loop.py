@@ -36,8 +36,6 @@ from plait.engine.primitives.shapes import iota, move_axis
 from plait.engine.transforms.batching import batch_program, mapped_where
 from plait.engine.transforms.forward import Flat, gets_tangents, jvp, jvp_program, written_out
 
-_SMALL_STEP = 64
-
 
 class Loop(Primitive, RunsPrograms):
     """Run `body` `length` times or, without a length, while the first carry is true.
@@ -334,7 +332,7 @@ class Loop(Primitive, RunsPrograms):
     def _is_map_of_small_steps(self) -> bool:
         """Such a map is better kept inside the map over examples: memory is then read in order."""
         variables = (var for equation in self.body.walk() for var in equation.results)
-        small = all(var.type.estimated_size <= _SMALL_STEP for var in variables)
+        small = all(var.type.estimated_size <= tuning.LARGEST_IN_A_NESTED_MAP for var in variables)
         return small and not (self.carried or self.joined or self.body.calls_python)
 
     def _is_uneven(self, mapped: Sequence[bool]) -> bool:
