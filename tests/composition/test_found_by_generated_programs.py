@@ -6,6 +6,8 @@ import pytest
 import plait
 import plait.numpy as pnp
 from plait import lax
+from tests.composition.generator.cases import Case
+from tests.composition.generator.reduction import failure
 from tests.composition.oracles import assert_close, sample
 
 
@@ -149,3 +151,20 @@ def test_a_task_passes_on_a_value_from_outside_it_that_it_has_not_read(how):
         "loop": np.where(rows[:, 1] < rows[:, 0], 9, rows[:, 1]),
     }
     assert_close(plait.jit(summed)(rows, 8.0, 9.0), rows.max(1) * scales[how])
+
+
+SCATTER_IN_A_BRANCH = """
+def f(x, w, n):
+    start = x * ((x > 0.2901).astype('int8') * 3 - 1) / 2
+    def inner(a):
+        def bumped(b):
+            i = (xp.arange(2) * 3 + (n + 2) % 5) % 130
+            return at(b)[i].add(0.5 * wave(b[i] + total(a) * pattern((2,))))
+        return cond((n + 2) % 5 < 2, bumped, lambda b: b, a)
+    return total(cond(total(w) > 0.2010, sine_on_host, inner, start)) * pattern(()), start
+"""
+
+
+def test_a_mask_is_not_written_out_of_range_in_a_branch_that_is_not_taken():
+    shapes, stack = ((130,), (1, 130)), ("checkpoint", "grad", "grad")
+    assert failure(Case(SCATTER_IN_A_BRANCH, shapes, stack, 400263, None)) is None

@@ -6,6 +6,7 @@ out while tracing. Most of them turn out to keep everything, and then cost nothi
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,8 @@ Mask: TypeAlias = Array | None
 
 NOTHING, EVERYTHING = scalar(False, BOOL), scalar(True, BOOL)
 _LARGEST_CONSTANT_MASK = 1 << 24
+# A check may fail, or a window be out of range, in a branch that is not taken.
+_FAILURES = (PlaitError, IndexError, ValueError)
 
 
 def known(x: Array) -> np.ndarray | None:
@@ -31,7 +34,7 @@ def known(x: Array) -> np.ndarray | None:
         return None
     try:
         return x.known_value()
-    except PlaitError:  # A check fails, which matters only if its branch is taken.
+    except _FAILURES:
         return None
 
 
@@ -51,11 +54,10 @@ def settled(mask: Array) -> Mask:
 def computed(primitive: Any, *operands: Array) -> Mask:
     """The mask that `primitive` gives."""
     size = primitive.result_type(*[x.type for x in operands]).estimated_size
-    # A check may stand in a branch that is not taken, so it is left to `known`.
-    if not (primitive.size_variables or primitive.can_fail) and size <= _LARGEST_CONSTANT_MASK:
+    if not primitive.size_variables and size <= _LARGEST_CONSTANT_MASK:
         values = [known(x) for x in operands if x.is_known()]
         if len(values) == len(operands) and all(value is not None for value in values):
-            with using(EAGER):
+            with using(EAGER), suppress(*_FAILURES):
                 return settled(primitive(*map(Array, values)))
     return settled(primitive(*operands))
 
