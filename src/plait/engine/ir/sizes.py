@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -18,19 +19,18 @@ class Size:
     `==` means "provably equal". Arithmetic that cancels every variable gives an `int`.
     """
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "lone_variable", "terms", "variables")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash = hash(frozenset(terms.items()))
+        self.variables = tuple(dict.fromkeys(chain.from_iterable(terms)))
+        is_lone = len(terms) == 1 and terms.get(self.variables[:1]) == 1
+        self.lone_variable = self.variables[0] if is_lone else None  # Most sizes are just that.
 
     @staticmethod
     def of(variable: Var) -> Size:
         return Size({(variable,): 1})
-
-    @property
-    def variables(self) -> tuple[Var, ...]:
-        return tuple(dict.fromkeys(var for monomial in self.terms for var in monomial))
 
     def __hash__(self) -> int:
         return self._hash
@@ -93,11 +93,13 @@ def substitute(dim: Dim, value_of: Callable[[Var], Any]) -> Any:
     """Evaluate `dim` in any ring: other sizes, integers, or values of generated code."""
     if not isinstance(dim, Size):
         return dim
+    if dim.lone_variable is not None:
+        return value_of(dim.lone_variable)
     return sum(c * math.prod(map(value_of, monomial)) for monomial, c in dim.terms.items())
 
 
 def size_variables(dims: Iterable[Dim]) -> tuple[Var, ...]:
-    return tuple(dict.fromkeys(v for dim in dims if isinstance(dim, Size) for v in dim.variables))
+    return tuple({var: None for dim in dims if isinstance(dim, Size) for var in dim.variables})
 
 
 def product(dims: Iterable[Dim]) -> Dim:

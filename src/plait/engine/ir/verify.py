@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from plait.engine.ir.program import Program, Var, variables_of
+from plait.engine.ir.program import Equation, Program, Var, variables_of
 from plait.engine.ir.sizes import Size
 
 
@@ -14,33 +14,45 @@ class IllFormedProgram(AssertionError):
 
 def verify(program: Program) -> None:
     """Raise `IllFormedProgram` unless every variable is bound once, before use, at its type."""
-    bound: set[Var] = set()
-
-    def require(condition: bool, problem: str) -> None:
-        if not condition:
+    if verify not in program.derived:  # Otherwise each level of nesting would check it again.
+        for problem in _problems(program):
             raise IllFormedProgram(f"{problem} in\n{program}")
+        program.derived[verify] = True
 
-    def use(variables: Iterable[Var], place: str) -> None:
-        require(bound.issuperset(variables), f"{place} uses an unbound variable")
 
-    def bind(variables: Iterable[Var], place: str) -> None:
-        for var in variables:
-            use(var.type.variables, f"a type of {place}")
-            require(var not in bound, f"{place} binds a variable again")
-            bound.add(var)
-
-    bind(program.inputs, "the inputs")
+def _problems(program: Program) -> Iterator[str]:
+    bound: set[Var] = set()
+    if problem := _bind(program.inputs, bound):
+        yield f"an input {problem}"
     for position, equation in enumerate(program.equations):
-        place = f"equation {position} ({equation.operation.name})"
-        use(equation.uses, place)
-        expected = equation.operation.result_vars(equation.operands)
-        require(len(expected) == len(equation.results), f"{place} has the wrong number of results")
-        renamed = dict(zip(expected, equation.results, strict=True))
-        for fresh, actual in renamed.items():
-            sizes = {var: Size.of(renamed.get(var, var)) for var in fresh.type.variables}
-            wanted = fresh.type.substitute(sizes.__getitem__)
-            require(wanted == actual.type, f"{place} yields {wanted}, not {actual.type}")
-        bind(equation.results, place)
+        if not bound.issuperset(equation.uses):
+            problem = "uses an unbound variable"
+        if problem := problem or _wrong_results(equation) or _bind(equation.results, bound):
+            yield f"equation {position} ({equation.operation.name}) {problem}"
         for inner in equation.operation.subprograms:
             verify(inner)
-    use(variables_of(program.outputs), "the output")
+    if not bound.issuperset(variables_of(program.outputs)):
+        yield "the output uses an unbound variable"
+
+
+def _bind(variables: Iterable[Var], bound: set[Var]) -> str | None:
+    """Add `variables` to `bound`, or say why that is wrong."""
+    for var in variables:
+        if not bound.issuperset(var.type.variables):
+            return "has a type that uses an unbound variable"
+        if var in bound:
+            return "binds a variable again"
+        bound.add(var)
+    return None
+
+
+def _wrong_results(equation: Equation) -> str | None:
+    expected = equation.operation.result_vars(equation.operands)
+    if len(expected) != len(equation.results):
+        return "has the wrong number of results"
+    renamed = dict(zip(expected, equation.results, strict=True))
+    for fresh, actual in renamed.items():
+        wanted = fresh.type.substitute(lambda var: Size.of(renamed.get(var, var)))
+        if wanted != actual.type:
+            return f"yields {wanted}, not {actual.type}"
+    return None
