@@ -1,4 +1,4 @@
-"""Checks many generated programs: `PYTHONPATH=tests python -m composition.generator --help`."""
+"""Checks many generated programs: `python -m tests.composition.generator --help`."""
 
 import argparse
 import random
@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 
 import plait
-from tests.composition.generator.cases import draw_case
+from tests.composition.generator.cases import STATEMENTS_BY_ORDER, draw_case
 from tests.composition.generator.reduction import failure, reduced
 
 
@@ -16,6 +16,12 @@ def main():
     parser = argparse.ArgumentParser(description="Check generated programs against their oracles.")
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the next add 1")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument(
+        "--statements",
+        type=int,
+        default=STATEMENTS_BY_ORDER[0],
+        help="the most in a function: with fewer, programs are quicker to check",
+    )
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--reduce", action="store_true", help="cut failing programs down")
     parser.add_argument("--verbose", action="store_true", help="print each seed, to find a crash")
@@ -25,7 +31,7 @@ def main():
     features, failed, count = Counter(), [], 0
     deadline = time.monotonic() + options.seconds
     for seed in range(options.seed, options.seed + options.count):
-        case, found = draw_case(random.Random(seed))
+        case, found = draw_case(random.Random(seed), options.statements)
         if time.monotonic() > deadline:
             break
         features.update(found)

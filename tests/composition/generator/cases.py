@@ -39,7 +39,7 @@ class Case(NamedTuple):
     budget: int | None = None  # What reverse mode may save of a loop, if not the default.
 
 
-def draw_case(random):
+def draw_case(random, most_statements=STATEMENTS_BY_ORDER[0]):
     """A case, and the features that it has."""
     stack, lanes_so_far = [], 1
     for _ in range(random.randint(1, 3)):
@@ -53,7 +53,8 @@ def draw_case(random):
     stack.append(random.choice(["jit"] * 8 + [PLAIN[1]] * 2 + ["grad", "jvp", "checkpoint"]))
     order = sum(step in FORWARD + REVERSE for step in stack)
     is_tight = any(step in REVERSE for step in stack) and random.random() < 0.3
-    source, shapes, features = write_function(random, STATEMENTS_BY_ORDER[order + is_tight])
+    statements = min(most_statements, STATEMENTS_BY_ORDER[order + is_tight])
+    source, shapes, features = write_function(random, statements)
     case = Case(source, shapes, tuple(stack), random.randint(0, 10**6))
     if is_tight and "control flow" in features:
         return case._replace(budget=random.choice(TINY_BUDGETS)), features | {"a tiny budget"}
