@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import plait
 import plait.numpy as pnp
 from plait import grad, jit, lax
+from plait.engine.primitives.contractions.products import Dot
 from plait.engine.primitives.indexing import Scatter
 from plait.engine.primitives.slices import UpdateSlice
 
@@ -111,6 +112,18 @@ def test_the_backward_pass_sees_the_sums_of_the_forward_pass(total, loop):
     sums = both(1.0, rows, np.zeros(6))[0][1][0]
     (value, _), slope = both(1.0, rows, sums)
     assert value == slope == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("shape", [(16, 16), (21, 37), (70, 19)])
+def test_a_recomputed_product_does_not_depend_on_where_its_matrix_lies(shape, dtype):
+    """A backward pass gets a dense copy of a matrix that the forward pass read transposed."""
+    matrix, vector = rng.normal(size=shape).astype(dtype), rng.normal(size=shape[1]).astype(dtype)
+    times = Dot(0, 1, repeatable=True)
+    both = jit(lambda a, flipped, v: (times(a, v), times(flipped.T, v)))
+    by_rows, by_columns = both(matrix, matrix.T.copy(), vector)
+    assert_array_equal(by_rows, by_columns)
+    assert_allclose(by_columns, matrix @ vector, atol=100 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,31 @@ def _dot_rows(matrix: View, vectors: View, results: View) -> None:
     unordered_loop(-(-rows // height), strip, each)
 
 
+def _dot_columns(matrix: View, vector: View, result: View) -> None:
+    """`result = matrix @ vector` for contiguous columns, with the very sums of `_dot_rows`."""
+    (rows, depth), dtype = matrix.shape, matrix.dtype
+    count, height = (pieces(extent, memory.lanes_for(dtype))[0] for extent in (depth, rows))
+
+    def strip(number: Any) -> None:
+        part = lesser(number * height, rows - height) + lane_numbers(height)
+
+        def added(start: Any, totals: Sequence[Any]) -> list[Any]:
+            return [
+                multiply_add(matrix[part, start + k], vector[start + k], total)
+                for k, total in enumerate(totals)
+            ]
+
+        zeros = [spread(constant(0, dtype), height)] * count
+        sums = control.loop(depth // count, lambda k, *totals: added(k * count, totals), zeros)
+        if rest := depth % count:
+            sums = [*sums[:-rest], *added(depth - rest, sums[-rest:])]
+        while len(sums) > 1:
+            sums = [a + b for a, b in zip(sums[::2], sums[1::2], strict=True)]
+        result[part] = sums[0]
+
+    unordered_loop(-(-rows // height), strip, -(-tuning.MIDSIZE_WORK_PER_TASK // (height * depth)))
+
+
 def can_dot_rows(matrix: View, vectors: View) -> bool:
     """Whether the vectors are too few to fill SIMD lanes, and long enough to."""
     if not all(isinstance(extent, int) for extent in (*matrix.shape, *vectors.shape)):
@@ -126,13 +151,17 @@ def dot_rows(matrix: View, vectors: View, results: View) -> None:
     shared(_dot_rows, _dot_rows, matrix, vectors, results)
 
 
-def apply_matrix(matrix: View, vector: View, result: View) -> None:
-    """`result = matrix @ vector`, where the matrix has more than one row and column."""
+def apply_matrix(matrix: View, vector: View, result: View, in_order: bool) -> None:
+    """`result = matrix @ vector`, where the matrix has more than one row and column.
+
+    With `in_order`, the order of the sums does not depend on how the matrix lies in memory.
+    """
     current.module.note("product", f"{matrix.dtype}{memory.describe([*matrix.shape, 1])}")
-    if is_frequent((apply_matrix, matrix.shape, matrix.strides)):
-        shared(apply_matrix, _apply, matrix, vector, result)
+    apply = _dot_columns if in_order and same(matrix.strides[0], 1) else _apply
+    if is_frequent((apply, matrix.shape, matrix.strides)):
+        shared(apply, apply, matrix, vector, result)
     else:
-        _apply(matrix, vector, result)
+        apply(matrix, vector, result)
 
 
 def _apply(matrix: View, vector: View, result: View) -> None:

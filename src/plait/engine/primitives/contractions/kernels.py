@@ -91,7 +91,7 @@ def _at_once(x: Any, y: View, result: View, in_order: bool) -> None:
         return gemm.multiply(x, y, result)
     if min(m, n) == 1 < min(m * n, k):
         matrix, vector, total = (x, y.T, result.T) if n == 1 else (y.T, x, result)
-        return midsize.apply_matrix(matrix, vector.at(0), total.at(0))
+        return midsize.apply_matrix(matrix, vector.at(0), total.at(0), in_order)
     for matrix, few, totals in ((y.T, x, result), (x, y.T, result.T)):
         if not in_order and midsize.can_dot_rows(matrix, few):
             return midsize.dot_rows(matrix, few, totals)
