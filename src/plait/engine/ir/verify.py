@@ -52,7 +52,7 @@ def _wrong_results(equation: Equation) -> str | None:
         return "has the wrong number of results"
     renamed = dict(zip(expected, equation.results, strict=True))
     for fresh, actual in renamed.items():
-        wanted = fresh.type.substitute(lambda var: Size.of(renamed.get(var, var)))
+        wanted = fresh.type.substitute(lambda var: Size.of(renamed.get(var) or var))
         if wanted != actual.type:
             return f"yields {wanted}, not {actual.type}"
     return None
