@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -110,6 +110,15 @@ class Equation:
 
     def with_operation(self, operation: Operation) -> Equation:
         return Equation(operation, self.operands, self.results, self.source)
+
+
+def append_equation(
+    equations: list[Equation], operation: Operation, operands: Sequence[Atom], source: Source | None
+) -> Var:
+    """Append an equation of one result, and return that result."""
+    (result,) = operation.result_vars(operands)
+    equations.append(Equation(operation, operands, [result], source))
+    return result
 
 
 def variables_of(atoms: Iterable[Atom]) -> list[Var]:

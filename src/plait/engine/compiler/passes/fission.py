@@ -17,6 +17,7 @@ from plait.engine.compiler.analysis.cuts import is_all_small
 from plait.engine.compiler.analysis.nests import as_nest
 from plait.engine.control.loops.loop import Loop
 from plait.engine.ir import Atom, Equation, Program, Var
+from plait.engine.ir.program import append_equation
 from plait.engine.ir.prune import needed_equations
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.arithmetic import add
@@ -144,13 +145,9 @@ def _split_after(parts: _Parts) -> list[Equation] | None:
 def _gather_products(parts: _Parts) -> list[Equation]:
     """A sum of thin products over the steps, such as a weight's gradient, as one product after."""
     makers: dict[Any, Equation] = {var: e for e in parts.nest.body.equations for var in e.results}
-    carries, stacked, after = [], list(parts.stacked), []
+    carries, stacked = [], list(parts.stacked)
+    after: list[Equation] = []
     is_free = parts.nest.sums_in_any_order
-
-    def emit(operation: Any, *operands: Any) -> Var:
-        after.append(Equation(operation, operands, operation.result_vars(operands), parts.source))
-        return after[-1].results[0]
-
     for carry in parts.carries:
         total = makers.get(carry.output) if carry.fold == add and is_free else None
         terms = [x for x in total.operands if x is not carry.input] if total else []
@@ -163,7 +160,8 @@ def _gather_products(parts: _Parts) -> list[Equation]:
         summed, rank = product.operation.summed_rank, lefts[0].type.ndim
         steps_last = Transpose((*range(1, rank - summed), 0, *range(rank - summed, rank)))
         whole = product.operation.replace(summed_rank=summed + 1)
-        operands = carry.initial, emit(whole, *(emit(steps_last, x) for x in lefts), *rights)
+        transposed = [append_equation(after, steps_last, [x], parts.source) for x in lefts]
+        operands = carry.initial, append_equation(after, whole, transposed + rights, parts.source)
         after.append(Equation(add, operands, [carry.result], parts.source))
     return [parts.loop(carries, parts.rows, stacked, keep_checks=True), *after] if after else []
 

@@ -26,7 +26,7 @@ from plait.engine.ir import (
     Var,
     substitute,
 )
-from plait.engine.ir.program import variables_of
+from plait.engine.ir.program import append_equation, variables_of
 from plait.engine.ir.prune import prune
 from plait.engine.primitives.arithmetic import rounds
 from plait.engine.primitives.conversions import Convert, converted
@@ -126,9 +126,7 @@ class Group(Environment):
         return shape if axis is None else () if self.is_flat else without(shape, axis)
 
     def _emit(self, operation: Any, operand: Atom) -> Var:
-        (result,) = operation.result_vars([operand])
-        self.before.append(Equation(operation, [operand], [result], self.source))
-        return result
+        return append_equation(self.before, operation, [operand], self.source)
 
     def _plan_results(self, step: Any) -> None:
         cut, equation = step.cut, step.equation

@@ -17,6 +17,7 @@ from plait.engine.compiler.analysis.nests import as_nest
 from plait.engine.control.loops.loop import Loop
 from plait.engine.core.primitive import Primitive
 from plait.engine.ir import ArrayType, Atom, Equation, Program, Var
+from plait.engine.ir.program import append_equation
 from plait.engine.ir.types import estimate, is_small
 from plait.engine.kernel import memory
 from plait.engine.kernel.views import View
@@ -154,21 +155,18 @@ def _transposed(equation: Equation, orders: dict[int, tuple[int, ...]]) -> list[
     inputs, outputs = list(loop.body.inputs), list(loop.body.outputs)
     before, prologue, epilogue, after = ([] for _ in range(4))  # type: ignore[var-annotated]
 
-    def made(operation: Any, x: Atom, equations: list[Equation]) -> Var:
-        equations.append(Equation(operation, [x], operation.result_vars([x]), source))
-        return equations[-1].results[0]
-
     def source_of(var: Var, order: tuple[int, ...], equations: list[Equation]) -> Var:
         stored = Var(Transpose(order).result_type(var.type))
         equations.append(Equation(Transpose(inverse_order(order)), [stored], [var], source))
         return stored
 
     for k, order in orders.items():
-        operands[k] = made(Dense(), made(Transpose(order), operands[k], before), before)
+        view = append_equation(before, Transpose(order), [operands[k]], source)
+        operands[k] = append_equation(before, Dense(), [view], source)
         carry = k - loop.captured
         inputs[k + (carry >= 0)] = source_of(inputs[k + (carry >= 0)], order, prologue)
         if carry >= 0:
-            outputs[carry] = made(Transpose(order), outputs[carry], epilogue)
+            outputs[carry] = append_equation(epilogue, Transpose(order), [outputs[carry]], source)
             results[loop.size_count + carry] = source_of(
                 results[loop.size_count + carry], order, after
             )

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.ir import Atom, Equation, Var
-from plait.engine.ir.program import variables_of
+from plait.engine.ir.program import append_equation, variables_of
 from plait.engine.ir.types import is_small
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast, Transpose
@@ -148,9 +148,7 @@ class _Region:
         return sum(x not in self.whole for x in joins) - sum(x in fusible for x in self.whole)
 
     def _emit(self, operation: Any, operands: Sequence[Atom], like: Equation) -> Var:
-        results = operation.result_vars(operands)
-        self.equations.append(Equation(operation, operands, results, like.source))
-        return results[0]
+        return append_equation(self.equations, operation, operands, like.source)
 
     def _new_part(self, x: Atom, start: int, count: int) -> Atom:
         equation = self.members[x]

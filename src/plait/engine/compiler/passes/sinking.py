@@ -12,6 +12,7 @@ from plait.engine.control.loops.loop import Loop
 from plait.engine.core.array import Array
 from plait.engine.core.traces import EAGER, literal_array
 from plait.engine.ir import Atom, Equation, Literal, Program, Var
+from plait.engine.ir.program import append_equation
 from plait.engine.ir.prune import prune
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast, Reshape, Transpose, without
@@ -104,10 +105,7 @@ def _sunk(equation: Equation, makers: dict[Atom, Equation]) -> list[Equation]:
         for inner, (outer, axis) in zip(program.inputs, parts, strict=True):
             if axis:
                 rows_first = Transpose((axis, *without(range(outer.type.ndim), axis)))
-                before.append(
-                    Equation(rows_first, [outer], rows_first.result_vars([outer]), source)
-                )
-                outer = before[-1].results[0]
+                outer = append_equation(before, rows_first, [outer], source)
             (captured if axis is None else rows).append((inner, outer))
         rename = Transpose(tuple(range(var.type.ndim)))
         prologue += [*program.equations, Equation(rename, program.outputs, [var], source)]

@@ -9,6 +9,7 @@ from typing import Any
 from plait.engine import tuning
 from plait.engine.compiler.analysis.costs import equation_work
 from plait.engine.ir import Atom, Equation, Shape
+from plait.engine.ir.program import append_equation
 from plait.engine.ir.types import estimate
 from plait.engine.primitives.elementwise import Elementwise
 from plait.engine.primitives.shapes import Broadcast
@@ -94,9 +95,7 @@ class _Rewriter:
         self._parts: dict[tuple[Atom, _Window], Atom] = {}
 
     def _emit(self, operation: Any, operands: Sequence[Atom], like: Equation) -> Atom:
-        results = operation.result_vars(operands)
-        self.equations.append(Equation(operation, operands, results, like.source))
-        return results[0]
+        return append_equation(self.equations, operation, operands, like.source)
 
     def _new_part(self, x: Atom, window: _Window, user: Equation) -> Atom:
         if maker := self.repeated.get(x):
