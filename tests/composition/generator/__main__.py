@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 
 import plait
-from tests.composition.generator.cases import STATEMENTS_BY_ORDER, draw_case
+from tests.composition.generator.cases import HIGHEST_ORDER, STATEMENTS_BY_ORDER, draw_case
 from tests.composition.generator.reduction import failure, reduced
 
 
@@ -22,6 +22,13 @@ def main():
         default=STATEMENTS_BY_ORDER[0],
         help="the most in a function: with fewer, programs are quicker to check",
     )
+    parser.add_argument(
+        "--order",
+        type=int,
+        choices=range(HIGHEST_ORDER + 1),
+        default=HIGHEST_ORDER,
+        help="the highest of a derivative: lower ones are quicker to check",
+    )
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--reduce", action="store_true", help="cut failing programs down")
     parser.add_argument("--verbose", action="store_true", help="print each seed, to find a crash")
@@ -31,7 +38,7 @@ def main():
     features, failed, count = Counter(), [], 0
     deadline = time.monotonic() + options.seconds
     for seed in range(options.seed, options.seed + options.count):
-        case, found = draw_case(random.Random(seed), options.statements)
+        case, found = draw_case(random.Random(seed), options.statements, options.order)
         if time.monotonic() > deadline:
             break
         features.update(found)

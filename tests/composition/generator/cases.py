@@ -23,7 +23,7 @@ ROUNDING, TRUNCATION, SINGLE_ROUNDING = 1e-9, 2e-6, 1e-3
 STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 3e-5)
 FORWARD, REVERSE = ("jvp", "linearize", "jacfwd"), ("grad", "grad", "grad", "vjp", "jacrev")
 PLAIN, MAPS = ("jit", "jit with dynamic axes", "checkpoint"), ("vmap", "vmap", "vmap", "map")
-MOST_LANES = 40
+MOST_LANES, HIGHEST_ORDER = 40, 4
 TINY_BUDGETS = (0, 300, 5000)  # Bytes.
 SIMILAR_CALLS_EVERY = 8
 STATEMENTS_BY_ORDER = (12, 8, 4, 2, 2, 1)  # A derivative or a tiny budget multiplies the code.
@@ -39,8 +39,7 @@ class Case(NamedTuple):
     budget: int | None = None  # What reverse mode may save of a loop, if not the default.
 
 
-def draw_case(random, most_statements=STATEMENTS_BY_ORDER[0]):
-    """A case, and the features that it has."""
+def _draw_stack(random):
     stack, lanes_so_far = [], 1
     for _ in range(random.randint(1, 3)):
         name = random.choice(PLAIN + MAPS + FORWARD + REVERSE)
@@ -50,8 +49,14 @@ def draw_case(random, most_statements=STATEMENTS_BY_ORDER[0]):
             lanes_so_far *= lanes
             name = (name, lanes, (0, *axes[1:]) if axes == [None] * 3 else tuple(axes))
         stack.append(name)
-    stack.append(random.choice(["jit"] * 8 + [PLAIN[1]] * 2 + ["grad", "jvp", "checkpoint"]))
-    order = sum(step in FORWARD + REVERSE for step in stack)
+    return [*stack, random.choice(["jit"] * 8 + [PLAIN[1]] * 2 + ["grad", "jvp", "checkpoint"])]
+
+
+def draw_case(random, most_statements=STATEMENTS_BY_ORDER[0], highest_order=HIGHEST_ORDER):
+    """A case, and the features that it has."""
+    stack = _draw_stack(random)
+    while (order := sum(step in FORWARD + REVERSE for step in stack)) > highest_order:
+        stack = _draw_stack(random)
     is_tight = any(step in REVERSE for step in stack) and random.random() < 0.3
     statements = min(most_statements, STATEMENTS_BY_ORDER[order + is_tight])
     source, shapes, features = write_function(random, statements)
