@@ -35,6 +35,12 @@ SWITCHES = {
         (lambda y, t, p: pnp.searchsorted(p * pnp.array([1, 2]), t), lambda p: 6 - 3 * p),
         (lambda y, t, p: pnp.argmax(pnp.stack([p, t, 2 * t - 2 * p])), lambda p: 6 - 3 * p),
     ],
+    "steps at a kink": [
+        (lambda y, t, p: pnp.sign(nn.relu(p - t)), lambda p: p),
+        (lambda y, t, p: pnp.ceil(pnp.clip(t / p, 0.5, 1)), lambda p: 3 + 0 * p),
+        (lambda y, t, p: pnp.floor(pnp.maximum(2 - t / p, 0)), lambda p: p),
+        (lambda y, t, p: 1 + (pnp.minimum(y, p) > p), lambda p: 3 + 0 * p),
+    ],
     "loops": [
         (lambda y, t, p: doses(t, p), lambda p: 6 - 3 * p),
         (lambda y, t, p: count_of_periods(t, 0.9 * p), lambda p: 6 - 2.7 * p),

@@ -210,8 +210,10 @@ class _Stepper:
         """Euler's step across a switch. A probe takes on what a shift of the switch would cause."""
         y = now.y + (stop - start).astype(now.y.real.dtype) * now.slope
         y, before = y.at[1:].add(now.slope[0]), now.search.reading.modes
-        modes = self.watch.read(y[0], stop, before).modes
-        return y, *self.field(y, stop), pnp.where((modes == before) | ignored, pnp.nan, modes)
+        is_crossed = (self.watch.read(y[0], stop, before).modes != before) & ~ignored
+        # The new modes are read with none held: past its kink, a held `clip` would not clip.
+        slope, reading = self.field(y, stop)
+        return y, slope, reading, pnp.where(is_crossed, reading.modes, pnp.nan)
 
 
 def adapt(
