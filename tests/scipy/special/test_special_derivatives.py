@@ -172,3 +172,13 @@ def test_nothing_calls_back_into_python():
 def test_complex_arguments_are_refused_by_name():
     with pytest.raises(TypeError, match="gammaln takes real arguments"):
         special.gammaln(1j)
+
+
+@pytest.mark.parametrize("order", [2, 20, 60])
+def test_polygamma_halfway_between_two_poles(order):
+    """By the reflection formula, an even order has the same value at `x` and at `1 - x` there."""
+    x = np.array([-0.5, -2.5, -7.5])
+    expected = scipy.special.polygamma(order, 1 - x)
+    assert_allclose(special.polygamma(order, x), expected, 1e-12)
+    assert_allclose(plait.jit(special.polygamma, static_argnums=0)(order, x), expected, 1e-12)
+    assert_allclose(special.polygamma(np.array([order]), x), expected, 1e-12)

@@ -49,7 +49,9 @@ def _hurwitz_zeta(s: Array, q: Array) -> Array:
         right, left, beyond = lax.map(
             lambda start: _zeta_sum(s, start), pnp.stack([q - floor, (floor + 1) - q, 1 - q])
         )
-        total = pnp.where(is_whole(s), right + minus_one_to(s) * (left - beyond), math.nan)
+        # Halfway between two poles the large sums cancel exactly, so they meet first.
+        sign = minus_one_to(s)
+        total = pnp.where(is_whole(s), right + sign * left - sign * beyond, math.nan)
         return pnp.where(floor == q, math.inf, total)
 
     total = lax.cond(q <= 0, reflected, lambda: _zeta_sum(s, q))

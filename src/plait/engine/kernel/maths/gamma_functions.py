@@ -145,8 +145,9 @@ def polygamma(x: Scalar, order: int) -> Scalar:
     def reflected() -> Scalar:
         # The terms below 0 are all those to the left of the fraction, less those left of x.
         floor = builtin("floor", x)
-        left = _hurwitz_zeta((floor + 1) - x, exponent) - total
-        value = _hurwitz_zeta(x - floor, exponent) + (-left if exponent % 2 else left)
+        right, left = _hurwitz_zeta(x - floor, exponent), _hurwitz_zeta((floor + 1) - x, exponent)
+        # Halfway between two poles the large sums cancel exactly, so they meet first.
+        value = right - left + total if exponent % 2 else right + left - total
         return select(floor.equals(x), INF, value)
 
     factorial = math.prod(map(float, range(1, exponent)))

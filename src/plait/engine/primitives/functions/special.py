@@ -167,7 +167,8 @@ class Polygamma(SpecialFunction):
         total = zeta(s, np.where(wide < 0, 1 - wide, wide))
         if (wide < 0).any():
             floor = np.floor(wide)
-            reflected = zeta(s, wide - floor) + (-1) ** s * (zeta(s, floor + 1 - wide) - total)
+            both_sides = zeta(s, wide - floor) + (-1) ** s * zeta(s, floor + 1 - wide)
+            reflected = both_sides - (-1) ** s * total
             total = np.where(wide < 0, np.where(floor == wide, np.inf, reflected), total)
         return ((-1) ** s * gamma(s) * total).astype(x.dtype)
 
