@@ -31,6 +31,11 @@ CASES = {
     "chi2": (lambda t: stats.chi2.pdf(t, 6), lambda t: t**2 * exp(-t / 2) / 16, 0),
     "beta low": (lambda t: stats.beta.pdf(t, 2, 3), lambda t: 12 * t * (1 - t) ** 2, 0),
     "beta high": (lambda t: stats.beta.pdf(t, 2, 3), lambda t: 12 * t * (1 - t) ** 2, 1),
+    "vonmises": (
+        lambda t: stats.vonmises.pdf(0.3, t),
+        lambda t: exp(t * mpmath.cos(0.3)) / (2 * mpmath.pi * mpmath.besseli(0, t)),
+        0,
+    ),
     "dirichlet": (
         lambda t: stats.dirichlet.pdf(pnp.stack([t, t]), np.array([2, 2, 1])),
         lambda t: 24 * t * t,

@@ -11,6 +11,7 @@ from plait.scipy.special import (
     betaln,
     expit,
     gammaln,
+    i0,
     i0e,
     log_ndtr,
     logit,
@@ -329,7 +330,9 @@ class VonMises(Density):
         return kappa >= 0
 
     def _logpdf(self, z: Array, kappa: Array) -> Array:
-        return -2 * kappa * pnp.sin(z / 2) ** 2 - pnp.log(2 * math.pi * i0e(kappa))
+        # At 0, `i0e` has a kink, whose slope is not that from inside.
+        scaled = pnp.where(kappa == 0, i0(kappa) * pnp.exp(-kappa), i0e(kappa))
+        return -2 * kappa * pnp.sin(z / 2) ** 2 - pnp.log(2 * math.pi * scaled)
 
 
 class WrappedCauchy(Density):
