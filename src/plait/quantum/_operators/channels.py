@@ -24,7 +24,9 @@ class Channel(Operation):
 
     @classmethod
     def compute_kraus_matrices(cls, *params: Any, **hyperparameters: Any) -> Sequence[Any]:
-        return [pnp.sqrt(weight) * K for weight, K in cls.mixture(*params, **hyperparameters)]
+        # Rounding can leave a weight of 0 slightly negative.
+        pairs = cls.mixture(*params, **hyperparameters)
+        return [pnp.sqrt(pnp.where(weight < 0, 0, weight)) * K for weight, K in pairs]
 
     @classmethod
     def mixture(cls, *params: Any, **hyperparameters: Any) -> Mixture:
@@ -186,9 +188,17 @@ class ThermalRelaxationError(Channel):
     def mixture(cls, pe: Any, t1: Any, t2: Any, tg: Any) -> Mixture:
         reset, coherence = -pnp.expm1(-tg / t1), pnp.exp(-tg / t2)
         up, down = pe * reset, (1 - pe) * reset
-        kept = coherence / (1 - up)
-        dephased = 1 - down - coherence * kept
-        return [(1 - up, _ZERO + kept * _ONE), (dephased, _ONE), (down, _DECAY), (up, _EXCITE)]
+        # The divisor is the chance to stay in the more stable level. The other's may be 0.
+        is_inverted = pe > 0.5
+        stays = 1 - pnp.where(is_inverted, down, up)
+        other_stays = 1 - pnp.where(is_inverted, up, down)
+        other = pnp.where(is_inverted, _ZERO, _ONE)
+        kept = coherence / stays
+        diagonal = [
+            (stays, np.eye(2) - other + kept * other),
+            (other_stays - coherence * kept, other),
+        ]
+        return [*diagonal, (down, _DECAY), (up, _EXCITE)]
 
 
 def _has_trace_one(matrix: Any) -> Any:
