@@ -123,6 +123,7 @@ TRACED_CASES = [
     ("trace 1", noisy(lambda x: qml.QubitDensityMatrix(np.eye(2) / (2 + x), 0))),
     ("must be Hermitian", noisy(lambda x: qml.QubitDensityMatrix(np.eye(2) / 2 + x * SKEWED, 0))),
     ("not unitary", noisy(lambda x: qml.QubitUnitary(np.eye(2) + x, 0, unitary_check=True))),
+    ("not unitary", noisy(lambda x: qml.DiagonalQubitUnitary(np.ones(2) + x, 0))),
     ("complex coefficient", noisy(lambda x: qml.TrotterProduct(1j * x * qml.X(0) + qml.Z(0), 1))),
     ("must be Hermitian", measuring(lambda x: qml.Hermitian(x * SKEWED, 0))),
     ("bits 0 and 1", measuring(lambda x: qml.Projector(pnp.stack([2 * x]), 0))),

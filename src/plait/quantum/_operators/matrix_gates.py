@@ -47,6 +47,12 @@ class DiagonalQubitUnitary(Operation):
     def __init__(self, D: Any, wires: Any, id: str | None = None) -> None:
         super().__init__(D, wires=wires, id=id)
         _require_length(self.data[0], 2 ** len(self.wires), "a diagonal", self.wires)
+        check(
+            lambda entries: abs(abs(entries) - 1) <= 10 * _dense.TOLERANCE,
+            *self.data,
+            cause="the diagonal of DiagonalQubitUnitary is not unitary.",
+            remedy="Each entry must have the modulus 1.",
+        )
 
     @staticmethod
     def compute_matrix(D: Array) -> Array:
