@@ -38,3 +38,19 @@ def test_compiled_updates_agree_with_numpy():
         plait.jit(updates)(X, ROWS), (written, scaled, raised), strict=True
     ):
         np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("running", "base"),
+    [
+        (plait.lax.cumlogsumexp, np.e),
+        (pnp.logaddexp.accumulate, np.e),
+        (pnp.logaddexp2.accumulate, 2),
+        (lambda x: pnp.logaddexp.reduce(x, keepdims=True), np.e),
+    ],
+)
+def test_long_sums_of_exponentials_in_single_precision(running, base):
+    x = np.random.default_rng(0).random(1_000_000, np.float32)
+    found = running(x)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(base ** float(found[-1]), np.sum(base ** x.astype(float)), 1e-5)

@@ -19,12 +19,13 @@ from plait.engine.primitives.arithmetic import add, maximum, minimum, multiply
 from plait.engine.primitives.conversions import converted
 from plait.engine.primitives.dims import as_shape
 from plait.engine.primitives.logic import bitwise_and, bitwise_or
+from plait.engine.primitives.precision import sum_dtype
 from plait.engine.primitives.reductions import Cumulative, reduce_with
 from plait.engine.primitives.shapes import broadcast, move_axis, permute, reshape
 from plait.lax._elementwise import convert_element_type
 from plait.lax._loops import associative_scan, scan
 from plait.lax._windows import padded_windows
-from plait.numpy._promotion import normalize_axes, normalize_axis, to_array
+from plait.numpy._promotion import normalize_axes, normalize_axis, to_array, with_dtype
 from plait.numpy._widening import in_float32
 
 
@@ -186,4 +187,6 @@ def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
 def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
     x = to_array(operand)
-    return associative_scan(pnp.logaddexp, x if x.type.is_inexact else x * 1.0, reverse, axis)
+    x = x if x.type.is_inexact else x * 1.0
+    wide = converted(x, sum_dtype(x.dtype, x.type.shape[normalize_axis(axis, x.ndim)]))
+    return with_dtype(associative_scan(pnp.logaddexp, wide, reverse, axis), x.dtype, x.weak_type)

@@ -98,13 +98,13 @@ def _log_of_sum(x1: Any, x2: Any, power: Any, unit: float) -> Array:
     return make_complex(result.real, result.imag - turn * arithmetic.rint(result.imag / turn))
 
 
-@binary_ufunc(identity=-np.inf)
+@binary_ufunc(identity=-np.inf, is_sum=True)
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow."""
     return _log_of_sum(x1, x2, exp, 1)
 
 
-@binary_ufunc(identity=-np.inf)
+@binary_ufunc(identity=-np.inf, is_sum=True)
 def logaddexp2(x1: Any, x2: Any, /) -> Array:
     """`log2(2**x1 + 2**x2)`, without overflow."""
     return _log_of_sum(x1, x2, exp2, math.log(2))

@@ -13,6 +13,7 @@ from plait.engine.ir.kinds import is_inexact, kind_of
 from plait.engine.ir.sizes import product
 from plait.engine.primitives import logic
 from plait.engine.primitives.conversions import converted
+from plait.engine.primitives.precision import sum_dtype
 from plait.engine.primitives.shapes import reshape
 from plait.numpy._access import write
 from plait.numpy._arguments import refuse_in_place, reject_out, require_elements, with_rank
@@ -72,7 +73,7 @@ class ufunc:
     """An elementwise function with NumPy's `reduce`, `accumulate`, `outer` and `at`.
 
     `reduce` and `accumulate` name the functions of `plait.numpy` that do the same faster than a
-    loop, and `at` the method of `x.at[...]`.
+    loop, and `at` the method of `x.at[...]`. If it `is_sum`, a long total has double precision.
     """
 
     __name__: str
@@ -88,11 +89,13 @@ class ufunc:
         reduce: str | None = None,
         accumulate: str | None = None,
         at: str | None = None,
+        is_sum: bool = False,
     ) -> None:
         self.__name__ = "ufunc"
         update_wrapper(self, func)
         self.nin, self.nout, self.nargs, self.identity = nin, nout, nin + nout, identity
         self._function, self._reduce, self._accumulate, self._at = func, reduce, accumulate, at
+        self._is_sum = is_sum
 
     def __repr__(self) -> str:
         return f"<plait.numpy.ufunc {self.__name__!r}>"
@@ -114,6 +117,10 @@ class ufunc:
         if dtype is None:
             dtype = to_array(self(*[full((), 1, x.dtype)] * 2)).dtype
         return array(x, dtype)
+
+    def _for_total(self, rows: Array) -> Array:
+        """`rows` in the precision of their running total."""
+        return converted(rows, sum_dtype(rows.dtype, rows.type.shape[0])) if self._is_sum else rows
 
     def reduce(
         self,
@@ -141,6 +148,7 @@ class ufunc:
         kept = [n for k, n in enumerate(shape) if k not in axes]
         mask = broadcast_to(array(True if where is None else where, bool), shape)
         rows, wanted = (_merged_first(part, axes) for part in (self._rows(x, dtype), mask))
+        dtype, rows = rows.dtype, self._for_total(rows)
         start = self.identity if initial is None else initial
         if start is not None:
             first = full(kept, converted(to_array(start), rows.dtype))
@@ -154,7 +162,7 @@ class ufunc:
             following = array(self(totals[0], row[0]), first.dtype)
             return [logic.where(row[1], following, totals[0])], (), ()
 
-        (total,) = loop(step, rows.type.shape[0], [first], [rows, wanted]).carries
+        total = converted(loop(step, rows.type.shape[0], [first], [rows, wanted]).carries[0], dtype)
         return expand_dims(total, axes) if keepdims else total
 
     def accumulate(self, a: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
@@ -166,13 +174,15 @@ class ufunc:
         if self._accumulate:
             return getattr(x.__array_namespace__(), self._accumulate)(x, axis=axis, dtype=dtype)
         rows = moveaxis(self._rows(x, dtype), axis, 0)
+        dtype, rows = rows.dtype, self._for_total(rows)
 
         def step(index: Array, totals: list[Array], row: list[Array]) -> Any:
             total = logic.where(index == 0, row[0], array(self(*totals, *row), rows.dtype))
             return [total], [total], ()
 
         start = full(rows.type.shape[1:], 1, rows.dtype)
-        return moveaxis(loop(step, rows.type.shape[0], [start], [rows]).stacked[0], 0, axis)
+        (totals,) = loop(step, rows.type.shape[0], [start], [rows]).stacked
+        return moveaxis(converted(totals, dtype), 0, axis)
 
     def outer(self, A: Any, B: Any, /) -> Array:
         """The function of every pair of an element of `A` and one of `B`."""
