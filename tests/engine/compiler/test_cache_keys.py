@@ -221,3 +221,8 @@ def test_threads_leave_no_filter_of_warnings_behind():
     before = list(warnings.filters)
     list(overlap(ignoring_warnings))
     assert warnings.filters == before
+
+
+def test_equal_ranges_with_other_bounds_are_traced_apart():
+    scaled = plait.jit(lambda x, steps: x * steps.stop, static_argnums=1)
+    assert [scaled(1.0, range(0, stop, 2)) for stop in (3, 4)] == [3, 4]

@@ -49,6 +49,8 @@ def overlooked(value: Any) -> Any:
         return kind, value.tobytes()
     if isinstance(value, float | complex):
         return kind, repr(value)
+    if isinstance(value, range):  # Ranges with the same elements are equal.
+        return kind, value.start, value.stop, value.step
     if isinstance(value, dict):
         return kind, tuple(value), *map(overlooked, value.items())
     if isinstance(value, frozenset):
