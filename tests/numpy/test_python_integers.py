@@ -32,6 +32,7 @@ NARROWINGS = {
     "full_like": lambda n: pnp.full_like(IMAGE, n),
     "pad": lambda n: pnp.pad(IMAGE, 1, constant_values=n),
     "pad by sides": lambda n: pnp.pad(IMAGE, 1, constant_values=(0, n)),
+    "pad by a ramp": lambda n: pnp.pad(IMAGE, 2, "linear_ramp", end_values=n),
     "insert": lambda n: pnp.insert(IMAGE, 1, n),
     "put": lambda n: pnp.put(IMAGE, 1, [n], inplace=False),
     "ediff1d": lambda n: pnp.ediff1d(IMAGE, to_end=n),

@@ -93,6 +93,7 @@ def _continuation(x: Array, width: Dim, mode: str, option: Any) -> Array:
     if mode in ("reflect", "symmetric"):
         return _mirrored(x, steps, mode == "symmetric", option)
     if mode == "linear_ramp":
+        pnp.array(option, x.dtype)  # This refuses a Python integer that does not fit.
         slope = (x[-1] * 1.0 - option) / pnp.maximum(size_array(width), 1)
         ramp = option + _column(pnp.flip(steps), x) * slope
         return ramp if x.type.is_inexact else pnp.floor(ramp)
