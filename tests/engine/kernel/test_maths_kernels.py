@@ -163,3 +163,14 @@ def test_complex_functions_treat_infinity_and_nan_as_numpy_does(dtype):
         for part in (np.real, np.imag):
             sizes = (abs(part(np.asarray(w))) for w in (found[name], getattr(np, name)(z)))
             assert_allclose(*sizes, 1e-6, err_msg=name)
+
+
+@pytest.mark.skipif(not NUMPY_KNOWS_INFINITIES, reason="NumPy is no oracle here")
+@np.errstate(all="ignore")
+def test_complex_powers_of_zero_and_infinity_are_those_of_numpy():
+    parts = [0.0, 0.5, -2.0, np.inf, -np.inf, np.nan]
+    bases = [complex(real, imag) for real in parts for imag in parts]
+    z, w = np.meshgrid(bases, [*bases, 1, 2, 3, 4, -1, -0.5, 200])
+    found, expected = np.asarray(plait.jit(pnp.power)(z, w)), np.power(z, w)
+    for part in (np.real, np.imag):  # C leaves some signs of infinities open.
+        assert_allclose(abs(part(found)), abs(part(expected)), 1e-12, 1e-15)

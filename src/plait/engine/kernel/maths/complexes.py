@@ -137,6 +137,24 @@ def sqrt(z: Complex) -> Complex:
     return Complex(select(endless, INF, real), copysign(select(endless, INF, imag), z.imag))
 
 
+def _direction(z: Complex) -> tuple[Complex, Scalar]:
+    """`z` with 0 for NaN, cut down to its direction if it is infinite, and whether it is."""
+    is_infinite = abs(z.real).equals(INF) | abs(z.imag).equals(INF)
+
+    def part(x: Scalar) -> Scalar:
+        return select(abs(x).equals(INF), copysign(1, x), select(is_infinite | x.is_nan(), 0, x))
+
+    return Complex(part(z.real), part(z.imag)), is_infinite
+
+
+def _endless_product(z: Complex, w: Complex) -> Complex:
+    """`z * w`, which stays infinite where both of its parts would be NaN, as in C99."""
+    (a, a_is_infinite), (b, b_is_infinite), plain = _direction(z), _direction(w), z * w
+    is_lost = plain.real.is_nan() & plain.imag.is_nan() & (a_is_infinite | b_is_infinite)
+    turn = a * b
+    return select(is_lost, Complex(turn.real * INF, turn.imag * INF), plain)
+
+
 def power(z: Complex, w: Complex) -> Complex:
     """Small whole powers are products, as in NumPy, so that `1j**2` is exactly -1."""
 
@@ -148,7 +166,12 @@ def power(z: Complex, w: Complex) -> Complex:
     whole = w.imag.equals(0) & nearest_integer(w.real).equals(w.real) & (abs(w.real) < 100)
     start = [one, z, select(whole, abs(w.real), 0)]
     product = control.repeat(lambda _, result, square, left: left > 0, step, start)[1][0]
-    result = select(whole, select(w.real < 0, one / product, product), exp(w * log(z)))
+    # The loop's first factor, 1, would turn an infinite part into NaN.
+    square = z * z
+    product = select(w.equals(1), z, select(w.equals(2), square, product))
+    product = select(w.equals(3), z * square, product)
+    general = exp(_endless_product(w, log(z)))
+    result = select(whole, select(w.real < 0, one / product, product), general)
     at_zero = select(w.real > 0, 0, constant(complex(NAN, NAN), z.dtype))
     return select(z.equals(0) & ~w.equals(0), at_zero, result)
 
