@@ -165,3 +165,17 @@ def test_compiled_code_checks_sizes_and_pivots():
         plait.jit(linalg.inv, dynamic_axes={0: ("m", "n")})(np.ones((2, 3)))
     with pytest.raises(IndexError, match="not the pivots"):
         plait.jit(scipy_linalg.lu_solve)((np.eye(2), np.array([1, 2])), np.ones(2))
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f8", 1e40), ("f8", 1e-40), ("f4", 1e-5), ("c16", 1e40j)]
+)
+def test_the_determinant_of_blocks_in_different_units(wrap, dtype, scale):
+    block = np.random.default_rng(0).normal(size=(12, 12)) + 5 * np.eye(12)
+    a = scipy.linalg.block_diag(block * scale, block[::-1] / scale).astype(dtype)
+    expected = np.linalg.det(block) * np.linalg.det(block[::-1])
+    found, slope = wrap(plait.value_and_grad(lambda a: linalg.det(a).real))(a)
+    tolerance = 1e4 * np.finfo(dtype).eps
+    assert_allclose(found, expected, tolerance)
+    assert_allclose(slope[0, 0], expected * np.linalg.inv(block)[0, 0] / scale, tolerance)

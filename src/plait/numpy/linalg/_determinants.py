@@ -37,6 +37,7 @@ from plait.numpy._widening import in_float32
 from plait.numpy.linalg._arguments import square_matrices
 
 _LARGEST_WRITTEN_OUT = 3
+_MOST_PLAIN_FACTORS = 8  # For so few, logarithms would cost as much as the factorization.
 
 
 class SlogdetResult(NamedTuple):
@@ -65,6 +66,17 @@ def det(a: Any) -> Array:
     return Determinant()(*factored(square_matrices("det", a)))
 
 
+def _product(factors: Array) -> Array:
+    """Along the last axis, by logarithms where a partial product might overflow or underflow."""
+    plain = reduce_with(multiply, factors, [factors.ndim - 1])
+    if factors.type.shape[-1] in range(_MOST_PLAIN_FACTORS + 1):
+        return plain
+    logarithms = pnp.log(pnp.abs(factors).astype(np.float64))
+    is_safe = pnp.sum(pnp.abs(logarithms), -1) < -np.log(np.finfo(factors.dtype).tiny)
+    far = pnp.prod(pnp.sign(factors), -1) * pnp.exp(pnp.sum(logarithms, -1))
+    return pnp.where(is_safe, plain, far.astype(factors.dtype))
+
+
 class Determinant(Expanded, OnMatrices):
     """The operands are `factored(a)`."""
 
@@ -72,7 +84,7 @@ class Determinant(Expanded, OnMatrices):
         return a.with_shape(a.shape[:-2])
 
     def expand(self, a: Array, packed: Array, pivots: Array) -> Array:
-        return reduce_with(multiply, signed_pivots(packed, pivots), [a.ndim - 2]) + 0  # Not -0.
+        return _product(signed_pivots(packed, pivots)) + 0  # Not -0.
 
     def tangent(self, result: Array, primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
         a, da = primals[0], tangents[0]
@@ -166,7 +178,7 @@ def _cofactors_by_lu(packed: Array, pivots: Array) -> Array:
     """
     n, last = packed.type.shape[-1], packed.ndim - 2
     signed, entries = signed_pivots(packed, pivots), diagonal(packed)
-    determinant = reduce_with(multiply, signed, [last])[..., None]
+    determinant = _product(signed)[..., None]
     least = np.sqrt(np.finfo(packed.dtype).tiny)
     divides = pnp.all(pnp.abs(entries) >= least, -1, keepdims=True)
     divides &= pnp.isfinite(determinant) & (pnp.abs(determinant) >= least)
