@@ -179,6 +179,28 @@ def test_an_array_that_is_still_needed_is_not_overwritten():
     explained(lambda x, y: lax.fori_loop(0, 5, step, (x, y)), *x)
 
 
+WRITES = {
+    "an element": lambda w: w.at[1, 5].set(0.0),
+    "rows in a loop": lambda w: lax.fori_loop(0, 4, lambda i, w: w.at[i].add(1.0), w),
+    "in a branch": lambda w: lax.cond(w[0, 0] < 99, lambda: w.at[1, 5].add(1.0), lambda: w),
+    "a reversed view": lambda w: w[::-1].T.at[5, 1].set(0.0),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_write_to_one_patch_leaves_those_that_overlap_it(name, dynamic):
+    def written(x, length):
+        signal = 2 * (x[:length] if dynamic else x)
+        patches = lax.conv_general_dilated_patches(signal[None, None], (4,), (1,), "VALID")
+        return WRITES[name](patches[0])
+
+    x = np.arange(50.0)
+    with plait.disable_jit():
+        expected = WRITES[name](pnp.asarray([2 * x[k : k + 47] for k in range(4)]))
+    assert_array_equal(plait.jit(written)(x, 50), expected)
+
+
 def test_a_sum_in_place_keeps_its_memory_from_other_results():
     def step(_, pair):
         doubled = pair[1] + pair[1]

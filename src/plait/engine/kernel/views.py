@@ -125,6 +125,7 @@ class View:
         self.strides = dense_strides(self.shape) if strides is None else tuple(map(plain, strides))
         self.offset = plain(offset)
         self.partial = partial  # Whether it leaves out part of its buffer.
+        self.may_overlap = False  # Whether it comes from sliding windows, which share elements.
 
     @property
     def ndim(self) -> int:
@@ -174,7 +175,9 @@ class View:
         self, shape: Sequence[Any], strides: Sequence[Any], shift: Any = 0, partial: bool = False
     ) -> View:
         offset, partial = self.offset + shift, self.partial or partial
-        return View(self.buffer, self.base, self.dtype, shape, strides, offset, partial)
+        view = View(self.buffer, self.base, self.dtype, shape, strides, offset, partial)
+        view.may_overlap = self.may_overlap
+        return view
 
     def with_buffer(self, buffer: Buffer) -> View:
         """The same elements, as all of `buffer`."""

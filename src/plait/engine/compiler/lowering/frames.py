@@ -267,7 +267,9 @@ class Frame:
     def may_overwrite(self, var: Any) -> bool:
         """Whether nothing else needs the memory of a dying variable. Smaller views move out."""
         view = self.values[var]
-        if var.type.is_small or not view.buffer.writable or view.repeats_elements:
+        if var.type.is_small or not view.buffer.writable:
+            return False
+        if view.repeats_elements or view.may_overlap:
             return False
         if view.buffer.users == 1:
             return True

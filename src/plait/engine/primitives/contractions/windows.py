@@ -79,7 +79,9 @@ class Windows(Rearrangement):
     def lower(self, context: Any, x: View) -> View:
         strides = [x.strides[self.axis] * step for step in self.steps]
         shape = self._replaced(x.shape, context.shape(self.extents))
-        return x.restride(shape, self._replaced(x.strides, strides))
+        windows = x.restride(shape, self._replaced(x.strides, strides))
+        windows.may_overlap = True
+        return windows
 
     @classmethod
     def samples(cls) -> Sequence[Sample]:
