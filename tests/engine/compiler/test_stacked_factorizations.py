@@ -168,6 +168,15 @@ def test_gradients_through_a_stack():
     explained(plait.grad(lambda b, a: plait.vmap(cost, (0, None))(a, b).sum()), b, a)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("stack", [(), (9,)])
+def test_a_subnormal_pivot_gives_a_finite_determinant(dtype, stack):
+    a, small = positive(*stack, 10).astype(dtype), np.finfo(dtype).tiny / 64
+    expected = np.linalg.slogdet(a)[1] + np.log(small)
+    a[..., 3] *= small
+    assert_allclose(plait.jit(linalg.slogdet)(a)[1], expected, rtol=1e-6)
+
+
 def test_pivots_are_those_of_lapack():
     a = rng.normal(size=(9, 20, 20))
     packed, pivots = plait.jit(plait.vmap(lu_factor))(a)

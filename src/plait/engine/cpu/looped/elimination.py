@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from plait.engine import tuning
 from plait.engine.cpu.looped.vectors import (
     add_products,
@@ -77,9 +79,12 @@ def lu(a: View, pivots: View) -> None:
         best, _ = control.loop(column.shape[0] - 1, compare, [k, abs(column[0])])
         pivots[k] = convert(best, pivots.dtype)
         exchange_rows([a], k, best)
+        # The inverse of a subnormal pivot may overflow, so its column is magnified first.
+        pivot, info, below = column[0], np.finfo(a.dtype), tail(column, 1)
+        factor = select(abs(pivot) < info.tiny, 1 / info.eps, constant(1, a.dtype))
         # Below a pivot of zero there are only zeros.
-        scale = select((pivot := column[0]).equals(0), 1, 1 / pivot)
-        control.loop(column.shape[0] - 1, lambda i: update(column.at(i + 1), lambda x: x * scale))
+        scale = select(pivot.equals(0), 1, 1 / (pivot * factor))
+        control.loop(below.shape[0], lambda i: update(below.at(i), lambda x: x * factor * scale))
         _eliminate(tail(a.at(k), k + 1), tail(above, k + 1), left.at(k))
 
     control.loop(pivots.shape[0], step)
