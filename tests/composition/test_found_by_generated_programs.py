@@ -168,3 +168,23 @@ def f(x, w, n):
 def test_a_mask_is_not_written_out_of_range_in_a_branch_that_is_not_taken():
     shapes, stack = ((130,), (1, 130)), ("checkpoint", "grad", "grad")
     assert failure(Case(SCATTER_IN_A_BRANCH, shapes, stack, 400263, None)) is None
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda xp, a: xp.pad(a, 1),
+        lambda xp, a: xp.concatenate([a, a[:2]]),
+        lambda xp, a: xp.concatenate([a.reshape(2, -1), xp.ones((1, 100))]).ravel(),
+    ],
+)
+@pytest.mark.parametrize("index", [slice(1, None, 2), np.array([7, 3, 199])])
+def test_a_view_keeps_its_values_when_an_update_of_its_array_is_joined(join, index):
+    def f(x):
+        old = pnp.cumsum(x)
+        return pnp.cumsum(join(pnp, old.at[index].set(5.0)))[:200:2] * old[1::2]
+
+    x = sample(0, 200)
+    old, new = np.cumsum(x), np.cumsum(x)
+    new[index] = 5.0
+    assert_close(plait.jit(f)(x), np.cumsum(join(np, new))[:200:2] * old[1::2])

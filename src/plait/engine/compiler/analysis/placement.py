@@ -24,6 +24,23 @@ def _updates_first(equation: Equation) -> bool:
     return in_place and equation.operands[0].type == equation.results[0].type
 
 
+def _keep_updates_out_of_joins(program: Program, found: dict[Atom, Any]) -> None:
+    """An array is not computed into a join if it is updated on the way there.
+
+    The join holds that memory, so the update would work on a copy. Copying that back would then
+    change the old array under its views.
+    """
+    joined: set[Atom] = set()
+    for equation in reversed(program.equations):
+        is_join = isinstance(equation.operation, Concatenate) or _overwrites_most(equation)
+        if is_join or not joined.isdisjoint(equation.results):
+            parts = {x for x in equation.operands if x in found and found[x][0] is equation}
+            if is_join or not equation.operation.updates_in_place:
+                joined |= parts
+            elif parts:
+                del found[equation.operands[0]]
+
+
 def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
     """For a value that ends up as (part of) another: the equation and operand, or the output."""
     if consumers not in program.derived:
@@ -42,6 +59,7 @@ def consumers(program: Program) -> dict[Atom, tuple[Equation | None, int]]:
             ):
                 found[equation.operands[k]] = equation, k
         found.update({atom: (None, k) for k, atom in enumerate(program.outputs)})
+        _keep_updates_out_of_joins(program, found)
         program.derived[consumers] = found
     return program.derived[consumers]
 
